@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. Each is well above what the papers use."""
+
+FACTS = 2_000
+SEQUENCES = 1_000_000
+TOKENS = 200_000_000  # in one set of sequences
+CONTEXT = 5 * FACTS
+PARAMETERS = 1_000_000_000
+STEPS = 100_000_000
+BATCH_TOKENS = 4_000_000
+FILE_BYTES = 256 * 2**20  # sequences, or text to train on
+SMALL_FILE_BYTES = 2**20  # configs and Cayley tables
+METRICS_BYTES = 4 * 2**30

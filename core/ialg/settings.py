@@ -1,0 +1,61 @@
+"""Typed settings from TOML or the command line, with errors that name the key."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import tomli
+
+from ialg import limits
+from ialg.errors import InputError, unknown
+from ialg.files import read_text
+
+T = TypeVar("T")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of settings. Fields state their bounds with `msgspec.Meta`."""
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(read_text(path, limits.SMALL_FILE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def convert(table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
+    """Check `table` and give it as a `kind`. Messages put `where` before each key."""
+    try:
+        return msgspec.convert(table, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at `$")
+        path = place.rstrip("`")
+        prefix = f"{where}{path}".lstrip(".")
+        types = list(_types_at(msgspec.inspect.type_info(kind), re.findall(r"\.(\w+)", path)))
+        if stray := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+            dot = f"{prefix}." if prefix else ""
+            keys = [dot + field.encode_name for t in types for field in getattr(t, "fields", ())]
+            raise unknown("key", dot + stray[1], keys) from error
+        if stray := re.fullmatch(r"Invalid enum value '(.*)'", cause, re.DOTALL):
+            values = [str(value) for t in types for value in getattr(t, "values", ())]
+            raise unknown(prefix, stray[1], values) from error
+        cause = cause[0].lower() + cause[1:].replace("`", "")
+        raise InputError(f"Bad value for {prefix or 'the settings'}: {cause}.") from error
+
+
+def _types_at(info: msgspec.inspect.Type, keys: list[str]) -> Iterator[msgspec.inspect.Type]:
+    """The types that a value may have under this path of keys."""
+    if isinstance(info, msgspec.inspect.UnionType):
+        for member in info.types:
+            yield from _types_at(member, keys)
+    elif inner := getattr(info, "item_type", None) or getattr(info, "type", None):
+        yield from _types_at(inner, keys)
+    elif not keys:
+        yield info
+    else:
+        for field in getattr(info, "fields", ()):
+            if field.encode_name == keys[0]:
+                yield from _types_at(field.type, keys[1:])
