@@ -1,0 +1,152 @@
+"""Seeded sets of sequences, from the paper's distribution, the hold-out one and the targeted."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ialg import limits
+from ialg.algebra.distributions import PROPOSERS, Proposal
+from ialg.algebra.solvers import ALGORITHMS, solved
+from ialg.algebra.structures import TRAINING, expand
+from ialg.algebra.tokens import TOKENS_PER_FACT, to_batch
+from ialg.algebra.worlds import Worlds, draw_worlds
+from ialg.errors import InputError, unknown, within
+from ialg.task import Batch, Ints
+
+DISTRIBUTIONS = tuple(PROPOSERS)
+
+_NEEDS = {
+    "copy": (2, "the query and an earlier copy of it"),
+    "commute": (2, "the query and its commuted fact"),
+    "identity": (2, "the query and a fact that shows the identity"),
+    "cancel": (2, "the query and a fact of its row or column"),
+    "associate": (4, "the query and three facts that compose to it"),
+}
+_NEEDS_OF_STRUCTURES = {
+    "copy": "a query of two different symbols, neither an identity",
+    "commute": "two different elements that commute",
+    "identity": "a structure with an identity",
+    "cancel": "a row and column that, in so few facts, eliminate every symbol but the answer",
+    "associate": "three different facts that compose to a query without an identity",
+}
+_CHUNK_FACTS = 2**18
+_CHUNK_SEQUENCES = 1024
+_PATIENCE = 4096  # proposals before a request can be judged hopeless
+_RAREST = 1000  # proposals for each sequence kept
+
+
+class Unattainable(InputError):
+    """No sequence of the kind asked for has this many facts, in these structures."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    about: str
+    facts: Ints  # [n, k, 3], the query last
+    worlds: Worlds
+
+    @cached_property
+    def batch(self) -> Batch:
+        return to_batch(self.facts, self.name, self.about)
+
+
+def draw(
+    dist: str,
+    n: int,
+    facts: int,
+    seed: int,
+    *,
+    pure: bool = False,
+    mix: float = 0.7,
+    structures: Sequence[str] = TRAINING,
+    withhold_zero: bool = False,
+) -> Sample:
+    """`n` sequences of `facts` facts, counting the query, with the worlds that they are true in.
+
+    In a `pure` set, no algorithm but the targeted one solves a sequence.
+    """
+    if dist not in DISTRIBUTIONS:
+        raise unknown("distribution", dist, DISTRIBUTIONS)
+    if pure and dist not in ALGORITHMS:
+        raise InputError(f"{dist} has no pure form. These do: {', '.join(ALGORITHMS)}.")
+    check_size(n, facts, seed)
+    least, parts = _NEEDS.get(dist, (1, "the query"))
+    if facts < least:
+        raise Unattainable(f"{dist} sequences need at least {least} facts: {parts}.")
+    members = expand(structures)
+    target = np.array(ALGORITHMS) == dist
+
+    def propose(rng: np.random.Generator, size: int) -> tuple[Worlds, Proposal]:
+        worlds = draw_worlds(rng, size, members, mix, withhold_zero)
+        proposed, good = PROPOSERS[dist](rng, worlds, facts, pure)
+        if target.any():
+            agrees = solved(proposed) == target
+            good &= (agrees if pure else agrees[:, target]).all(1)
+        return worlds, (proposed, good)
+
+    name = f"pure {dist}" if pure else dist
+    among = "the training groups" if set(members) == set(TRAINING) else ", ".join(structures)
+    wanted = f"{name} sequences of {facts:,} facts"
+    needs = _NEEDS_OF_STRUCTURES.get(dist, "") + ", and no other algorithm may solve it" * pure
+    worlds, kept = collect(propose, n, facts, seed, f"{wanted} in {among}", needs)
+    zero = ", no identity at symbol 0" * withhold_zero
+    return Sample(
+        name, f"{n:,} {wanted} from {among}, mix {mix:g}{zero}, seed {seed}", kept, worlds
+    )
+
+
+def sample(
+    dist: str,
+    n: int,
+    facts: int,
+    seed: int,
+    *,
+    pure: bool = False,
+    mix: float = 0.7,
+    structures: Sequence[str] = TRAINING,
+    withhold_zero: bool = False,
+) -> Batch:
+    """The sequences of `draw`, as questions for a model."""
+    return draw(
+        dist, n, facts, seed, pure=pure, mix=mix, structures=structures, withhold_zero=withhold_zero
+    ).batch
+
+
+def check_size(n: int, facts: int, seed: int) -> None:
+    within("The number of sequences", n, 1, limits.SEQUENCES)
+    within("The number of facts", facts, 1, limits.FACTS)
+    within("The number of tokens in a set", n * facts * TOKENS_PER_FACT, 1, limits.TOKENS)
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+
+
+def collect(
+    propose: Callable[[np.random.Generator, int], tuple[Worlds, Proposal]],
+    n: int,
+    facts: int,
+    seed: int,
+    wanted: str,
+    needs: str,
+) -> tuple[Worlds, Ints]:
+    """The first `n` good proposals, made in chunks. Gives up where they are too rare."""
+    rng = np.random.default_rng(seed)
+    kept = np.empty((n, facts, 3), np.int16)
+    homes: list[Worlds] = []
+    have = tried = 0
+    while have < n:
+        if tried >= _PATIENCE and have * _RAREST < tried:
+            raise Unattainable(
+                f"Cannot draw {wanted}: {have or 'none'} of {tried:,} tries gave one. "
+                f"Each needs {needs}."
+            )
+        enough = int(1.2 * (n - have) * tried / max(have, 1)) + 16 if tried else n
+        size = min(enough, _CHUNK_SEQUENCES, _CHUNK_FACTS // facts)
+        worlds, (proposed, good) = propose(rng, size)
+        rows = np.flatnonzero(good)[: n - have]
+        kept[have : have + len(rows)] = proposed[rows]
+        homes.append(worlds[rows])
+        have, tried = have + len(rows), tried + size
+    return Worlds.concatenate(homes), kept
