@@ -1,6 +1,8 @@
 """Reading the files that users bring, and writing files that are never seen half-written."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ialg.errors import InputError
@@ -27,18 +29,25 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace `path` whole or not at all, even across a crash or on a full disk."""
-    scratch = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace `path` whole or not at all. If `durable`, that holds across a power cut too."""
+    scratch = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    with writing(path):
         try:
             with scratch.open("wb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    os.fsync(file.fileno())
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,0 +1,1 @@
+"""The transformer. Only `config` can be imported without torch."""

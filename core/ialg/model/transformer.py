@@ -1,0 +1,217 @@
+"""A decoder-only transformer whose activations have TransformerLens's site names.
+
+Hooks are an argument of the forward pass and never state, so none can be left on.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ialg.errors import InputError
+from ialg.model.attention import attend, visible
+from ialg.model.config import ModelConfig
+
+Hook = Callable[[Tensor], Tensor]
+EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Sites:
+    """The hooks of one forward pass, as one module sees them."""
+
+    hooks: Mapping[str, Hook]
+    prefix: str = ""
+
+    def __call__(self, name: str, activation: Tensor) -> Tensor:
+        hook = self.hooks.get(self.prefix + name)
+        return activation if hook is None else hook(activation)
+
+    def wants(self, *names: str) -> bool:
+        return any(self.prefix + name in self.hooks for name in names)
+
+    def inside(self, module: str) -> "Sites":
+        # Without hooks every block gets the same Sites, and so they share one compiled graph.
+        return Sites(self.hooks, f"{self.prefix}{module}.") if self.hooks else self
+
+
+class Norm(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        gains, biases = config.norm_gains, config.norm_gains and config.biases == "all"
+        self.weight = nn.Parameter(torch.ones(config.width)) if gains else None
+        self.bias = nn.Parameter(torch.zeros(config.width)) if biases else None
+
+    def forward(self, x: Tensor, sites: Sites) -> Tensor:
+        if not sites.wants("hook_scale", "hook_normalized"):
+            return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, EPSILON)
+        x = x - x.mean(-1, keepdim=True)
+        scale = sites("hook_scale", (x.square().mean(-1, keepdim=True) + EPSILON).sqrt())
+        x = sites("hook_normalized", x / scale)
+        x = x if self.weight is None else x * self.weight
+        return x if self.bias is None else x + self.bias
+
+
+def rotation(config: ModelConfig, positions: int, device: torch.device) -> Tensor | None:
+    """[2, position, 1, d_head]: what multiplies each coordinate, and its partner in the pair."""
+    if config.positions != "rotary":
+        return None
+    pairs = torch.arange(config.head_width, device=device) // 2
+    rates = config.rotary_base ** (-2 * pairs / max(config.rotary_dims, 1))
+    angles = torch.arange(positions, device=device)[:, None] * (
+        rates * (2 * pairs < config.rotary_dims)
+    )
+    signs = torch.arange(config.head_width, device=device) % 2 * 2 - 1
+    return torch.stack([angles.cos(), angles.sin() * signs])[:, :, None]
+
+
+def rotate(x: Tensor, turn: Tensor) -> Tensor:
+    """Turn adjacent pairs of [batch, position, head, d_head] by their position's angles."""
+    if not torch.compiler.is_compiling():
+        pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+        turned = pairs * torch.complex(turn[0, ..., 1::2], turn[1, ..., 1::2])
+        return torch.view_as_real(turned).flatten(-2).to(x.dtype)
+    # The compiler vectorises neither complex numbers nor strides, so a product swaps the pairs.
+    index = torch.arange(x.shape[-1], device=x.device)
+    partners = x @ (index[:, None] == index ^ 1).to(x.dtype)
+    return (x * turn[0] + partners * turn[1]).to(x.dtype)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.heads = config.heads
+        self.qkv = nn.Linear(config.width, 3 * config.width, config.biases != "none")
+        self.out = nn.Linear(config.width, config.width, config.biases == "all")
+        self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
+
+    def project(self, part: int, x: Tensor) -> Tensor:
+        """Queries (0), keys (1) or values (2), from one input or from an input for each head."""
+        weight = self.qkv.weight.chunk(3)[part]
+        bias = None if self.qkv.bias is None else self.qkv.bias.chunk(3)[part]
+        if x.ndim == 3:
+            return functional.linear(x, weight, bias).unflatten(-1, (self.heads, -1))
+        y = torch.einsum("bphd,hed->bphe", x, weight.unflatten(0, (self.heads, -1)))
+        return y if bias is None else y + bias.view(self.heads, -1)
+
+    def forward(
+        self, inputs: list[Tensor], turn: Tensor | None, rows: Tensor | None, sites: Sites
+    ) -> Tensor:
+        q, k, v = (  # [batch, position, head, d_head]
+            sites(f"hook_{name}", self.project(part, inputs[part]))
+            for part, name in enumerate("qkv")
+        )
+        if self.smear is not None:
+            previous = torch.cat([k[:, :1], k[:, :-1]], 1)
+            k = (previous + self.smear.sigmoid() * (k - previous)).to(k.dtype)
+        if turn is not None:
+            q = sites("hook_rot_q", rotate(q, turn if rows is None else turn[:, rows]))
+            k = sites("hook_rot_k", rotate(k, turn))
+
+        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+        if sites.wants("hook_attn_scores", "hook_pattern"):
+            keys = k.shape[2]
+            seen = visible(torch.arange(keys, device=k.device) if rows is None else rows, keys)
+            scores = (q * q.shape[-1] ** -0.5 @ k.mT).masked_fill(~seen, -torch.inf)
+            z = sites("hook_pattern", sites("hook_attn_scores", scores).softmax(-1)) @ v
+        else:
+            z = attend(q, k, v, rows)
+        z = sites("hook_z", z.transpose(1, 2))
+
+        if not sites.wants("hook_result"):
+            return functional.linear(z.flatten(2), self.out.weight, self.out.bias)
+        by_head = torch.einsum("bphe,dhe->bphd", z, self.out.weight.unflatten(1, (self.heads, -1)))
+        total = sites("hook_result", by_head).sum(2)
+        return total if self.out.bias is None else total + self.out.bias
+
+
+class MLP(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.up = nn.Linear(config.width, config.mlp_width, config.biases == "all")
+        self.down = nn.Linear(config.mlp_width, config.width, config.biases == "all")
+        self.activation = nn.GELU() if config.activation == "gelu" else nn.ReLU()
+
+    def forward(self, x: Tensor, sites: Sites) -> Tensor:
+        hidden = sites("hook_post", self.activation(sites("hook_pre", self.up(x))))
+        return functional.linear(hidden, self.down.weight, self.down.bias)
+
+
+class Block(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.ln1 = Norm(config)
+        self.attn = Attention(config)
+        self.ln2 = Norm(config) if config.mlp_width else None
+        self.mlp = MLP(config) if config.mlp_width else None
+
+    def forward(self, x: Tensor, turn: Tensor | None, rows: Tensor | None, sites: Sites) -> Tensor:
+        """With `rows`, every position gives keys and values, and only those positions go on."""
+        x = sites("hook_resid_pre", x)
+        if sites.wants("hook_q_input", "hook_k_input", "hook_v_input"):
+            each = x[:, :, None].expand(-1, -1, self.attn.heads, -1)
+            inputs = [
+                self.ln1(sites(f"hook_{name}_input", each.clone()), sites.inside("ln1"))
+                for name in "qkv"
+            ]
+        else:
+            inputs = [self.ln1(x, sites.inside("ln1"))] * 3
+        if rows is not None:
+            x, inputs[0] = x[:, rows], inputs[0][:, rows]
+        x = x + sites("hook_attn_out", self.attn(inputs, turn, rows, sites.inside("attn")))
+        if self.mlp is not None and self.ln2 is not None:
+            x = sites("hook_resid_mid", x)
+            hidden = self.mlp(self.ln2(x, sites.inside("ln2")), sites.inside("mlp"))
+            x = x + sites("hook_mlp_out", hidden)
+        return sites("hook_resid_post", x)
+
+
+def _table(rows: int, width: int) -> nn.Embedding:
+    # Given no weight, torch draws one, which on the meta device imports its whole compiler.
+    return nn.Embedding(rows, width, _weight=torch.zeros(rows, width))
+
+
+class Transformer(nn.Module):
+    """Made without values: call `ialg.model.init.initialise`, or load a checkpoint."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+        learned = config.positions == "learned"
+        with torch.random.fork_rng(devices=[]):  # torch's layers draw from the global generator
+            self.embed = _table(config.vocabulary, config.width)
+            self.pos_embed = _table(config.context, config.width) if learned else None
+            self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+            self.ln_final = Norm(config)
+            self.unembed = (
+                None if config.tied else nn.Linear(config.width, config.vocabulary, bias=False)
+            )
+
+    def forward(
+        self, tokens: Tensor, hooks: Mapping[str, Hook] | None = None, rows: Tensor | None = None
+    ) -> Tensor:
+        """Logits [batch, position, token]. The last layer computes only `rows`, if given."""
+        sites = Sites(hooks or {})
+        x = self.embedding(tokens, sites)
+        turn = rotation(self.config, tokens.shape[1], tokens.device)
+        for layer, block in enumerate(self.blocks):
+            last = layer == self.config.layers - 1
+            x = block(x, turn, rows if last else None, sites.inside(f"blocks.{layer}"))
+        return self.logits(x, sites)
+
+    def embedding(self, tokens: Tensor, sites: Sites) -> Tensor:
+        x = sites("hook_embed", self.embed(tokens))
+        if self.pos_embed is None:
+            return x
+        if tokens.shape[1] > self.config.context:
+            raise InputError(
+                f"This model has learned {self.config.context:,} positions, "
+                f"and the sequence has {tokens.shape[1]:,} tokens."
+            )
+        return x + sites("hook_pos_embed", self.pos_embed.weight[: tokens.shape[1]].expand_as(x))
+
+    def logits(self, x: Tensor, sites: Sites) -> Tensor:
+        weight = (self.embed if self.unembed is None else self.unembed).weight
+        return functional.linear(self.ln_final(x, sites.inside("ln_final")), weight)

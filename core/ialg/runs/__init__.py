@@ -1,0 +1,1 @@
+"""The run folder. Only `weights` and `importing` need torch."""

@@ -1,0 +1,22 @@
+"""The tasks, by name. A new task is one line here, one module and one preset."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from ialg.errors import unknown
+from ialg.task import Task
+
+TASKS = {
+    "algebra": "ialg.algebra.task:Algebra",
+}
+
+
+def make_task(table: Mapping[str, Any]) -> Task:
+    """The task that a config's `[task]` table describes."""
+    settings = dict(table)
+    name = str(settings.pop("name", "algebra"))
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
+    task: Task = resolve_name(TASKS[name])(settings)
+    return task
