@@ -1,8 +1,8 @@
 """How each distribution proposes sequences in given worlds.
 
-A proposal is facts [n, k, 3], and whether each world could serve [n]. The sampler keeps those that
-the distribution's algorithm solves, and for a pure set no other. Except in `train`, the query comes
-from a world's first structure.
+A proposal is the worlds that could serve, and facts [n, k, 3] in each. The sampler keeps those that
+the distribution's algorithm solves, and for a pure set no other. In a long context some other
+algorithm nearly always would, so pure proposals first forbid the facts that it needs.
 """
 
 from collections.abc import Callable
@@ -26,33 +26,33 @@ from ialg.algebra.tokens import SYMBOLS
 from ialg.algebra.worlds import Worlds
 from ialg.task import Bools, Ints
 
-Proposal = tuple[Ints, Bools]
+Proposal = tuple[Worlds, Ints]
 
 
 def train(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     index = (rng.random((len(worlds), k)) * worlds.cells[:, None]).astype(np.intp)
-    return worlds.facts(index), np.ones(len(worlds), bool)
+    return worlds, worlds.facts(index)
 
 
 def holdout(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    query = choose(rng, queries(worlds))
-    context = choose(rng, held_out(worlds, query), k - 1)
-    return facts_at(worlds, np.hstack([context, query])), np.ones(len(worlds), bool)
+    return holding_out(rng, worlds, products(worlds) >= 0, k)
 
 
 def copy(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    asked = queries(worlds)
+    worlds, copies = recurring(rng, worlds, worlds.cells, k)
+    allowed = asked = products(worlds) >= 0
     if pure:
-        asked &= (LEFT != RIGHT) & ~has_identity(worlds)
+        asked = asked & (LEFT != RIGHT) & ~has_identity(worlds)
     query = choose(rng, asked)
-    allowed = products(worlds) >= 0
     if pure:
         allowed = _without_compositions(rng, worlds, query, allowed & ~only(mirror(query)), query)
-    return facts_at(worlds, ordinary(rng, allowed, query, query, k)), asked.any(1)
+    context = among(rng, allowed, query, copies, k)
+    return propose(worlds, context, query, asked.any(1))
 
 
 def commute(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    asked = queries(worlds) & (LEFT != RIGHT) & commutes(worlds)
+    worlds, copies = recurring(rng, worlds, worlds.cells - 1, k)
+    asked = (products(worlds) >= 0) & (LEFT != RIGHT) & commutes(worlds)
     if pure:
         asked &= ~has_identity(worlds)
     query = choose(rng, asked)
@@ -60,52 +60,62 @@ def commute(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     if pure:
         allowed = _without_cancelling(rng, worlds, query, allowed, mirror(query))
         allowed = _without_compositions(rng, worlds, query, allowed, mirror(query))
-    return facts_at(worlds, ordinary(rng, allowed, mirror(query), query, k)), asked.any(1)
+    context = among(rng, allowed, mirror(query), copies, k)
+    return propose(worlds, context, query, asked.any(1))
 
 
 def identity(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    asked = queries(worlds) & has_identity(worlds)
+    asked = (products(worlds) >= 0) & has_identity(worlds)
     query = choose(rng, asked)
     allowed = held_out(worlds, query)
-    clue = choose(rng, allowed & asked)
+    clue = choose(rng, allowed & asked & table_of(worlds, at(worlds.group, LEFT[query])))
     if pure:
         allowed = _without_cancelling(rng, worlds, query, allowed, clue)
         allowed = _without_compositions(rng, worlds, query, allowed, clue)
-    return facts_at(worlds, ordinary(rng, allowed, clue, query, k)), asked.any(1)
+    context = choose(rng, allowed, k - 1)
+    lacking = np.flatnonzero(~(context == clue).any(1))
+    context[lacking, rng.integers(k - 1, size=len(lacking))] = clue[lacking, 0]
+    return propose(worlds, context, query, asked.any(1))
 
 
 def cancel(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    asked = queries(worlds)
+    asked = table_of(worlds, 0)
     if pure:
         asked &= ~has_identity(worlds)
     query = choose(rng, asked)
-    return facts_at(worlds, cancelling(rng, worlds, query, k)), asked.any(1)
+    return propose(worlds, cancelling(rng, worlds, query, k), query, asked.any(1))
 
 
 def associate(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    asked = queries(worlds) & ~has_identity(worlds)
+    asked = table_of(worlds, 0) & ~has_identity(worlds)
     query = choose(rng, asked)
-    triples, composes = _compositions(worlds, query)
-    first, second, third = triples
-    composes &= (first != second) & (second != third) & (first != third)
-    composes &= ((triples != query) & (triples != mirror(query))).all(0)
+    triples, composes = _three_facts(worlds, query)
+    # In C3 half the queries have no triple. Their worlds ask again, to keep C3's share of the set.
+    while len(rows := np.flatnonzero(~composes.any(1) & (asked.sum(1) > 1))):
+        asked[rows, query[rows, 0]] = False
+        query[rows] = choose(rng, asked[rows])
+        triples[:, rows], composes[rows] = _three_facts(worlds[rows], query[rows])
     picked = choose(rng, composes)
     triple = np.hstack([at(part, picked) for part in triples])
     context = np.hstack([triple, at(triple, rng.integers(3, size=(len(worlds), k - 4)))])
-    cells = np.hstack([rng.permuted(context, axis=1), query])
-    return facts_at(worlds, cells), asked.any(1) & composes.any(1)
+    return propose(worlds, rng.permuted(context, axis=1), query, asked.any(1) & composes.any(1))
 
 
 PROPOSERS: dict[str, Callable[[Generator, Worlds, int, bool], Proposal]] = {
-    propose.__name__: propose
-    for propose in (train, holdout, copy, commute, identity, cancel, associate)
+    proposer.__name__: proposer
+    for proposer in (train, holdout, copy, commute, identity, cancel, associate)
 }
 
 
-def queries(worlds: Worlds) -> Bools:
-    """[n, cell]: the table of each world's first structure."""
-    first = worlds.group == 0
-    return np.asarray(first[:, LEFT] & first[:, RIGHT])
+def propose(worlds: Worlds, context: Ints, query: Ints, good: Bools) -> Proposal:
+    """The good rows of these cells, [n, k - 1] and [n, 1], as facts."""
+    return worlds[good], facts_at(worlds, np.hstack([context, query]))[good]
+
+
+def table_of(worlds: Worlds, group: int | Ints) -> Bools:
+    """[n, cell]: the table of one structure [n, 1] of each world."""
+    inside = worlds.group == group
+    return np.asarray(inside[:, LEFT] & inside[:, RIGHT])
 
 
 def has_identity(worlds: Worlds) -> Bools:
@@ -123,16 +133,31 @@ def held_out(worlds: Worlds, query: Ints) -> Bools:
     return (products(worlds) >= 0) & ~only(query) & ~only(mirror(query))
 
 
-def ordinary(rng: Generator, allowed: Bools, clue: Ints, query: Ints, k: int) -> Ints:
-    """Cells [n, k]: allowed ones, with the clue [n, 1] among them, and then the query [n, 1]."""
-    context = choose(rng, allowed, k - 1)
-    lacking = np.flatnonzero(~(context == clue).any(1))
-    context[lacking, rng.integers(k - 1, size=len(lacking))] = clue[lacking, 0]
-    return np.hstack([context, query])
+def holding_out(rng: Generator, worlds: Worlds, asked: Bools, k: int) -> Proposal:
+    """Hold-out sequences whose query is one of the cells asked [n, cell]."""
+    query = choose(rng, asked)
+    return propose(worlds, choose(rng, held_out(worlds, query), k - 1), query, asked.any(1))
+
+
+def recurring(rng: Generator, worlds: Worlds, cells: Ints, k: int) -> tuple[Worlds, Ints]:
+    """The worlds in which a given one of so many cells comes up in the context, and how often.
+
+    Small worlds do so more often, and so they do in the authors' copy and commute sets.
+    """
+    copies = rng.binomial(k - 1, 1 / cells)
+    return worlds[copies > 0], copies[copies > 0]
+
+
+def among(rng: Generator, allowed: Bools, clue: Ints, copies: Ints, k: int) -> Ints:
+    """A context [n, k - 1] of allowed cells that holds the clue [n, 1] so many times [n]."""
+    others = allowed & ~only(clue)
+    others |= only(clue) & ~others.any(1, keepdims=True)
+    context = np.where(np.arange(k - 1) < copies[:, None], clue, choose(rng, others, k - 1))
+    return rng.permuted(context, axis=1)
 
 
 def cancelling(rng: Generator, worlds: Worlds, query: Ints, k: int) -> Ints:
-    """Cells [n, k]: the rest of the query's row and column, repeated to fill, then the query.
+    """A context [n, k - 1]: the rest of the query's row and column, repeated to fill.
 
     Where they do not all fit, one fact for each wrong answer comes first.
     """
@@ -146,7 +171,7 @@ def cancelling(rng: Generator, worlds: Worlds, query: Ints, k: int) -> Ints:
     line = at(line, np.argsort(np.where(usable, repeats, 2), axis=1, kind="stable"))
     count, place = usable.sum(1, keepdims=True), np.arange(k - 1)
     index = np.where(place < count, place, (rng.random((n, k - 1)) * count).astype(np.intp))
-    return np.hstack([rng.permuted(at(line, index), axis=1), query])
+    return rng.permuted(at(line, index), axis=1)
 
 
 def _compositions(worlds: Worlds, query: Ints) -> tuple[Ints, Bools]:
@@ -158,6 +183,13 @@ def _compositions(worlds: Worlds, query: Ints) -> tuple[Ints, Bools]:
     triples = np.stack([np.hstack([ag, db]), np.hstack([gd, gd]), np.hstack([fd, gf])]) % CELLS
     holds = np.hstack([table == b, table == a]) & (at(table, triples[2]) == at(table, query))
     return triples, holds
+
+
+def _three_facts(worlds: Worlds, query: Ints) -> tuple[Ints, Bools]:
+    """The compositions of three different facts, none of them `ab=` or `ba=`."""
+    triples, holds = _compositions(worlds, query)
+    different = (triples != np.roll(triples, 1, axis=0)) & (triples != query)
+    return triples, holds & (different & (triples != mirror(query))).all(0)
 
 
 def _without_compositions(

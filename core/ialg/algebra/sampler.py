@@ -33,7 +33,7 @@ _NEEDS_OF_STRUCTURES = {
 }
 _CHUNK_FACTS = 2**18
 _CHUNK_SEQUENCES = 1024
-_PATIENCE = 4096  # proposals before a request can be judged hopeless
+_PATIENCE = 8192  # proposals before a request can be judged hopeless
 _RAREST = 1000  # proposals for each sequence kept
 
 
@@ -79,13 +79,14 @@ def draw(
     members = expand(structures)
     target = np.array(ALGORITHMS) == dist
 
-    def propose(rng: np.random.Generator, size: int) -> tuple[Worlds, Proposal]:
+    def propose(rng: np.random.Generator, size: int) -> Proposal:
         worlds = draw_worlds(rng, size, members, mix, withhold_zero)
-        proposed, good = PROPOSERS[dist](rng, worlds, facts, pure)
-        if target.any():
-            agrees = solved(proposed) == target
-            good &= (agrees if pure else agrees[:, target]).all(1)
-        return worlds, (proposed, good)
+        worlds, proposed = PROPOSERS[dist](rng, worlds, facts, pure)
+        if not target.any():
+            return worlds, proposed
+        agrees = solved(proposed) == target
+        good = (agrees if pure else agrees[:, target]).all(1)
+        return worlds[good], proposed[good]
 
     name = f"pure {dist}" if pure else dist
     among = "the training groups" if set(members) == set(TRAINING) else ", ".join(structures)
@@ -124,14 +125,14 @@ def check_size(n: int, facts: int, seed: int) -> None:
 
 
 def collect(
-    propose: Callable[[np.random.Generator, int], tuple[Worlds, Proposal]],
+    propose: Callable[[np.random.Generator, int], Proposal],
     n: int,
     facts: int,
     seed: int,
     wanted: str,
     needs: str,
-) -> tuple[Worlds, Ints]:
-    """The first `n` good proposals, made in chunks. Gives up where they are too rare."""
+) -> Proposal:
+    """The first `n` sequences proposed, in chunks. Gives up where they are too rare."""
     rng = np.random.default_rng(seed)
     kept = np.empty((n, facts, 3), np.int16)
     homes: list[Worlds] = []
@@ -144,9 +145,8 @@ def collect(
             )
         enough = int(1.2 * (n - have) * tried / max(have, 1)) + 16 if tried else n
         size = min(enough, _CHUNK_SEQUENCES, _CHUNK_FACTS // facts)
-        worlds, (proposed, good) = propose(rng, size)
-        rows = np.flatnonzero(good)[: n - have]
-        kept[have : have + len(rows)] = proposed[rows]
-        homes.append(worlds[rows])
-        have, tried = have + len(rows), tried + size
+        worlds, proposed = propose(rng, size)
+        homes.append(worlds[: n - have])
+        kept[have : have + len(homes[-1])] = proposed[: n - have]
+        have, tried = have + len(homes[-1]), tried + size
     return Worlds.concatenate(homes), kept

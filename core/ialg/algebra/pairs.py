@@ -1,0 +1,119 @@
+"""Counterfactual pairs: a base to run, a source of activations, and what a patch should give."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from ialg.algebra.cells import at, choose, facts_at
+from ialg.algebra.distributions import Proposal, cancelling, has_identity, table_of
+from ialg.algebra.sampler import Unattainable, check_size, collect, draw
+from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
+from ialg.algebra.tokens import SYMBOLS, to_batch
+from ialg.algebra.worlds import Worlds, draw_worlds
+from ialg.errors import unknown
+from ialg.task import Batch, Bools, Ints
+
+COPY_KINDS = ("verbatim", "commutative", "minimal")
+SUBSPACE_KINDS = ("closure", "elimination")
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    base: Batch
+    source: Batch
+    targets: Ints  # [n]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> Self:
+        return replace(
+            self, base=self.base[rows], source=self.source[rows], targets=self.targets[rows]
+        )
+
+
+def copy_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
+    """The source can copy its answer, which is the target.
+
+    A `verbatim` or `commutative` base is a hold-out sequence with another query and answer. A
+    `minimal` base is its source, a pure copy sequence, with another answer wherever the query
+    stands.
+    """
+    if kind not in COPY_KINDS:
+        raise unknown("kind of pair", kind, COPY_KINDS)
+    dist = "commute" if kind == "commutative" else "copy"
+    sample = draw(dist, n, facts, seed, pure=kind == "minimal")
+    rng = np.random.default_rng([seed, 1])
+    source, query = sample.facts, sample.facts[:, -1]
+    base = source.copy()
+    if kind == "minimal":
+        group, answers = sample.worlds.group, query[:, 2:]
+        wrong = choose(rng, (group == at(group, answers)) & (np.arange(SYMBOLS) != answers))
+        base[..., 2] = np.where((source == query[:, None]).all(2), wrong, source[..., 2])
+    else:
+        clashing = np.arange(n)
+        while len(clashing):  # about one in 15 clashes again
+            base[clashing] = draw("holdout", len(clashing), facts, int(rng.integers(2**62))).facts
+            same = base[:, -1] == query
+            clashing = np.flatnonzero(same[:, :2].all(1) | same[:, 2])
+    return _pairs(kind, base, source, query[:, 2].copy(), seed)
+
+
+def subspace_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
+    """Two cancel sequences in one group, whose symbols are shared but for one on each side.
+
+    The target is the closure of one less the eliminated of the other: the source gives the set
+    that `kind` names, and the base the other. It is neither sequence's own answer.
+    """
+    if kind not in SUBSPACE_KINDS:
+        raise unknown("kind of subspace", kind, SUBSPACE_KINDS)
+    check_size(n, facts, seed)
+    if facts < 3:
+        raise Unattainable(f"{kind} pairs need at least 3 facts, to show a whole group.")
+
+    def propose(rng: Generator, size: int) -> Proposal:
+        return _propose_crossed(rng, draw_worlds(rng, size, mix=0), facts, kind == "elimination")
+
+    wanted = f"{kind} pairs of {facts:,} facts"
+    _, both = collect(propose, n, 2 * facts, seed, wanted, "room to show a whole group")
+    closing, eliminating = both[:, :facts], both[:, facts:]
+    targets = (closure(closing) & ~eliminated(eliminating)).argmax(1).astype(np.int16)
+    base, source = (eliminating, closing) if kind == "closure" else (closing, eliminating)
+    return _pairs(kind, base, source, targets, seed)
+
+
+def _propose_crossed(rng: Generator, worlds: Worlds, k: int, spare_operands: bool) -> Proposal:
+    """A sequence that gives the closure, followed by one that gives the eliminated.
+
+    The second's own symbol is its answer. The first's own symbol is the target.
+    """
+    symbols, order = np.arange(SYMBOLS), worlds.orders[:, :1]
+    inside = worlds.group == 0
+    shuffle = np.where(symbols < order, rng.random(inside.shape), 1 + symbols).argsort(1)
+    closing = _cancel(rng, replace(worlds, symbols=at(worlds.symbols, shuffle)), k)
+    eliminating = _cancel(rng, worlds, k)
+
+    taken = closing[:, -1] if spare_operands else closing[:, -1, 2:]
+    free = inside & (symbols != taken[..., None]).all(1)
+    good = free.any(1)
+    for facts in (closing, eliminating):
+        good &= solved(facts)[:, ALGORITHMS.index("cancel")] & (closure(facts) == inside).all(1)
+
+    renamed, target = choose(rng, free)[..., None], at(worlds.symbols, order)[..., None]
+    private = eliminating[:, -1:, 2:]
+    closing = np.where(closing == renamed, target, np.where(closing == private, renamed, closing))
+    return worlds[good], np.hstack([closing, eliminating])[good]
+
+
+def _cancel(rng: Generator, worlds: Worlds, k: int) -> Ints:
+    query = choose(rng, table_of(worlds, 0) & ~has_identity(worlds))
+    return facts_at(worlds, np.hstack([cancelling(rng, worlds, query, k), query]))
+
+
+def _pairs(kind: str, base: Ints, source: Ints, targets: Ints, seed: int) -> Pairs:
+    about = f"{len(base):,} {kind} pairs of {base.shape[1]:,} facts, seed {seed}"
+    return Pairs(
+        to_batch(base, f"{kind} base", about), to_batch(source, f"{kind} source", about), targets
+    )

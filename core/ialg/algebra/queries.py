@@ -1,0 +1,104 @@
+"""Sets of sequences that each put one question to a mechanism."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from ialg.algebra import distributions
+from ialg.algebra.cells import LEFT, RIGHT, at, choose, mirror, only, products
+from ialg.algebra.distributions import Proposal
+from ialg.algebra.sampler import Sample, Unattainable, check_size, collect, draw
+from ialg.algebra.tokens import SYMBOLS, to_batch
+from ialg.algebra.worlds import draw_worlds
+from ialg.errors import InputError, unknown
+from ialg.task import Batch, Ints
+
+OPERANDS = ("a", "b")
+
+
+@dataclass(frozen=True, eq=False)
+class Misleading(Sample):
+    lures: Ints  # [n]: the answer of `ba=`, which is not that of `ab=`
+
+
+def misleading_queries(n: int, facts: int, seed: int) -> Misleading:
+    """Dihedral queries `ab=` after a `ba=` with another answer, and no `ab=`."""
+    check_size(n, facts, seed)
+    if facts < 2:
+        raise Unattainable("A misleading sequence needs at least 2 facts: `ba=` and the query.")
+
+    def propose(rng: Generator, size: int) -> Proposal:
+        worlds = draw_worlds(rng, size)
+        worlds, copies = distributions.recurring(rng, worlds, worlds.cells - 1, facts)
+        asked = ~distributions.commutes(worlds)
+        query = choose(rng, asked)
+        allowed = (products(worlds) >= 0) & ~only(query)
+        context = distributions.among(rng, allowed, mirror(query), copies, facts)
+        return distributions.propose(worlds, context, query, asked.any(1))
+
+    wanted = f"dihedral queries of {facts:,} facts whose commuted fact misleads"
+    worlds, kept = collect(propose, n, facts, seed, wanted, "two elements that do not commute")
+    commuted = (kept[..., :2] == kept[:, -1:, 1::-1]).all(2).argmax(1)
+    lures = kept[np.arange(n), commuted, 2]
+    return Misleading("misleading", f"{n:,} {wanted}, seed {seed}", kept, worlds, lures)
+
+
+def zero_identity_queries(n: int, facts: int, seed: int) -> Sample:
+    """Identity sequences whose identity is symbol 0.
+
+    Each is the same row of `draw("identity", n, facts, seed, withhold_zero=True)`, with 0 and the
+    query's identity exchanged.
+    """
+    sample = draw("identity", n, facts, seed, withhold_zero=True)
+    a, b, c = sample.facts[:, -1].T
+    identity = np.where(b == c, a, b)[:, None]
+
+    def exchange(symbols: Ints) -> Ints:
+        flat = symbols.reshape(n, -1)
+        exchanged = np.where(flat == 0, identity, np.where(flat == identity, 0, flat))
+        return exchanged.reshape(symbols.shape)
+
+    about = f"{n:,} identity sequences of {facts:,} facts whose identity is symbol 0, seed {seed}"
+    worlds = replace(sample.worlds, symbols=exchange(sample.worlds.symbols))
+    return Sample("identity at 0", about, exchange(sample.facts), worlds)
+
+
+def non_identity_queries(n: int, facts: int, seed: int) -> Sample:
+    """Hold-out sequences with two different operands, neither an identity, so neither the answer."""
+    check_size(n, facts, seed)
+
+    def propose(rng: Generator, size: int) -> Proposal:
+        worlds = draw_worlds(rng, size)
+        asked = (products(worlds) >= 0) & (LEFT != RIGHT) & ~distributions.has_identity(worlds)
+        return distributions.holding_out(rng, worlds, asked, facts)
+
+    wanted = f"hold-out sequences of {facts:,} facts without an identity in the query"
+    worlds, kept = collect(propose, n, facts, seed, wanted, "two elements besides the identity")
+    return Sample("no identity", f"{n:,} {wanted}, seed {seed}", kept, worlds)
+
+
+def plant_identity(sample: Sample, operand: str, seed: int) -> Batch:
+    """Replace one fact by `ex=x` or `xe=x`, which says that operand `a` or `b` is the identity.
+
+    x is another symbol of the query's structure. The answers are the other operand, as a model
+    that believes the fact would give.
+    """
+    if operand not in OPERANDS:
+        raise unknown("operand", operand, OPERANDS)
+    facts, group = sample.facts.copy(), sample.worlds.group
+    n, k, _ = facts.shape
+    operands = facts[:, -1, :2]
+    others = (group == at(group, operands[:, :1])) & (
+        np.arange(SYMBOLS) != operands[..., None]
+    ).all(1)
+    if k < 2 or not others.any(1).all():
+        raise InputError("A false identity needs a fact to replace, and a symbol not in the query.")
+    rng = np.random.default_rng([seed, 2])
+    side = OPERANDS.index(operand)
+    x = choose(rng, others)
+    planted = np.hstack([rng.permuted(np.hstack([operands[:, [side]], x]), axis=1), x])
+    facts[np.arange(n), rng.integers(k - 1, size=n)] = planted
+    facts[:, -1, 2] = operands[:, 1 - side]
+    about = f"{sample.about}, with a false fact that {operand} is the identity"
+    return to_batch(facts, f"false identity {operand}", about)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from ialg.algebra.pairs import COPY_KINDS, SUBSPACE_KINDS, copy_pairs, subspace_pairs
+from ialg.algebra.solvers import candidates, closure, eliminated, solved
+from ialg.algebra.tokens import shown, to_facts
+from ialg.errors import InputError
+
+N = 200
+SYMBOL = np.eye(16, dtype=bool)
+
+
+def facts_of(batch):
+    return to_facts(np.hstack([batch.tokens, batch.answers[:, None]]))
+
+
+@pytest.mark.parametrize("k", [2, 20])
+@pytest.mark.parametrize(("kind", "algorithm"), [("verbatim", 0), ("commutative", 1)])
+def test_the_source_can_copy_and_the_base_has_another_question(kind, algorithm, k):
+    pairs = copy_pairs(kind, N, k, 0)
+    base, source = facts_of(pairs.base), facts_of(pairs.source)
+    assert solved(source)[:, algorithm].all()
+    assert not candidates(source)[:, :algorithm].any()
+    assert not candidates(base)[:, :2].any()
+    assert (base[:, -1, :2] != source[:, -1, :2]).any(1).all()
+    assert (pairs.targets == pairs.source.answers).all()
+    assert (pairs.targets != pairs.base.answers).all()
+
+
+def test_a_minimal_pair_differs_only_in_the_copied_answer():
+    pairs = copy_pairs("minimal", N, 20, 0)
+    base, source = facts_of(pairs.base), facts_of(pairs.source)
+    assert (base[..., :2] == source[..., :2]).all()
+    assert ((base != source)[..., 2] == (source == source[:, -1:]).all(2)).all()
+    assert (candidates(source)[:, 0] == SYMBOL[pairs.targets]).all()
+    assert solved(base)[:, 0].all()
+
+
+@pytest.mark.parametrize("k", [3, 8, 20, 50])
+@pytest.mark.parametrize("kind", SUBSPACE_KINDS)
+def test_subspace_pairs_meet_their_definition(kind, k):
+    pairs = subspace_pairs(kind, N, k, 0)
+    base, source = facts_of(pairs.base), facts_of(pairs.source)
+    x, y = shown(source) & ~shown(base), shown(base) & ~shown(source)
+    shared, target = shown(base) & shown(source), SYMBOL[pairs.targets]
+    assert (x.sum(1) == 1).all()
+    assert (y.sum(1) == 1).all()
+    if kind == "closure":
+        assert (closure(source) & ~eliminated(base) == target).all()
+        assert (x == target).all()
+        assert (y == SYMBOL[pairs.base.answers]).all()
+        assert shared[SYMBOL[pairs.source.answers]].all()
+    else:
+        assert (closure(base) & ~eliminated(source) == target).all()
+        assert (y == target).all()
+        assert (x == SYMBOL[pairs.source.answers]).all()
+        assert shared[SYMBOL[pairs.base.answers]].all()
+    assert (base[:, -1, :2] != pairs.targets[:, None]).all()
+    for facts in (base, source):
+        assert solved(facts)[:, 3].all()
+        assert (facts[:, -1, :2] != facts[:, -1, 2:]).all()
+        assert (facts[..., :2] == facts[:, -1:, :2]).any(2).all()
+
+
+def test_subspace_pairs_of_20_facts_use_every_order_and_symbol():
+    pairs = subspace_pairs("closure", 400, 20, 0)
+    assert set(shown(facts_of(pairs.base)).sum(1)) == set(range(3, 11))
+    assert set(pairs.targets) == set(range(16))
+
+
+@pytest.mark.parametrize(
+    ("make", "kind"),
+    [(copy_pairs, k) for k in COPY_KINDS] + [(subspace_pairs, k) for k in SUBSPACE_KINDS],
+)
+def test_pairs_follow_their_seed_and_refuse_one_fact(make, kind):
+    first, again, other = (make(kind, 8, 10, seed) for seed in (1, 1, 2))
+    assert (first.base.tokens == again.base.tokens).all()
+    assert (first.source.tokens == again.source.tokens).all()
+    assert (first.base.tokens != other.base.tokens).any()
+    assert (first[2:5].targets == first.targets[2:5]).all()
+    with pytest.raises(InputError, match="at least"):
+        make(kind, 8, 1, 0)
+    with pytest.raises(InputError, match=f"Did you mean '{kind}'"):
+        make(kind + "s", 8, 10, 0)
