@@ -1,0 +1,69 @@
+"""The catalog of experiments. It imports neither torch nor numpy until one is run.
+
+A new experiment is a Request, its function, and one line in EXPERIMENTS. The command line, the
+app and `ialg.measure` then all offer it.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from ialg.errors import InputError, unknown
+from ialg.experiments.accuracy import Eval, EvalHistory
+from ialg.experiments.heads import Heads, HeadsHistory, MinimalHeads
+from ialg.experiments.request import Request
+from ialg.experiments.sequence import OneSequence
+from ialg.experiments.subspaces import Subspace, SubspaceRanks, SubspaceReadout
+from ialg.settings import convert
+
+if TYPE_CHECKING:
+    from ialg.probes.subject import Subject
+    from ialg.results import Result
+    from ialg.runs.folder import Run
+    from ialg.task import Progress
+
+__all__ = ["EXPERIMENTS", "Request", "make_request", "measure"]
+
+_REQUESTS: tuple[type[Request], ...] = (
+    Eval,
+    EvalHistory,
+    Heads,
+    HeadsHistory,
+    MinimalHeads,
+    Subspace,
+    SubspaceRanks,
+    SubspaceReadout,
+    OneSequence,
+)
+EXPERIMENTS = {kind.name: kind for kind in _REQUESTS}
+
+
+def make_request(name: str, options: Mapping[str, Any]) -> Request:
+    """The named experiment's request, with every option checked."""
+    if name not in EXPERIMENTS:
+        raise unknown("experiment", name, EXPERIMENTS)
+    plain = {key: str(v) if isinstance(v, Path) else v for key, v in options.items()}
+    return convert(plain, EXPERIMENTS[name])
+
+
+def measure(
+    run: "str | Path | Run | Subject | None",
+    step: int | None,
+    request: Request,
+    progress: "Progress | None" = None,
+    *,
+    model: str | None = None,
+) -> "Result":
+    """Run an experiment on a run at a step (None is the last), or on a pretrained `model`."""
+    from ialg.probes.subject import open_subject
+    from ialg.task import silent
+
+    subject = open_subject(run, step, model)
+    if not request.applies_to(subject.task_name):
+        raise InputError(
+            f"{request.name} applies to the {' or '.join(request.tasks or ())} task, "
+            f"and the task of {subject.name} is {subject.task_name}."
+        )
+    result: Result = resolve_name(request.function)(subject, request, progress or silent)
+    return result

@@ -1,0 +1,49 @@
+"""What every experiment's request is made of."""
+
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
+
+from ialg import limits
+from ialg.settings import Settings
+
+Mode = Literal["resample", "mean", "zero"]
+
+Count = Annotated[int, Meta(ge=1, le=limits.SEQUENCES, description="Sequences in each set.")]
+Seed = Annotated[int, Meta(ge=0, lt=2**62, description="The seed that draws the sequences.")]
+Length = Annotated[
+    Annotated[int, Meta(ge=1, le=limits.CONTEXT)] | None,
+    Meta(
+        description="Facts in a sequence, counting the query (tokens, in a task without facts). "
+        "By default, the run's usual length."
+    ),
+]
+
+
+class Request(Settings, frozen=True, kw_only=True):
+    """An experiment's options. A subclass's docstring is its one-line help."""
+
+    name: ClassVar[str]  # of its command
+    function: ClassVar[str]  # `module:name` of a function (subject, request, progress) -> Result
+    tasks: ClassVar[tuple[str, ...] | None] = None  # those that it applies to. None is all
+
+    @classmethod
+    def applies_to(cls, task: str) -> bool:
+        return cls.tasks is None or task in cls.tasks
+
+
+class Intervened(Request, frozen=True, kw_only=True):
+    """A request that is measured under the interventions that are switched on."""
+
+    ablate: Annotated[
+        tuple[str, ...],
+        Meta(description="Heads (LAYER.HEAD, from 0) and MLPs (mlp.LAYER) to switch off."),
+    ] = ()
+    mode: Annotated[
+        Mode,
+        Meta(description="What replaces their output: another sequence's, the mean, or zero."),
+    ] = "resample"
+    patch: Annotated[
+        str | None,
+        Meta(description="A subspace saved with the run, by name, to swap at the last position."),
+    ] = None

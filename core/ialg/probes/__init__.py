@@ -1,0 +1,1 @@
+"""Interventions, the engine that runs them, and the probes on top."""

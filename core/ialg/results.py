@@ -1,0 +1,61 @@
+"""What every experiment gives back, and its JSON."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ialg.experiments import reproduce
+from ialg.experiments.request import Request
+from ialg.views import Panel, View
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredOn:
+    name: str  # of the run or the pretrained model
+    run: str | None  # what to type for RUN
+    step: int | None
+    model: str | None  # what to type for --model
+    weights: str  # a digest of their content
+    request: Request
+    sequences: str  # how they were drawn, in words
+    interventions: str  # in words. Empty if there are none
+
+    def __str__(self) -> str:
+        subject = self.name if self.step is None else f"{self.name} at step {self.step:,}"
+        return "; ".join(part for part in (subject, self.sequences, self.interventions) if part)
+
+    @property
+    def command(self) -> str:
+        return reproduce.command(self.request, self.run, self.step, self.model)
+
+    @property
+    def python(self) -> str:
+        return reproduce.python(self.request, self.run, self.step, self.model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(ABC):
+    """A subclass's fields are its JSON, so they hold plain data, arrays and dataclasses."""
+
+    measured_on: MeasuredOn
+    notes: tuple[str, ...] = ()  # what a reader must know before trusting the figures
+
+    @abstractmethod
+    def view(self) -> View: ...
+
+    def _view(self, title: str, *panels: Panel) -> View:
+        return View(title, str(self.measured_on), panels, self.notes)
+
+
+def to_json(result: Result) -> dict[str, Any]:
+    """Exactly what `--json` prints, as plain data. A number that is not finite becomes null."""
+    encoded = msgspec.json.encode(result, enc_hook=lambda array: array.tolist())
+    on = result.measured_on
+    fields: dict[str, Any] = msgspec.json.decode(encoded)
+    return {
+        "experiment": on.request.name,
+        **fields,
+        "reproduce": {"command": on.command, "python": on.python},
+    }
