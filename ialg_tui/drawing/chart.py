@@ -1,0 +1,186 @@
+"""A Chart as lines of text."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+from rich.cells import cell_len
+from rich.text import Text
+
+from ialg.exports.points import plottable, thin
+from ialg.task import Floats
+from ialg.views import Chart
+from ialg_tui.drawing.axes import Axis
+from ialg_tui.drawing.canvas import Stroke, paint
+from ialg_tui.drawing.text import ASCII, plain, safe
+
+# Of middling brightness, to read on dark and light themes. Glyphs tell series apart without them.
+COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#875fff", "#808080")
+_GLYPHS = {False: "●■▲◆▼○□△◇▽★☆", True: "ox+*#@%&$vsz"}
+_LINES = {False: "│┤└─┬┊┃", True: "|++-+:|"}
+_GUTTER = 6  # the same for every chart, so that stacked charts line up
+
+Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
+
+
+@dataclass(frozen=True)
+class _Placed:
+    x: Axis
+    y: Axis
+    curves: list[tuple[Floats, Floats]]
+
+
+def _place(chart: Chart) -> _Placed:
+    curves = []
+    for series in chart.series:
+        x, y = plottable(series.x, chart.log_x), plottable(series.y, chart.log_y)
+        curves.append((x[~np.isnan(x)], y[~np.isnan(x)]))
+    stated = plottable(chart.y_range or (np.nan,), chart.log_y)
+    heights = [y for _, y in curves] if np.isnan(stated).any() else [stated]
+    across = Axis.around([x for x, _ in curves], chart.log_x)
+    return _Placed(across, Axis.around(heights, chart.log_y), curves)
+
+
+def x_at(chart: Chart, width: int, column: int) -> float:
+    """The x under a column of a chart drawn at this width, for the mouse."""
+    share = (column - _GUTTER - 1) / max(width - _GUTTER - 2, 1)
+    return _place(chart).x.value(min(max(share, 0), 1))
+
+
+def draw_chart(
+    chart: Chart, width: int, height: int, *, cursor: float | None = None, ascii_only: bool = ASCII
+) -> Text:
+    """At most `width` by `height` cells, legend included. `cursor` is a place on the x axis."""
+    placed, columns = _place(chart), width - _GUTTER - 1
+    head = _heading(chart, width, ascii_only)[: max(1, height // 3)]
+    marks = {
+        at: safe(label, ascii_only)
+        for x, label in sorted(chart.marks)
+        if (at := placed.x.cell(x, columns)) is not None
+    }
+    rows = height - len(head) - 2 - bool(marks)
+    if rows < 2 or columns < 4:
+        return _join([Text("(no room for the chart)")], width)
+    if all(np.isnan(y).all() for _, y in placed.curves):
+        return _join([*head, Text("(no values to draw)", "dim")], width)
+
+    wall, tick, corner, floor, notch, dotted, bar = _LINES[ascii_only]
+    cells = _curves(placed, chart.scatter, columns, rows, ascii_only)
+    rules = dict.fromkeys(marks, (dotted, "dim"))
+    if cursor is not None:
+        rules[
+            placed.x.cell(min(max(cursor, placed.x.value(0)), placed.x.value(1)), columns) or 0
+        ] = (
+            bar,
+            "bold",
+        )
+    y_ticks = placed.y.ticks(rows, min(rows // 2 + 1, 6))
+    lines = []
+    for level, row in zip(reversed(range(rows)), cells, strict=True):
+        label = y_ticks.get(level, "")
+        label = label if len(label) <= _GUTTER else _squeeze(label)
+        line = Text.assemble((f"{label:>{_GUTTER}}{tick if label else wall}", "dim"))
+        ruled = (rules.get(at, cell) if cell[0] == " " else cell for at, cell in enumerate(row))
+        for style, run in groupby(ruled, itemgetter(1)):
+            line.append("".join(character for character, _ in run), style)
+        lines.append(line)
+
+    x_ticks = placed.x.ticks(columns, columns // 10)
+    base = "".join(notch if at in x_ticks else floor for at in range(columns))
+    lines.append(Text(" " * _GUTTER + corner + base, "dim"))
+    centred = {at - len(label) // 2: label for at, label in x_ticks.items()}
+    lines.append(Text(_spread(centred, width), "dim"))
+    if marks:
+        lines.append(Text(_spread({at: f"^{label}" for at, label in marks.items()}, width)))
+    return _join(head + lines, width)
+
+
+def _squeeze(label: str) -> str:
+    """A tick's label in the gutter's width, or none if that would change its value."""
+    shorter = label.replace("e+", "e").replace("e-0", "e-").replace("0.", ".", label[0] in "-0")
+    return shorter if len(shorter) <= _GUTTER else ""
+
+
+def _glyph(series: int, ascii_only: bool) -> tuple[str, str]:
+    glyphs = _GLYPHS[ascii_only]
+    return glyphs[series % len(glyphs)], COLOURS[series % len(COLOURS)]
+
+
+def _heading(chart: Chart, width: int, ascii_only: bool) -> list[Text]:
+    """The title, what the axes are, and the legend, packed into as few lines as they fit."""
+    y, x = (
+        f"{label} (log)" if log else label
+        for label, log in ((chart.y_label, chart.log_y), (chart.x_label, chart.log_x))
+    )
+    parts = [
+        plain(chart.title, "bold", ascii_only),
+        plain(" by ".join(filter(None, (y, x))), "dim", ascii_only),
+    ]
+    for index, series in enumerate(chart.series):
+        name = plain(series.name, "", ascii_only)
+        parts.append(Text.assemble(_glyph(index, ascii_only), " ", name))
+    lines: list[Text] = []
+    for part in filter(len, parts):
+        if lines and lines[-1].cell_len + 2 + part.cell_len <= width:
+            lines[-1] = Text.assemble(lines[-1], "  ", part)
+        else:
+            lines.append(part)
+    return lines
+
+
+def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only: bool) -> Cells:
+    strokes = []
+    for index, (x, y) in enumerate(placed.curves):
+        x, y = placed.x.share(x), placed.y.share(y)
+        if scatter:  # one point for each cell that has any
+            _, kept = np.unique(
+                np.round(x * (columns - 1)) * rows + np.round(y * (rows - 1)), return_index=True
+            )
+        else:
+            kept = thin(x, y, columns)
+        points = zip(x[kept].tolist(), np.nan_to_num(y[kept], nan=-1).tolist(), strict=True)
+        marker = _glyph(index, ascii_only)[0] if scatter or ascii_only else "braille"
+        strokes.append(Stroke(tuple(points), marker, joined=not scatter))
+    painted = paint(tuple(strokes), columns, rows)
+    cells = [
+        [(c, "" if c == " " else COLOURS[index % len(COLOURS)]) for c, index in row]
+        for row in painted
+    ]
+    if len(strokes) > 1 and not (scatter or ascii_only):
+        for index, stroke in enumerate(strokes):
+            for x_share, y_share in _stamps(stroke, index / len(strokes), max(2, columns // 24)):
+                row, column = (
+                    int((1 - y_share) * (rows - 1) + 0.5),
+                    int(x_share * (columns - 1) + 0.5),
+                )
+                cells[row][column] = _glyph(index, ascii_only)
+    return cells
+
+
+def _stamps(stroke: Stroke, offset: float, count: int) -> list[tuple[float, float]]:
+    """A few places on a line for its glyph, staggered so that lines that coincide all show."""
+    x, y = np.array(sorted(stroke.points)).reshape(-1, 2).T
+    if not (y >= 0).any():
+        return []
+    places = x[0] + (x[-1] - x[0]) * (np.arange(count) + 0.1 + 0.9 * offset) / count
+    heights = np.interp(places, x, np.where(y < 0, np.nan, y))
+    return [(at, y) for at, y in zip(places, heights, strict=True) if not np.isnan(y)]
+
+
+def _spread(labels: dict[int, str], width: int) -> str:
+    """Labels from their columns of the canvas on, less those that would touch the one before."""
+    line = ""
+    for at, label in sorted(labels.items()):
+        start = at + _GUTTER + 1
+        if not label.startswith("^"):
+            start = min(start, width - cell_len(label))
+        if start > cell_len(line):
+            line += " " * (start - cell_len(line)) + label
+    return line
+
+
+def _join(lines: list[Text], width: int) -> Text:
+    for line in lines:
+        line.truncate(max(width, 1), overflow="crop")
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)

@@ -1,0 +1,59 @@
+"""A Grid as a heat map, with the number in every cell."""
+
+import math
+from collections.abc import Collection
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from ialg.exports.cells import heat_scale, heat_text
+from ialg.views import Grid
+from ialg_tui.drawing.text import ASCII, plain, safe
+
+# Blue against orange, from weak to strong. Each sets both colours, so the theme does not matter.
+_POSITIVE = ("#000000 on #afd7ff", "#000000 on #5fd7ff", "bold #ffffff on #0000d7")
+_NEGATIVE = ("#000000 on #ffd7af", "#000000 on #ffd75f", "bold #ffffff on #af2f00")
+_LEVELS = (0.1, 0.35, 0.65)
+
+
+def heat_style(value: float | None, scale: float) -> str:
+    if value is None or not math.isfinite(value):
+        return "dim"
+    level = sum(abs(value) >= share * scale for share in _LEVELS)
+    return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
+
+
+def draw_grid(
+    grid: Grid,
+    width: int,
+    *,
+    cursor: tuple[int, int] | None = None,
+    marked: Collection[tuple[int, int]] = (),
+    ascii_only: bool = ASCII,
+) -> Text:
+    """Columns that do not fit go on below. The cursor's cell has brackets, a marked one an x."""
+    scale = heat_scale(grid)
+    names = [safe(name, ascii_only) for name in grid.row_names]
+    gutter = min(max(map(cell_len, names), default=0), width // 2)
+    headings = [safe(name, ascii_only) for name in grid.column_names]
+    numbers = [[heat_text(value) for value in row] for row in grid.values]
+    least = max((len(number) for row in numbers for number in row), default=1)
+    inner = max(least, 4, min(max(map(cell_len, headings), default=0), width - gutter - 2))
+    abreast = max(1, (width - gutter) // (inner + 2))
+
+    lines = [plain(grid.title, "bold", ascii_only)] if grid.title else []
+    for start in range(0, len(headings), abreast):
+        columns = range(start, min(start + abreast, len(headings)))
+        fitted = (set_cell_size(headings[c], inner).rstrip() for c in columns)
+        top = "".join(" " * (inner + 1 - cell_len(name)) + name + " " for name in fitted)
+        lines.append(Text(" " * gutter + top, "dim"))
+        for row, name in enumerate(names):
+            line = Text.assemble((set_cell_size(name, gutter), "dim"))
+            for column in columns:
+                left, right = "[]" if (row, column) == cursor else "  "
+                style = heat_style(grid.values[row][column], scale)
+                if (row, column) in marked:
+                    right, style = "x", f"{style} strike"
+                line.append(f"{left}{numbers[row][column]:>{inner}}{right}", style)
+            lines.append(line)
+    return Text("\n", no_wrap=True, overflow="crop").join(lines)
