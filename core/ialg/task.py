@@ -71,6 +71,10 @@ class Task(Protocol):
         """Every name that the tracker gives."""
 
     @property
+    def chance_levels(self) -> Mapping[str, float]:
+        """Each tracked skill, which is a measure that rises, and what a blind guess scores."""
+
+    @property
     def usual_length(self) -> int:
         """The length that tests have unless the user asks for another, in the task's unit."""
 

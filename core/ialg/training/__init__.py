@@ -1,0 +1,1 @@
+"""Training. `recipes` and `schedule` need no torch."""

@@ -1,0 +1,84 @@
+"""Muon for the blocks' matrices, and Adam for the rest."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import AdamW, Optimizer
+
+from ialg.config import OptimiserConfig
+from ialg.model.transformer import Transformer
+
+_QUINTIC = (3.4445, -4.7750, 2.0315)  # Keller Jordan's Newton-Schulz coefficients
+
+
+def orthogonalise(x: Tensor) -> Tensor:
+    """Move each singular value of the matrices [n, rows, columns] close to 1."""
+    if x.shape[1] > x.shape[2]:
+        return orthogonalise(x.mT).mT
+    a, b, c = _QUINTIC
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Muon(Optimizer):
+    """torch's Muon, but with all matrices of a shape in one product, at the run's precision.
+
+    A group's `parts` says how many matrices each weight stacks: Q, K and V are three.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], momentum: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {})
+        self.momentum, self.dtype = momentum, dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        by_shape = defaultdict(list)
+        for group in self.param_groups:
+            for weight in group["params"]:
+                state = self.state[weight]
+                if not state:
+                    state["velocity"] = torch.zeros_like(weight)
+                state["velocity"].lerp_(weight.grad, 1 - self.momentum)
+                ahead = weight.grad.lerp(state["velocity"], self.momentum).to(self.dtype)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                parts = zip(weight.chunk(group["parts"]), ahead.chunk(group["parts"]), strict=True)
+                for matrix, direction in parts:
+                    by_shape[matrix.shape].append((matrix, direction, group["lr"]))
+        for (rows, columns), members in by_shape.items():
+            updates = orthogonalise(torch.stack([direction for _, direction, _ in members]))
+            for (matrix, _, rate), update in zip(members, updates.float(), strict=True):
+                matrix.sub_(update, alpha=rate * max(1, rows / columns) ** 0.5)
+
+
+def make_optimisers(
+    model: Transformer, config: OptimiserConfig, dtype: torch.dtype
+) -> list[Optimizer]:
+    """Each group keeps its full rate as `rate`, for the schedule to scale."""
+    weights = defaultdict(list)
+    for name, weight in model.named_parameters():
+        if weight.ndim == 1 or name.endswith("smear"):
+            weights["vector"].append(weight)
+        elif name.startswith("blocks."):
+            weights["qkv" if "qkv" in name else "matrix"].append(weight)
+        else:
+            weights["embedding"].append(weight)
+
+    def group(kind: str, rate: float, decay: float, **more: int) -> dict[str, Any]:
+        return {"params": weights[kind], "lr": rate, "rate": rate, "weight_decay": decay, **more}
+
+    matrices = [
+        group("qkv", config.matrix_rate, config.matrix_decay, parts=3),
+        group("matrix", config.matrix_rate, config.matrix_decay, parts=1),
+    ]
+    others = [
+        group("embedding", config.embedding_rate, config.other_decay),
+        group("vector", config.bias_rate, config.other_decay),
+    ]
+    if config.name == "adamw":
+        return [AdamW(matrices + others, betas=config.betas, fused=True)]
+    return [Muon(matrices, config.momentum, dtype), AdamW(others, betas=config.betas, fused=True)]

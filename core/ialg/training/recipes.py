@@ -1,0 +1,104 @@
+"""From a preset, a file and single settings to one checked config."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli
+
+from ialg.config import RunConfig
+from ialg.errors import InputError, unknown
+from ialg.settings import convert, read_toml
+from ialg.tasks import make_task
+
+DEFAULT_PRESET = "quick"
+_PRESETS = Path(__file__).parents[1] / "presets"
+
+
+def presets() -> dict[str, str]:
+    """Each preset's name and summary, which is its file's first line."""
+    files = sorted(_PRESETS.glob("*.toml"), key=lambda f: (f.stem != DEFAULT_PRESET, f.stem))
+    return {f.stem: f.read_text("utf-8").partition("\n")[0].lstrip("# ") for f in files}
+
+
+def make_config(
+    preset: str | None = None,
+    file: Path | None = None,
+    settings: Iterable[str] = (),
+    seed: int | None = None,
+    steps: int | None = None,
+) -> RunConfig:
+    """Each argument overrides those before it. `settings` are `KEY=VALUE`, with dotted keys."""
+    own = read_toml(file) if file else {}
+    if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
+        own = {**own["config"], "machine": {}}
+    named = own.pop("preset", DEFAULT_PRESET)
+    table = _merged(_preset(preset or str(named)), own)
+    for setting in settings:
+        _set(table, setting)
+    table |= {key: value for key, value in (("seed", seed), ("steps", steps)) if value is not None}
+    return _checked(convert(table, RunConfig))
+
+
+def _preset(name: str) -> dict[str, Any]:
+    if name not in presets():
+        raise unknown("preset", name, presets())
+    table = read_toml(_PRESETS / f"{name}.toml")
+    return _merged(_preset(table.pop("preset")), table) if "preset" in table else table
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key. Lists, and so the stages, are replaced whole."""
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both else value
+    return merged
+
+
+def _set(table: dict[str, Any], setting: str) -> None:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not key:
+        raise InputError(f"A setting is KEY=VALUE, as in model.layers=4, not {setting[:80]!r}.")
+    try:
+        value = tomli.loads(f"value = {'0' * text.startswith('.')}{text}")["value"]
+    except (ValueError, RecursionError):
+        value = text  # a word needs no quotes
+    *parents, last = key.split(".")
+    place: Any = table
+    for part in parents:
+        slot = _slot(place, part, key)
+        place = place.setdefault(slot, {}) if isinstance(place, dict) else place[slot]
+    place[_slot(place, last, key)] = value
+
+
+def _slot(place: Any, part: str, key: str) -> str | int:
+    if isinstance(place, dict):
+        return part
+    if not isinstance(place, list):
+        raise InputError(f"Cannot set {key}: {part!r} is not inside a table.")
+    if part not in map(str, range(len(place))):
+        raise InputError(f"Cannot set {key}: {part!r} must be a number from 0 to {len(place) - 1}.")
+    return int(part)
+
+
+def _checked(config: RunConfig) -> RunConfig:
+    """Refuse what only the task can judge, and give the model the task's vocabulary at least."""
+    task = make_task(config.task)
+    longest = task.tokens_in(task.usual_length)
+    for number, stage in enumerate(config.stages):
+        try:
+            if stage.until and stage.until not in task.measures:
+                raise unknown("measure", stage.until, task.measures)
+            for length in stage.lengths:
+                task.check(stage.data, length)
+                longest = max(longest, task.tokens_in(length))
+        except InputError as error:
+            raise InputError(f"In stages.{number}: {error}") from error
+    model = config.model
+    if model.positions == "learned" and longest > model.context:
+        raise InputError(f"model.context is {model.context}, but sequences have {longest} tokens.")
+    table = msgspec.to_builtins(config)
+    table["model"]["vocabulary"] = max(model.vocabulary, len(task.vocabulary))
+    return convert(table, RunConfig)
