@@ -1,0 +1,3 @@
+from ialg_tui.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""Opening the app."""
+
+import sys
+from typing import Annotated
+
+from ialg.errors import InputError
+from ialg_tui.cli.options import RUN, Model, Step
+
+
+def open_app(
+    runs: Annotated[list[str] | None, RUN] = None, step: Step = None, model: Model = None
+) -> None:
+    """Open runs in the app."""
+    from ialg.runs.folder import open_run
+
+    opened = [open_run(run) for run in runs or ()]
+    if opened and step is not None:
+        opened[0].find_step(step)
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError(
+            "The app needs a terminal (over ssh, use ssh -t). "
+            "Without one, `ialg info RUN` gives a summary and `ialg --help` lists the commands."
+        )
+    from ialg_tui.app import run_app
+
+    run_app(runs or [], step, model)
