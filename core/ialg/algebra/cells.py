@@ -31,7 +31,7 @@ def products(worlds: Worlds) -> Ints:
 
 def at(values: Ints, index: Ints) -> Ints:
     """Each row's values at that row's indices."""
-    return values.take(index + values.shape[1] * np.arange(len(values))[:, None])
+    return np.asarray(values.take(index + values.shape[1] * np.arange(len(values))[:, None]))
 
 
 def facts_at(worlds: Worlds, cells: Ints) -> Ints:
@@ -47,4 +47,5 @@ def choose(rng: np.random.Generator, allowed: Bools, k: int = 1) -> Ints:
     counts = allowed.sum(1, keepdims=True)
     columns = np.append(np.flatnonzero(allowed) % allowed.shape[1], 0)
     first = np.cumsum(counts)[:, None] - counts
-    return columns.take(first + (rng.random((len(allowed), k)) * counts).astype(np.intp))
+    index: Ints = first + (rng.random((len(allowed), k)) * counts).astype(np.intp)
+    return columns.take(index)

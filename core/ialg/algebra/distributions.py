@@ -47,7 +47,7 @@ def copy(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     if pure:
         allowed = _without_compositions(rng, worlds, query, allowed & ~only(mirror(query)), query)
     context = among(rng, allowed, query, copies, k)
-    return propose(worlds, context, query, asked.any(1))
+    return propose(worlds, context, query, asked)
 
 
 def commute(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
@@ -61,7 +61,7 @@ def commute(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
         allowed = _without_cancelling(rng, worlds, query, allowed, mirror(query))
         allowed = _without_compositions(rng, worlds, query, allowed, mirror(query))
     context = among(rng, allowed, mirror(query), copies, k)
-    return propose(worlds, context, query, asked.any(1))
+    return propose(worlds, context, query, asked)
 
 
 def identity(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
@@ -75,7 +75,7 @@ def identity(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     context = choose(rng, allowed, k - 1)
     lacking = np.flatnonzero(~(context == clue).any(1))
     context[lacking, rng.integers(k - 1, size=len(lacking))] = clue[lacking, 0]
-    return propose(worlds, context, query, asked.any(1))
+    return propose(worlds, context, query, asked)
 
 
 def cancel(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
@@ -83,7 +83,7 @@ def cancel(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     if pure:
         asked &= ~has_identity(worlds)
     query = choose(rng, asked)
-    return propose(worlds, cancelling(rng, worlds, query, k), query, asked.any(1))
+    return propose(worlds, cancelling(rng, worlds, query, k), query, asked)
 
 
 def associate(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
@@ -98,7 +98,8 @@ def associate(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     picked = choose(rng, composes)
     triple = np.hstack([at(part, picked) for part in triples])
     context = np.hstack([triple, at(triple, rng.integers(3, size=(len(worlds), k - 4)))])
-    return propose(worlds, rng.permuted(context, axis=1), query, asked.any(1) & composes.any(1))
+    asked &= composes.any(1, keepdims=True)
+    return propose(worlds, rng.permuted(context, axis=1), query, asked)
 
 
 PROPOSERS: dict[str, Callable[[Generator, Worlds, int, bool], Proposal]] = {
@@ -107,8 +108,9 @@ PROPOSERS: dict[str, Callable[[Generator, Worlds, int, bool], Proposal]] = {
 }
 
 
-def propose(worlds: Worlds, context: Ints, query: Ints, good: Bools) -> Proposal:
-    """The good rows of these cells, [n, k - 1] and [n, 1], as facts."""
+def propose(worlds: Worlds, context: Ints, query: Ints, asked: Bools) -> Proposal:
+    """Cells [n, k - 1] and [n, 1] as facts, in the worlds that had a cell to ask [n, cell]."""
+    good = np.flatnonzero(asked.any(1))
     return worlds[good], facts_at(worlds, np.hstack([context, query]))[good]
 
 
@@ -136,7 +138,7 @@ def held_out(worlds: Worlds, query: Ints) -> Bools:
 def holding_out(rng: Generator, worlds: Worlds, asked: Bools, k: int) -> Proposal:
     """Hold-out sequences whose query is one of the cells asked [n, cell]."""
     query = choose(rng, asked)
-    return propose(worlds, choose(rng, held_out(worlds, query), k - 1), query, asked.any(1))
+    return propose(worlds, choose(rng, held_out(worlds, query), k - 1), query, asked)
 
 
 def recurring(rng: Generator, worlds: Worlds, cells: Ints, k: int) -> tuple[Worlds, Ints]:
@@ -214,4 +216,5 @@ def _without_cancelling(
     table = products(worlds)
     line = (LEFT[query] == LEFT) | (RIGHT[query] == RIGHT)
     wrong = line & (table >= 0) & (table != at(table, query)) & (table != at(table, clue))
-    return allowed & ~(line & (table == at(table, choose(rng, wrong)))) | only(clue)
+    eliminating: Bools = line & (table == at(table, choose(rng, wrong)))
+    return allowed & ~eliminating | only(clue)

@@ -35,7 +35,7 @@ def misleading_queries(n: int, facts: int, seed: int) -> Misleading:
         query = choose(rng, asked)
         allowed = (products(worlds) >= 0) & ~only(query)
         context = distributions.among(rng, allowed, mirror(query), copies, facts)
-        return distributions.propose(worlds, context, query, asked.any(1))
+        return distributions.propose(worlds, context, query, asked)
 
     wanted = f"dihedral queries of {facts:,} facts whose commuted fact misleads"
     worlds, kept = collect(propose, n, facts, seed, wanted, "two elements that do not commute")
@@ -65,7 +65,7 @@ def zero_identity_queries(n: int, facts: int, seed: int) -> Sample:
 
 
 def non_identity_queries(n: int, facts: int, seed: int) -> Sample:
-    """Hold-out sequences with two different operands, neither an identity, so neither the answer."""
+    """Hold-out sequences with two different operands, neither of them an identity."""
     check_size(n, facts, seed)
 
     def propose(rng: Generator, size: int) -> Proposal:

@@ -9,7 +9,7 @@ import numpy as np
 from ialg import limits
 from ialg.algebra.distributions import PROPOSERS, Proposal
 from ialg.algebra.solvers import ALGORITHMS, solved
-from ialg.algebra.structures import TRAINING, expand
+from ialg.algebra.structures import TRAINING, expand, listed
 from ialg.algebra.tokens import TOKENS_PER_FACT, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.errors import InputError, unknown, within
@@ -89,7 +89,7 @@ def draw(
         return worlds[good], proposed[good]
 
     name = f"pure {dist}" if pure else dist
-    among = "the training groups" if set(members) == set(TRAINING) else ", ".join(structures)
+    among = listed(structures)
     wanted = f"{name} sequences of {facts:,} facts"
     needs = _NEEDS_OF_STRUCTURES.get(dist, "") + ", and no other algorithm may solve it" * pure
     worlds, kept = collect(propose, n, facts, seed, f"{wanted} in {among}", needs)

@@ -8,12 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ialg.algebra.tokens import SYMBOLS
+from ialg.algebra.tokens import BIT, SYMBOLS, members
 from ialg.task import Bools, Ints
 
 ALGORITHMS = ("copy", "commute", "identity", "cancel", "associate")
 
-_BIT = (1 << np.arange(SYMBOLS)).astype(np.uint16)
 _CHUNK_FACTS = 2**18
 _CHUNK_SEQUENCES = 512
 
@@ -42,13 +41,13 @@ class _Context:
     def identity(self) -> Ints:
         def shown(e: Ints) -> Bools:
             beside = self.answers[e, :, self.rows] | self.answers[:, e, self.rows].T
-            return np.asarray((beside & _BIT).any(1))
+            return np.asarray((beside & BIT).any(1))
 
-        return _BIT[self.b] * shown(self.a) | _BIT[self.a] * shown(self.b)
+        return BIT[self.b] * shown(self.a) | BIT[self.a] * shown(self.b)
 
     def closure(self) -> Ints:
-        operands = _BIT[self.a] | _BIT[self.b]
-        xy = (_BIT[:, None] | _BIT)[..., None]
+        operands = BIT[self.a] | BIT[self.b]
+        xy = (BIT[:, None] | BIT)[..., None]
         answers = np.where(xy & operands, self.answers, self.answers & operands)
         return operands | _union((answers | xy) * (answers > 0), (0, 1))
 
@@ -63,8 +62,8 @@ class _Context:
         def compose(answers: Ints, a: Ints, b: Ints) -> Ints:
             """Every c with ag=f, gd=b and fd=c."""
             ag = answers[a, :, self.rows].T  # [g, n]
-            f = _union(ag[:, None] * (answers & _BIT[b] > 0), 0)  # [d, n]
-            return _union(answers * (f & _BIT[:, None, None] > 0), (0, 1))
+            f = _union(ag[:, None] * (answers & BIT[b] > 0), 0)  # [d, n]
+            return _union(answers * (f & BIT[:, None, None] > 0), (0, 1))
 
         mirrored = self.answers.transpose(1, 0, 2)
         return compose(self.answers, self.a, self.b) | compose(mirrored, self.b, self.a)
@@ -80,26 +79,27 @@ def _in_chunks(find: Callable[[_Context], Ints], facts: Ints) -> Ints:
     return np.concatenate([find(_Context(facts[i : i + size])) for i in starts])
 
 
-def _members(sets: Ints) -> Bools:
-    return np.asarray(sets[..., None] & _BIT > 0)
+def candidate_masks(facts: Ints) -> Ints:
+    """[n, algorithm]: the candidates, with bit i for symbol i."""
+    return _in_chunks(_Context.candidates, facts)
 
 
 def candidates(facts: Ints) -> Bools:
     """[n, algorithm, symbol], from facts [n, k, 3]. The query's answer is not read."""
-    return _members(_in_chunks(_Context.candidates, facts))
+    return members(candidate_masks(facts))
 
 
 def solved(facts: Ints) -> Bools:
     """[n, algorithm]: whether the candidates are the answer alone. False where that is -1."""
     answers = facts[:, -1, 2:]
-    return np.asarray((_in_chunks(_Context.candidates, facts) == _BIT[answers]) & (answers >= 0))
+    return np.asarray((candidate_masks(facts) == BIT[answers]) & (answers >= 0))
 
 
 def closure(facts: Ints) -> Bools:
     """[n, symbol]: the query's operands, and every symbol of a fact that holds one of them."""
-    return _members(_in_chunks(_Context.closure, facts))
+    return members(_in_chunks(_Context.closure, facts))
 
 
 def eliminated(facts: Ints) -> Bools:
     """[n, symbol]: for the query `ab=`, the answers of the facts `a?=` and `?b=`."""
-    return _members(_in_chunks(_Context.eliminated, facts))
+    return members(_in_chunks(_Context.eliminated, facts))

@@ -3,12 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
 
 from ialg.algebra import tables
 from ialg.algebra.axioms import Axioms, axioms
+from ialg.algebra.table_file import read_table
+from ialg.algebra.tokens import SYMBOLS, VOCABULARY
 from ialg.errors import InputError, unknown
 from ialg.task import Ints
 
+_INLINE = "table:"
 _ORDERS = range(4, 11)
 _SEEDS = range(1, 9)
 _BUILDERS: dict[str, dict[str, Callable[[], Ints]]] = {
@@ -39,6 +45,7 @@ TRAINING: tuple[str, ...] = FAMILIES["cyclic"] + FAMILIES["dihedral"]
 class Structure:
     name: str
     table: Ints  # [order, order]
+    labels: tuple[str, ...]  # each element's name
 
     @property
     def order(self) -> int:
@@ -50,13 +57,51 @@ class Structure:
 
 
 def structure(name: str) -> Structure:
-    if name not in _BUILDER:
+    """A structure by its name, its CSV file, or its table inline, such as `table:012/120/201`."""
+    if name.lower().endswith(".csv"):
+        return Structure(name, *read_table(Path(name)))
+    if name.startswith(_INLINE):
+        table = _from_inline(name)
+    elif name in _BUILDER:
+        table = _BUILDER[name]()
+    elif name in FAMILIES:
+        raise InputError(f"{name} is a family. Name one structure, such as {FAMILIES[name][0]}.")
+    else:
         raise unknown("structure", name, [*FAMILIES, *_BUILDER])
-    return Structure(name, _BUILDER[name]())
+    return Structure(name, table, VOCABULARY[: len(table)])
+
+
+def inline(name: str) -> str:
+    """A name that needs no file: a CSV file's table inline, and any other name as it is."""
+    if not name.lower().endswith(".csv"):
+        return name
+    rows = ("".join(VOCABULARY[element] for element in row) for row in structure(name).table)
+    return _INLINE + "/".join(rows)
 
 
 def expand(names: Sequence[str]) -> tuple[str, ...]:
-    """These structures, each once, with every family replaced by its members."""
-    if not names:
+    """These structures, each once, with families as their members and files inline."""
+    given = [name.strip() for name in ([names] if isinstance(names, str) else names)]
+    if not given:
         raise InputError("Name at least one structure.")
-    return tuple(dict.fromkeys(one for name in names for one in FAMILIES.get(name, (name,))))
+    members = (one for name in given for one in FAMILIES.get(name) or (inline(name),))
+    return tuple(dict.fromkeys(members))
+
+
+def listed(names: Sequence[str]) -> str:
+    """These structures, in words."""
+    if set(expand(names)) == set(TRAINING):
+        return "the training groups"
+    return names if isinstance(names, str) else ", ".join(names)
+
+
+def _from_inline(name: str) -> Ints:
+    rows = name.removeprefix(_INLINE).split("/")
+    digits = set(VOCABULARY[: len(rows)])
+    square = all(len(row) == len(rows) and set(row) <= digits for row in rows)
+    if not (square and 2 <= len(rows) <= SYMBOLS):
+        raise InputError(
+            f"Bad table {name[:80]!r}. It needs n rows of n hex digits below n, for n from 2 to "
+            f"{SYMBOLS}, such as {_INLINE}012/120/201."
+        )
+    return np.array([[int(digit, SYMBOLS) for digit in row] for row in rows])

@@ -9,6 +9,7 @@ EQUALS = 16
 COMMA = 18
 VOCABULARY = (*"0123456789abcdef", "=", "^", ",")
 TOKENS_PER_FACT = 5
+BIT = (1 << np.arange(SYMBOLS)).astype(np.uint16)
 
 _SLOTS = (1, 2, 4)  # where a, b and c stand among a fact's tokens
 
@@ -37,12 +38,16 @@ def to_facts(tokens: Ints) -> Ints:
     return facts
 
 
+def members(masks: Ints) -> Bools:
+    """Sets of symbols [..., symbol], from masks [...] with bit i for symbol i."""
+    return np.asarray(masks[..., None] & BIT > 0)
+
+
 def shown(facts: Ints) -> Bools:
     """The symbols that each prompt shows, as [n, symbol]."""
     n, k, _ = facts.shape
-    symbols = np.zeros((n, SYMBOLS), bool)
-    symbols[np.arange(n)[:, None], facts.reshape(n, 3 * k)[:, :-1]] = True
-    return symbols
+    prompts = facts.reshape(n, 3 * k)[:, :-1].astype(np.uint16)
+    return members(np.bitwise_or.reduce(np.left_shift(1, prompts, out=prompts), axis=1))
 
 
 def chance(facts: Ints) -> Floats:
