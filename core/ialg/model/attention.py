@@ -40,7 +40,7 @@ class _Blockwise(torch.autograd.Function):
         patterns, outputs = [], []
         for queries, keys in ctx.blocks:
             mask = torch.where(visible(positions[queries], keys), 0.0, -1e30).to(q.dtype)
-            patterns.append((q[:, queries] @ k[:, :keys].mT + mask).softmax(-1))
+            patterns.append(torch.baddbmm(mask, q[:, queries], k[:, :keys].mT).softmax(-1))
             outputs.append(patterns[-1] @ v[:, :keys])
         z = torch.cat(outputs, 1)
         ctx.save_for_backward(q, k, v, z, *patterns)

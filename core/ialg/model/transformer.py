@@ -5,12 +5,14 @@ Hooks are an argument of the forward pass and never state, so none can be left o
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ialg.errors import InputError
+from ialg.model import compiled
 from ialg.model.attention import attend, visible
 from ialg.model.config import ModelConfig
 
@@ -69,14 +71,17 @@ def rotation(config: ModelConfig, positions: int, device: torch.device) -> Tenso
 
 def rotate(x: Tensor, turn: Tensor) -> Tensor:
     """Turn adjacent pairs of [batch, position, head, d_head] by their position's angles."""
-    if not torch.compiler.is_compiling():
-        pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-        turned = pairs * torch.complex(turn[0, ..., 1::2], turn[1, ..., 1::2])
-        return torch.view_as_real(turned).flatten(-2).to(x.dtype)
-    # The compiler vectorises neither complex numbers nor strides, so a product swaps the pairs.
-    index = torch.arange(x.shape[-1], device=x.device)
-    partners = x @ (index[:, None] == index ^ 1).to(x.dtype)
-    return (x * turn[0] + partners * turn[1]).to(x.dtype)
+    if torch.compiler.is_compiling():
+        return cast(Tensor, compiled.Rotate.apply(x, turn))  # type: ignore[no-untyped-call]
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    turned = pairs * torch.complex(turn[0, ..., 1::2], turn[1, ..., 1::2])
+    return torch.view_as_real(turned).flatten(-2).to(x.dtype)
+
+
+def relu(x: Tensor) -> Tensor:
+    if torch.compiler.is_compiling():
+        return cast(Tensor, compiled.Relu.apply(x))  # type: ignore[no-untyped-call]
+    return x.relu()
 
 
 class Attention(nn.Module):
@@ -132,7 +137,7 @@ class MLP(nn.Module):
         super().__init__()
         self.up = nn.Linear(config.width, config.mlp_width, config.biases == "all")
         self.down = nn.Linear(config.mlp_width, config.width, config.biases == "all")
-        self.activation = nn.GELU() if config.activation == "gelu" else nn.ReLU()
+        self.activation = functional.gelu if config.activation == "gelu" else relu
 
     def forward(self, x: Tensor, sites: Sites) -> Tensor:
         hidden = sites("hook_post", self.activation(sites("hook_pre", self.up(x))))
@@ -159,7 +164,7 @@ class Block(nn.Module):
         else:
             inputs = [self.ln1(x, sites.inside("ln1"))] * 3
         if rows is not None:
-            x, inputs[0] = x[:, rows], inputs[0][:, rows]
+            x, inputs[0] = x.index_select(1, rows), inputs[0].index_select(1, rows)
         x = x + sites("hook_attn_out", self.attn(inputs, turn, rows, sites.inside("attn")))
         if self.mlp is not None and self.ln2 is not None:
             x = sites("hook_resid_mid", x)

@@ -1,0 +1,42 @@
+"""Operations restated so that torch's CPU compiler makes fast code of their backward passes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Relu(torch.autograd.Function):
+    """The stock one is compiled to store a mask of booleans, which takes longer than a product."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        y = x.relu()
+        ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
+        (y,) = ctx.saved_tensors
+        return dy * (y * 1e30).clamp(max=1)
+
+
+class Rotate(torch.autograd.Function):
+    """Rotary positions without complex numbers or strides, neither of which is vectorised."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, turn: Tensor) -> Tensor:
+        ctx.save_for_backward(turn)
+        return (x * turn[0] + _partners(x) * turn[1]).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
+        (turn,) = ctx.saved_tensors
+        return (dy * turn[0] - _partners(dy) * turn[1]).to(dy.dtype), None
+
+
+def _partners(x: Tensor) -> Tensor:
+    """Swap each adjacent pair, as the two halves of one integer twice as wide."""
+    bits = 8 * x.element_size()
+    pairs = x.contiguous().view(torch.int32 if bits == 16 else torch.int64)
+    return (pairs << bits | pairs >> bits & 2**bits - 1).view(x.dtype)
