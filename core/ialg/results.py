@@ -35,7 +35,7 @@ class MeasuredOn:
         return reproduce.python(self.request, self.run, self.step, self.model)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result(ABC):
     """A subclass's fields are its JSON, so they hold plain data, arrays and dataclasses."""
 
@@ -44,6 +44,18 @@ class Result(ABC):
 
     @abstractmethod
     def view(self) -> View: ...
+
+    def __str__(self) -> str:
+        from ialg.exports.text import view_text
+
+        return view_text(self.view())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from ialg.exports.text import view_html
+
+        return view_html(self.view())
 
     def _view(self, title: str, *panels: Panel) -> View:
         return View(title, str(self.measured_on), panels, self.notes)

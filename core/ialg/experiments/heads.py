@@ -46,6 +46,9 @@ def head_scores(task: str) -> dict[str, HeadScore]:
 Mechanism = Annotated[
     str | None, Meta(description="The test set to ablate on. By default, the first mechanism's.")
 ]
+Joint = Annotated[
+    int, Meta(ge=0, le=64, description="Also measure the best heads together, up to this many.")
+]
 Pure = Annotated[bool, Meta(description="Only sequences that no other algorithm solves.")]
 
 
@@ -61,6 +64,7 @@ class Heads(Intervened, frozen=True, kw_only=True):
     ] = None
     dist: Mechanism = None
     pure: Pure = False
+    joint: Joint = 3
     n: Count = 256
     facts: Length = None
     seed: Seed = 0
@@ -72,6 +76,7 @@ class HeadsHistory(Heads, frozen=True, kw_only=True):
     name = "heads-history"
     function = "ialg.probes.history:heads_history"
 
+    joint: Joint = 0
     n: Count = 64
     checkpoints: Annotated[
         int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")

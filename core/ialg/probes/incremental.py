@@ -1,0 +1,195 @@
+"""A trace of our own transformer, which recomputes only what an edit can change.
+
+A variant starts at the first stage that it touches. Variants that touch only the last position
+run together, against the intact keys and values. The last layer runs only the last position.
+A site inside a stage falls back on the whole forward pass.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from ialg.model.transformer import Sites
+from ialg.probes.interventions import LAST, Edit, locate
+from ialg.probes.stages import NO_SITES, Past, Stages
+from ialg.probes.trace import Hook, Tail, Trace, Variant, hooks_for
+
+_PRE, _Z, _PATTERN = "hook_resid_pre", "attn.hook_z", "attn.hook_pattern"
+_TOGETHER = 64  # variants of the last position in one pass
+
+
+class Incremental(Trace):
+    def __init__(
+        self,
+        forward: Callable[[Tensor, Mapping[str, Hook], bool], Tensor],
+        tokens: Tensor,
+        stages: Stages,
+    ) -> None:
+        super().__init__(forward, tokens)
+        self._stages, self._layers = stages, stages.config.layers
+        self._names = {_PRE, _Z, "hook_attn_out", "hook_resid_post"}
+        self._names |= {"hook_resid_mid", "hook_mlp_out"} if stages.config.mlp_width else set()
+        # The intact pass, by layer, as far as it has been needed.
+        self._residuals: dict[int, Tensor] = {}
+        self._zs: dict[int, Tensor] = {}
+        self._last_zs: dict[int, Tensor] = {}
+        self._pasts: dict[int, Past] = {}
+
+    def read(self, sites: Collection[str], last: bool, edits: Variant = ()) -> dict[str, Tensor]:
+        places = {site: self._place(site, {_PATTERN} if last else set()) for site in sites}
+        known = {site: place for site, place in places.items() if place is not None}
+        if edits or len(known) < len(places):
+            return super().read(sites, last, edits)
+        deepest_first = sorted(known, key=known.__getitem__, reverse=True)
+        return {site: self._activation(*known[site], last) for site in deepest_first}
+
+    def logits(self, variants: Sequence[Variant], last: bool) -> Iterator[Tensor]:
+        for start in range(0, len(variants), _TOGETHER):
+            group = dict(enumerate(variants[start : start + _TOGETHER]))
+            starts = {i: self._start(edits) for i, edits in group.items()}
+            narrow = sorted(
+                (stage, i)
+                for i, stage in starts.items()
+                if last and stage is not None
+                if all(edit.intervention.positions == LAST for edit in group[i])
+            )
+            done = {}
+            if narrow:
+                together = self._rerun_last([(stage, group[i]) for stage, i in narrow])
+                done = {i: x for (_, i), x in zip(narrow, together.split(1, 1), strict=True)}
+            for i, stage in starts.items():
+                if i in done:
+                    yield done[i]
+                elif stage is None:
+                    yield from super().logits([group[i]], last)
+                else:
+                    yield self._rerun(stage, group[i], last)
+
+    def tail(self, layer: int) -> Tail:
+        stages, later = self._stages, range(layer + 1, self._layers)
+
+        def rest(activation: Tensor, x: Tensor, *state: Tensor) -> Tensor:
+            x = stages.feed_forward(layer, x + activation[:, None], NO_SITES)
+            for i, after in enumerate(later):
+                z, _ = stages.attend_last(after, x, Past(*state[3 * i : 3 * i + 3]))
+                x = stages.finish(after, x, z, NO_SITES)
+            return stages.logits(x)[:, 0]
+
+        self._residual(self._layers - 1)
+        state = [self._residual(layer)[:, -1:], *(x for after in later for x in self._past(after))]
+        return Tail(rest, tuple(x.clone(memory_format=torch.contiguous_format) for x in state))
+
+    def shrink(self) -> int:
+        self._pasts.clear()
+        kept = (*self._residuals.values(), *self._zs.values(), *self._last_zs.values())
+        return super().shrink() + sum(x.nbytes for x in kept)
+
+    def _place(self, site: str, also: Collection[str] = ()) -> tuple[int, str] | None:
+        """A site's layer and name, if it lies between stages or within `finish`."""
+        layer, name = locate(site)
+        known = name in self._names or name in also
+        return (layer, name) if layer is not None and layer < self._layers and known else None
+
+    def _start(self, edits: Variant) -> int | None:
+        """The first stage to run again: 2 * layer is `attend`, and the next is `finish`."""
+        first = 2 * self._layers - 1
+        for edit in edits:
+            if (place := self._place(edit.intervention.site)) is None:
+                return None
+            first = min(first, 2 * place[0] + (place[1] != _PRE))
+        return first
+
+    def _residual(self, layer: int) -> Tensor:
+        if not self._residuals:
+            self._residuals[0] = self._stages.module.embedding(self.tokens, NO_SITES)
+        for i in range(len(self._residuals) - 1, layer):
+            self._residuals[i + 1] = self._stages.finish(
+                i, self._residuals[i], self._z(i), NO_SITES
+            )
+        return self._residuals[layer]
+
+    def _z(self, layer: int) -> Tensor:
+        if layer not in self._zs:
+            x, tokens = self._residual(layer), None if layer else self.tokens
+            self._zs[layer], self._pasts[layer] = self._stages.attend(layer, x, tokens)
+        return self._zs[layer]
+
+    def _past(self, layer: int) -> Past:
+        if layer not in self._pasts:
+            self._pasts[layer] = self._stages.past(layer, self._residual(layer))
+        return self._pasts[layer]
+
+    def _attend_last(self, layer: int) -> tuple[Tensor, Tensor]:
+        return self._stages.attend_last(layer, self._residual(layer)[:, -1:], self._past(layer))
+
+    def _last_z(self, layer: int) -> Tensor:
+        if layer in self._zs:
+            return self._zs[layer][:, -1:]
+        if layer not in self._last_zs:
+            self._last_zs[layer] = self._attend_last(layer)[0]
+        return self._last_zs[layer]
+
+    def _activation(self, layer: int, name: str, last: bool) -> Tensor:
+        if name == _PATTERN:
+            return self._attend_last(layer)[1]
+        x = self._residual(layer)[:, -1:] if last else self._residual(layer)
+        seen = x if name == _PRE else self._last_z(layer) if last else self._z(layer)
+
+        def record(activation: Tensor) -> Tensor:
+            nonlocal seen
+            seen = activation
+            return activation
+
+        if name not in (_PRE, _Z):
+            self._stages.finish(layer, x, seen, Sites({name: record}))
+        return seen.clone() if last else seen  # a view would keep every position alive
+
+    def _rerun(self, start: int, edits: Variant, last: bool) -> Tensor:
+        stages, hooks = self._stages, hooks_for(edits)
+        x = self._residual(start // 2)
+        for layer in range(start // 2, self._layers):
+            sites = Sites(hooks, f"blocks.{layer}.")
+            x = sites(_PRE, x)
+            if 2 * layer < start:
+                z = self._z(layer)
+            elif last and layer == self._layers - 1:
+                x, past = x[:, -1:], stages.past(layer, x)
+                z, _ = stages.attend_last(layer, x, past)
+            else:
+                z, _ = stages.attend(layer, x)
+            x = stages.finish(layer, x, z, sites)
+        return stages.logits(x[:, -1:] if last else x)
+
+    def _rerun_last(self, variants: list[tuple[int, Variant]]) -> Tensor:
+        """Logits [sequence, variant, token]. Variants come by their first stage, and join at it."""
+
+        def edited(here: list[tuple[int, Edit]], activation: Tensor) -> Tensor:
+            activation = activation.clone()
+            for slot, edit in here:
+                edit.write(activation[:, slot : slot + 1])
+            return activation
+
+        def joined(running: Tensor | None, intact: Tensor, stage: int) -> Tensor:
+            count = sum(start == stage for start, _ in variants)
+            new = intact.expand(-1, count, *intact.shape[2:])
+            return new if running is None else torch.cat([running, new], 1)
+
+        by_site = defaultdict(list)
+        for slot, (_, edits) in enumerate(variants):
+            for edit in edits:
+                by_site[edit.intervention.site].append((slot, edit))
+        hooks = {site: partial(edited, here) for site, here in by_site.items()}
+
+        self._residual(self._layers - 1)
+        x = None
+        for layer in range(variants[0][0] // 2, self._layers):
+            sites, intact = Sites(hooks, f"blocks.{layer}."), self._residual(layer)[:, -1:]
+            x = sites(_PRE, joined(x, intact, 2 * layer))
+            z = self._stages.attend_last(layer, x, self._past(layer))[0] if x.shape[1] else None
+            x, z = joined(x, intact, 2 * layer + 1), joined(z, self._last_z(layer), 2 * layer + 1)
+            x = self._stages.finish(layer, x, z, sites)
+        assert x is not None
+        return self._stages.logits(x)

@@ -1,0 +1,52 @@
+"""Our own transformer, as probes see it."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ialg.model.transformer import EPSILON, Transformer
+from ialg.probes.incremental import Incremental
+from ialg.probes.model import Hooks, Model, Shape, Unembedding
+from ialg.probes.stages import Stages
+from ialg.probes.trace import Trace
+
+
+class Native(Model):
+    chunk_tokens = 4096
+
+    def __init__(self, module: Transformer, key: str = "") -> None:
+        c = module.config
+        self.module, self.key, self.device = module, key, module.embed.weight.device
+        self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0)
+        self._stages: dict[int, Stages] = {}  # for the latest length
+
+    def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
+        return Transformer.forward(self.module, tokens, hooks)
+
+    def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
+        out = self.module.get_submodule(f"blocks.{layer}.attn.out")
+        assert isinstance(out, torch.nn.Linear)
+        weight = out.weight.detach().T.unflatten(0, (self.shape.heads, -1))
+        return weight, weight.new_zeros(self.shape.width) if out.bias is None else out.bias.detach()
+
+    @cached_property
+    @torch.no_grad()
+    def unembedding(self) -> Unembedding:
+        module, norm = self.module, self.module.ln_final
+        weight = (module.embed if module.unembed is None else module.unembed).weight.detach().T
+        bias = weight.new_zeros(self.shape.vocabulary) if norm.bias is None else norm.bias @ weight
+        matrix = weight if norm.weight is None else norm.weight[:, None] * weight
+        return Unembedding(matrix, bias, EPSILON)
+
+    def trace(self, tokens: Tensor) -> Trace:
+        positions = tokens.shape[1]
+        if positions == 1:  # it has no past
+            return super().trace(tokens)
+        if positions not in self._stages:
+            self._stages = {positions: Stages(self.module, positions)}
+        return Incremental(self.forward, tokens, self._stages[positions])
+
+
+def as_model(model: Model | Transformer) -> Model:
+    return model if isinstance(model, Model) else Native(model)

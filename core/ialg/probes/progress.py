@@ -1,0 +1,23 @@
+"""One job's progress, shared among its parts."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from ialg.task import Progress
+
+T = TypeVar("T")
+
+
+def portion(progress: Progress, start: float, end: float, what: str = "") -> Progress:
+    """The Progress of a part that takes the job from `start` to `end`. `what` names the part."""
+
+    def report(done: float, inner: str) -> None:
+        progress(start + (end - start) * done, what or inner)
+
+    return report
+
+
+def each(items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]:
+    """Each item, with an equal portion of the job."""
+    for i, item in enumerate(items):
+        yield item, portion(progress, i / len(items), (i + 1) / len(items))

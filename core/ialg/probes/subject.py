@@ -1,0 +1,135 @@
+"""What is measured: a run at a step, or a pretrained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from pkgutil import resolve_name
+
+import msgspec
+from cachetools import LRUCache
+
+from ialg.errors import InputError
+from ialg.experiments.request import Request
+from ialg.model.transformer import Transformer
+from ialg.probes.interventions import Intervention, describe
+from ialg.probes.model import Model
+from ialg.probes.native import Native
+from ialg.results import MeasuredOn
+from ialg.runs.folder import METRICS, Run, open_run
+from ialg.runs.metrics import Metrics
+from ialg.runs.weights import load_model
+from ialg.task import Task
+
+_PRETRAINED = "ialg.induction.pretrained:open_pretrained"  # a function (name) -> Subject
+_MODELS: LRUCache[object, Native] = LRUCache(
+    2**26, lambda model: max(model.module.config.parameters, 2**23)
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Subject:
+    name: str
+    model: Model
+    task: Task
+    task_name: str
+    run: Run | None = None
+    step: int | None = None
+
+    def its_run(self) -> Run:
+        if self.run is None:
+            raise InputError(f"This needs a run with checkpoints, and {self.name} is pretrained.")
+        return self.run
+
+    def length(self, asked: int | None) -> int:
+        return self.task.usual_length if asked is None else asked
+
+    def token_text(self, token: int) -> str:
+        vocabulary = self.task.vocabulary  # a model's may be padded
+        return vocabulary[token] if token < len(vocabulary) else f"<{token}>"
+
+    def measured_on(
+        self, request: Request, sequences: str, interventions: Sequence[Intervention] = ()
+    ) -> MeasuredOn:
+        return MeasuredOn(
+            name=self.name,
+            run=None if self.run is None else self.run.reference,
+            step=self.step,
+            model=self.name if self.run is None else None,
+            weights=self.model.key,
+            request=request,
+            sequences=sequences,
+            interventions=describe(interventions),
+        )
+
+    def length_notes(self, length: int) -> tuple[str, ...]:
+        """A warning, if the model has not been trained on sequences so long."""
+        if self.run is None or length <= max(self.run.config.stages[0].lengths):
+            return ()
+        if length <= self._longest:
+            return ()
+        unit = "facts" if self.task_name == "algebra" else "tokens"
+        return (
+            f"A length of {length:,} {unit} is past the {self._longest:,} that this checkpoint "
+            "was trained on. Models seldom extrapolate.",
+        )
+
+    @cached_property
+    def _longest(self) -> int:
+        run, step = self.its_run(), self.step or 0
+        stages = run.config.stages
+        metrics = Metrics(run.path / METRICS)
+        metrics.refresh(at_most=2**21)  # a longer log is not worth the wait: all stages count
+        if any(metrics.curve(name)[0][-1] >= step for name in metrics.names):
+            reached = [stage for start, stage in metrics.stage_starts() if start < step]
+            stages = stages[: max([0, *reached]) + 1]
+        return max(length for stage in stages for length in stage.lengths)
+
+
+def digest(module: Transformer) -> str:
+    """Names a model by its shape and its weights' content."""
+    content = sha256(msgspec.json.encode(module.config))
+    for tensor in module.state_dict().values():
+        content.update(tensor.cpu().contiguous().numpy().data)
+    return content.hexdigest()[:16]
+
+
+def open_subject(
+    run: str | Path | Run | Subject | None, step: int | None = None, model: str | None = None
+) -> Subject:
+    if model is not None:
+        if run is not None or step is not None:
+            raise InputError("A pretrained model takes the place of a run and a step: give one.")
+        pretrained: Subject = resolve_name(_PRETRAINED)(model)
+        return pretrained
+    if run is None:
+        raise InputError("Name a run, or a pretrained model.")
+    if isinstance(run, Subject):
+        return run if step is None else open_subject(run.its_run(), step)
+    run = open_run(run)
+    step = run.find_step(step)
+    task_name = str(run.config.task.get("name", "algebra"))
+    return Subject(
+        name=run.name,
+        model=_load(run, step),
+        task=run.task,
+        task_name=task_name,
+        run=run,
+        step=step,
+    )
+
+
+def _load(run: Run, step: int) -> Native:
+    path = run.checkpoint(step)
+    try:
+        stat = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model
+    if (model := _MODELS.get(key)) is None:
+        module = load_model(run, step)
+        model = Native(module, digest(module))
+        if module.config.parameters <= _MODELS.maxsize:
+            _MODELS[key] = model
+    return model

@@ -1,0 +1,65 @@
+"""Estimates with 95% intervals."""
+
+from dataclasses import dataclass
+from math import nan, sqrt
+from statistics import NormalDist
+
+import numpy as np
+
+from ialg.task import Bools, Floats
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} (95% interval {self.low:.3f} to {self.high:.3f}, n={self.n:,})"
+
+
+def wilson(successes: int, n: int) -> Estimate:
+    """A share, with Wilson's score interval. Of no trials, it is NaN."""
+    if n == 0:
+        return Estimate(nan, nan, nan, 0)
+    share = successes / n
+    centre = (successes + Z**2 / 2) / (n + Z**2)
+    half = Z * sqrt(successes * (1 - share) + Z**2 / 4) / (n + Z**2)
+    low = 0.0 if successes == 0 else centre - half
+    return Estimate(share, low, 1.0 if successes == n else centre + half, n)
+
+
+def share(hits: Bools) -> Estimate:
+    return wilson(int(hits.sum()), len(hits))
+
+
+def paired(after: Bools, before: Bools) -> Estimate:
+    """The change in a share on the same trials, with Newcombe's (1998) paired score interval.
+
+    Unlike a normal interval, it keeps a width when no trial changes, or when all do.
+    """
+    a, b, n = share(after), share(before), len(after)
+    both, neither = int((after & before).sum()), int((~after & ~before).sum())
+    cross = both * neither - int((after & ~before).sum()) * int((~after & before).sum())
+    spread = n**2 * sqrt(a.value * (1 - a.value) * b.value * (1 - b.value))
+    correlation = (max(cross - n / 2, 0) if cross > 0 else cross) / spread if spread > 0 else 0
+
+    def combined(x: float, y: float) -> float:
+        return sqrt(max(x * x - 2 * correlation * x * y + y * y, 0))
+
+    change = a.value - b.value
+    below = combined(a.value - a.low, b.high - b.value)
+    above = combined(a.high - a.value, b.value - b.low)
+    return Estimate(change, change - below, change + above, n)
+
+
+def mean(values: Floats) -> Estimate:
+    """A mean, with the normal interval. One value gives no interval."""
+    n = len(values)
+    centre = float(values.mean(dtype=np.float64)) if n else nan
+    half = Z * float(values.std(ddof=1, dtype=np.float64)) / sqrt(n) if n > 1 else nan
+    return Estimate(centre, centre - half, centre + half, n)

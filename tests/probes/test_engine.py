@@ -1,0 +1,235 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.testing import assert_close
+
+from ialg.algebra.sampler import sample
+from ialg.errors import InputError
+from ialg.probes import engine
+from ialg.probes.engine import chunks, other_rows
+from ialg.probes.evaluation import evaluate
+from ialg.probes.interventions import LAST, Intervention, ablate, patch, steer, swap, take_source
+from ialg.probes.model import Model
+from ialg.probes.native import Native
+
+BASE, SOURCE = (sample("train", 7, 4, seed) for seed in (0, 1))
+CLOSE = {"atol": 2e-5, "rtol": 1e-4}
+
+
+class Plain(Native):
+    """As a foreign model is run: whole forward passes with hooks."""
+
+    trace = Model.trace
+
+
+def logits(model, variants, batch=BASE, last=True, **sources):
+    sources.setdefault("paired", SOURCE.tokens if batch is BASE else None)
+    parts = [
+        torch.stack(list(chunk.logits(variants, last=last)))
+        for chunk in chunks(model, batch.tokens, **sources)
+    ]
+    return torch.cat(parts, 1)
+
+
+def every_kind(shape):
+    vector = torch.linspace(-1, 1, shape.width)
+    basis = torch.linalg.qr(torch.arange(3.0 * shape.width).view(-1, 3).sin())[0]
+    parts = [
+        *map(str, shape.all_heads),
+        *(f"mlp.{i}" for i in range(shape.layers * shape.has_mlps)),
+    ]
+    found = [ablate(part, mode) for part in parts for mode in ("resample", "mean", "zero")]
+    found += [patch(part, positions) for part in parts for positions in (LAST, None, (2, 5), (18,))]
+    for block in (f"blocks.{layer}." for layer in range(shape.layers)):
+        found += [
+            swap(block + "hook_attn_out", basis),
+            swap(block + "hook_attn_out", basis, "other"),
+            steer(block + "hook_resid_pre", vector),
+            steer(block + "hook_resid_pre", vector, (3,)),
+            steer(block + "hook_resid_post", vector, None),
+            Intervention("keys", block + "hook_k_input", take_source, "paired", 1),
+        ]
+    return found
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_the_fast_path_equals_the_plain_one_for_every_intervention_and_mixture(any_module, last):
+    kinds = every_kind(Native(any_module).shape)
+    rng = np.random.default_rng(0)
+    narrow = [kind for kind in kinds if kind.positions == LAST]
+    mixtures = [list(rng.choice(pool, 3)) for pool in (kinds, narrow) for _ in range(12)]
+    variants = [[], *([kind] for kind in kinds), *mixtures]
+    variants += [[kind, ablate("0.1"), kinds[-2]] for kind in narrow]
+    fast, plain = (logits(kind(any_module), variants, last=last) for kind in (Native, Plain))
+    assert_close(fast, plain, **CLOSE)
+    assert (plain[1:] - plain[0]).abs().flatten(1).amax(1).median() > 1e-2
+
+
+def test_reading_only_the_answer_changes_no_logit(any_module):
+    variants = [[kind] for kind in every_kind(Native(any_module).shape)]
+    whole = logits(Plain(any_module), variants, last=False)
+    assert_close(logits(Native(any_module), variants), whole[:, :, -1], **CLOSE)
+
+
+@pytest.mark.parametrize("facts", [30, 120])
+def test_long_sequences_take_other_kernels_to_the_same_logits(any_module, facts):
+    batch = sample("train", 5, facts, 0)
+    variants = [[], [ablate("0.0")], [ablate("0.1", positions=LAST)]]
+    fast, plain = (logits(kind(any_module), variants, batch) for kind in (Native, Plain))
+    assert_close(fast, plain, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_the_fast_path_reads_the_activations_of_the_plain_one(any_module, last):
+    names = ["hook_resid_pre", "attn.hook_z", "hook_attn_out", "hook_resid_post"]
+    names += ["hook_resid_mid", "hook_mlp_out"] * bool(any_module.config.mlp_width)
+    names += ["attn.hook_pattern"] * last
+    sites = [f"blocks.{i}.{name}" for i in range(any_module.config.layers) for name in names]
+    fast, plain = (
+        next(chunks(kind(any_module), BASE.tokens)).read(sites, last=last)
+        for kind in (Native, Plain)
+    )
+    assert_close(fast, plain, **CLOSE)
+
+
+def test_a_tail_gives_the_logits_and_gradients_of_the_whole_model(any_module):
+    for layer in range(any_module.config.layers):
+        found = []
+        for kind in (Native, Plain):
+            x = torch.linspace(-1, 1, 7 * 16).view(7, 16).requires_grad_()
+            out = next(chunks(kind(any_module), BASE.tokens)).tail(layer)(x)
+            found.append((out, *torch.autograd.grad(out[:, 3].sum(), x)))
+        assert_close(*found, **CLOSE)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_no_result_depends_on_the_size_of_a_chunk(module, rows):
+    variants = [[ablate("1.0", mode), patch("2.1")] for mode in ("resample", "mean", "zero")]
+    small = Native(module)
+    small.chunk_tokens = rows * BASE.tokens.shape[1]
+    assert_close(logits(small, variants), logits(Native(module), variants), **CLOSE)
+    others = SOURCE.tokens[:3]
+    expected = logits(Native(module), variants, others=others)
+    assert_close(logits(small, variants, others=others), expected, **CLOSE)
+
+
+@given(st.lists(st.integers(0, 2), min_size=1), st.none() | st.lists(st.integers(0, 2), min_size=1))
+def test_resampling_never_takes_a_sequences_own_activations(own, others):
+    tokens = np.array(own)[:, None]
+    pool = tokens if others is None else np.array(others)[:, None]
+    if len(set(pool.flat)) == 1 and pool[0, 0] in own:
+        with pytest.raises(InputError, match="second, different sequence"):
+            other_rows(tokens, pool)
+    else:
+        assert (pool[other_rows(tokens, pool)] != tokens).all()
+
+
+@pytest.mark.parametrize("mode", ["resample", "mean"])
+def test_one_sequence_cannot_stand_in_for_itself(module, mode):
+    with pytest.raises(InputError, match="second, different sequence"):
+        evaluate(module, BASE[:1], [ablate("0.0", mode)])
+    ablated = evaluate(module, BASE[:1], [ablate("0.0", mode)], others=SOURCE)
+    assert abs(ablated.probabilities - evaluate(module, BASE[:1]).probabilities) > 1e-5
+
+
+class Cancelled(Exception):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Native, Plain])
+def test_after_an_error_or_a_cancelled_job_the_next_result_is_a_fresh_models(module, kind):
+    variants = [[], [ablate("0.1")], [ablate("1.0", "mean")], [patch("0.0")]]
+    fresh = logits(kind(module), variants)
+    cached = kind(module, key=f"cancelled {kind}")
+
+    def spoil(base, source):
+        base.zero_()
+        raise Cancelled
+
+    for site in ("blocks.0.attn.hook_z", "blocks.1.hook_resid_pre"):
+        for positions in (None, LAST):
+            assert_close(logits(cached, variants), fresh, **CLOSE)
+            with pytest.raises(Cancelled):
+                logits(cached, [[Intervention("faulty", site, spoil, positions=positions)]])
+    for patience in range(5):
+        left = iter(range(patience))
+
+        def cancel(done, what, left=left):
+            if next(left, None) is None:
+                raise Cancelled
+
+        with pytest.raises(Cancelled):
+            logits(cached, variants, progress=cancel)
+        assert_close(logits(cached, variants), fresh, **CLOSE)
+    assert torch.is_grad_enabled()
+
+
+def test_a_second_ablation_reuses_the_intact_pass_over_a_small_set(module):
+    model, passes = Native(module, key="reused"), []
+    watch = module.embed.register_forward_hook(lambda *_: passes.append(1))
+    try:
+        for head in ("0.0", "1.1", "2.0"):
+            evaluate(model, BASE, [ablate(head)])
+    finally:
+        watch.remove()
+    assert len(passes) == 1
+    assert engine._TRACES.currsize <= engine._TRACES.maxsize
+
+
+def test_a_model_that_is_edited_in_place_is_never_answered_from_a_cache(module):
+    before = evaluate(module, BASE).probabilities
+    module.unembed.weight.neg_()
+    try:
+        assert not np.allclose(evaluate(module, BASE).probabilities, before)
+    finally:
+        module.unembed.weight.neg_()
+
+
+def peak_bytes(work):
+    with torch.profiler.profile(profile_memory=True) as profile:
+        work()
+    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
+    return np.cumsum([e.nbytes() for e in sorted(events, key=lambda e: e.start_ns())]).max()
+
+
+@pytest.mark.parametrize("mode", ["resample", "mean"])
+def test_ten_times_the_sequences_take_no_more_tensor_memory(module, mode):
+    model = Native(module)
+    model.chunk_tokens = 1000
+    few, many = (
+        peak_bytes(lambda n=n: evaluate(model, sample("copy", n, 10, 0), [ablate("0.0", mode)]))
+        for n in (60, 600)
+    )
+    assert 100_000 < many <= 1.2 * few
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: ablate("3.0"), "no head 3.0: the layers are 0 to 2, and each has heads 0 to 1"),
+        (lambda: ablate("0.2"), "no head 0.2"),
+        (lambda: ablate("mlp.3"), "no layer 3"),
+        (lambda: ablate("-1.0"), "neither a head nor an MLP"),
+        (lambda: ablate("1"), "LAYER.HEAD"),
+        (lambda: ablate("1.0", "means"), "Did you mean 'mean'"),
+        (lambda: ablate("1.0", positions=(19,)), "past the 19 tokens"),
+        (lambda: patch("1.0"), "needs a source"),
+        (lambda: steer("blocks.1.hook_nothing", torch.ones(16)), "no site blocks.1.hook_nothing"),
+    ],
+)
+def test_an_intervention_that_cannot_be_made_says_why(module, make, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(module, BASE, [make()])
+
+
+def test_a_difference_is_paired_and_needs_the_same_sequences(module):
+    batch = sample("copy", 200, 3, 0)
+    intact, ablated = evaluate(module, batch), evaluate(module, batch, [ablate("0.0", "zero")])
+    change = ablated - intact
+    assert change.value == pytest.approx(ablated.accuracy - intact.accuracy)
+    assert change.low < change.value < change.high
+    assert "n=200" in str(change)
+    with pytest.raises(InputError, match="same sequences"):
+        intact - evaluate(module, sample("copy", 200, 3, 1))
