@@ -1,6 +1,6 @@
 """Our own transformer, as probes see it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from ialg.model.transformer import EPSILON, Transformer
 from ialg.probes.incremental import Incremental
 from ialg.probes.model import Hooks, Model, Shape, Unembedding
 from ialg.probes.stages import Stages
-from ialg.probes.trace import Trace
+from ialg.probes.trace import Hook, Trace
 
 
 class Native(Model):
@@ -22,7 +22,14 @@ class Native(Model):
         self._stages: dict[int, Stages] = {}  # for the latest length
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
-        return Transformer.forward(self.module, tokens, hooks)
+        own = self._own_hooks()
+        both = {s: partial(_in_turn, own[s], hooks[s]) for s in own.keys() & hooks.keys()}
+        return Transformer.forward(self.module, tokens, {**own, **hooks, **both})
+
+    def _own_hooks(self) -> Hooks:
+        """Those that a user has added through TransformerLens. They stay in force."""
+        hooks: Hooks = getattr(self.module, "active_hooks", dict)()
+        return hooks
 
     def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
         out = self.module.get_submodule(f"blocks.{layer}.attn.out")
@@ -41,11 +48,15 @@ class Native(Model):
 
     def trace(self, tokens: Tensor) -> Trace:
         positions = tokens.shape[1]
-        if positions == 1:  # it has no past
+        if positions == 1 or self.module.embed.weight.dtype != torch.float32 or self._own_hooks():
             return super().trace(tokens)
         if positions not in self._stages:
             self._stages = {positions: Stages(self.module, positions)}
         return Incremental(self.forward, tokens, self._stages[positions])
+
+
+def _in_turn(first: Hook, second: Hook, activation: Tensor) -> Tensor:
+    return second(first(activation))
 
 
 def as_model(model: Model | Transformer) -> Model:

@@ -1,0 +1,153 @@
+"""A measure at each checkpoint of a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ialg.errors import InputError
+from ialg.experiments.accuracy import EvalHistory
+from ialg.experiments.heads import HeadsHistory
+from ialg.probes.accuracy import before_and_after, drawn_about, set_names, summarise
+from ialg.probes.active import active
+from ialg.probes.heads import measure_heads
+from ialg.probes.progress import each, portion
+from ialg.probes.sets import questions
+from ialg.probes.subject import Subject, open_subject
+from ialg.results import Result
+from ialg.task import Floats, Progress
+from ialg.views import Chart, Grid, Series, View
+
+
+def checkpoints(
+    subject: Subject, most: int, progress: Progress
+) -> Iterator[tuple[Subject, Progress]]:
+    """The run at up to `most` checkpoints, from its first to the subject's."""
+    run = subject.its_run()
+    steps = [step for step in run.steps() if step <= (subject.step or 0)]
+    if not steps:
+        raise InputError(f"{run.name} has no checkpoint.")
+    picks = np.linspace(0, len(steps) - 1, min(most, len(steps))).round().astype(int)
+    for step, part in each([steps[pick] for pick in picks], progress):
+        yield open_subject(run, step), portion(part, 0, 1, f"Measuring step {step:,}")
+
+
+def stage_marks(subject: Subject) -> tuple[tuple[float, str], ...]:
+    """Where the training data changed, since that is not a transition of the model's own."""
+    run = subject.its_run()
+    stages = run.config.stages
+    starts = run.metrics().stage_starts() if len(stages) > 1 else []
+    return tuple(
+        (step, stages[stage].name)
+        for step, stage in starts
+        if 0 < stage < len(stages) and step <= (subject.step or 0)
+    )
+
+
+def _span(steps: list[int], sequences: str) -> str:
+    return f"{len(steps):,} checkpoints from step {steps[0]:,} up to it; {sequences}"
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    intact: tuple[float, ...]
+    accuracy: tuple[float, ...]  # under the interventions
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    chance: float
+    n: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AccuracyHistory(Result):
+    steps: tuple[int, ...]
+    stages: tuple[tuple[float, str], ...]
+    curves: tuple[Curve, ...]
+
+    def view(self) -> View:
+        def chart(title: str, *series: Series) -> Chart:
+            return Chart(title, "step", "accuracy", series, self.stages, (0, 1))
+
+        def line(name: str, curve: Curve) -> Series:
+            return Series(name, self.steps, curve.accuracy, curve.low, curve.high)
+
+        if not self.measured_on.interventions:
+            charts = [chart("Accuracy", *(line(curve.name, curve) for curve in self.curves))]
+        else:
+            charts = [
+                chart(
+                    curve.name, Series("intact", self.steps, curve.intact), line("ablated", curve)
+                )
+                for curve in self.curves
+            ]
+        return self._view("Accuracy through training", *charts)
+
+
+def accuracy_history(subject: Subject, request: EvalHistory, progress: Progress) -> AccuracyHistory:
+    under = active(subject, request)
+    sets = [questions(subject, request, name) for name in set_names(subject, request)]
+    steps, found = [], []
+    for then, part in checkpoints(subject, request.checkpoints, progress):
+        steps.append(then.step or 0)
+        found.append([summarise(*before_and_after(then, q, under, p)) for q, p in each(sets, part)])
+    curves = tuple(
+        Curve(
+            points[0].name,
+            tuple(p.accuracy if p.intact is None else p.intact for p in points),
+            tuple(p.accuracy for p in points),
+            tuple(p.low for p in points),
+            tuple(p.high for p in points),
+            points[0].chance,
+            points[0].n,
+        )
+        for points in zip(*found, strict=True)
+    )
+    about = _span(steps, drawn_about(subject, request, sets))
+    return AccuracyHistory(
+        measured_on=subject.measured_on(request, about, under),
+        notes=subject.length_notes(subject.length(request.facts)),
+        steps=tuple(steps),
+        stages=stage_marks(subject),
+        curves=curves,
+    )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ScoreHistory(Result):
+    score: str
+    about: str
+    n: int
+    steps: tuple[int, ...]
+    stages: tuple[tuple[float, str], ...]
+    scores: Floats  # [checkpoint, layer, head]
+
+    def view(self) -> View:
+        names = tuple(f"{layer}.{head}" for layer, head in np.ndindex(self.scores.shape[1:]))
+        by_head = self.scores.reshape(len(self.steps), -1).T
+        cells = tuple(tuple(x if np.isfinite(x) else None for x in row) for row in by_head.tolist())
+        leading = np.argsort(-np.nan_to_num(np.abs(by_head)).max(1), kind="stable")[:4]
+        series = tuple(Series(names[i], self.steps, tuple(by_head[i].tolist())) for i in leading)
+        return self._view(
+            f"Heads through training: {self.score}",
+            Grid(f"{self.about}, by head and step", names, tuple(map(str, self.steps)), cells),
+            Chart("The heads that score most", "step", self.score, series, self.stages),
+        )
+
+
+def heads_history(subject: Subject, request: HeadsHistory, progress: Progress) -> ScoreHistory:
+    found = [
+        measure_heads(then, request, part)
+        for then, part in checkpoints(subject, request.checkpoints, progress)
+    ]
+    steps, last = [result.measured_on.step or 0 for result in found], found[-1]
+    return ScoreHistory(
+        measured_on=replace(last.measured_on, sequences=_span(steps, last.measured_on.sequences)),
+        notes=last.notes,
+        score=last.score,
+        about=last.about,
+        n=last.n,
+        steps=tuple(steps),
+        stages=stage_marks(subject),
+        scores=np.stack([result.scores for result in found]),
+    )

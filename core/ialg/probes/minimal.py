@@ -1,0 +1,161 @@
+"""`minimal-heads`: the smallest set of heads that keeps a mechanism when the rest are ablated."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from ialg.experiments.heads import MinimalHeads
+from ialg.probes.evaluation import Evaluation, evaluate_each
+from ialg.probes.interventions import Part, ablate
+from ialg.probes.progress import portion
+from ialg.probes.sets import Questions, questions
+from ialg.probes.subject import Subject
+from ialg.results import Result
+from ialg.task import Progress
+from ialg.views import Chart, Series, Table, View
+
+SEARCHING = 2**62  # added to a seed for the sequences to search on
+_CANDIDATES = 6  # heads whose removal is measured again in each round
+
+
+@dataclass(frozen=True)
+class Removal:
+    head: str
+    left: int
+    accuracy: float  # on the search's own sequences
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MinimalSet(Result):
+    heads: tuple[str, ...]
+    intact: float
+    accuracy: float  # with only these heads, on fresh sequences
+    low: float
+    high: float
+    chance: float
+    n: int
+    goal: float
+    holds: bool | None  # whether it reaches the goal. None where there is no mechanism to keep
+    random: tuple[float, ...]  # the accuracy of other sets of the same size
+    path: tuple[Removal, ...]
+
+    def view(self) -> View:
+        rows = [
+            ("every head", self.intact),
+            (f"only {' '.join(self.heads)}" if self.heads else "no head", self.accuracy),
+            ("  low end of its interval", self.low),
+            ("  high end", self.high),
+            ("the goal", self.goal),
+        ]
+        if self.random:
+            rows.append(
+                (f"mean of {len(self.random)} random sets as large", float(np.mean(self.random)))
+            )
+            rows.append(("the best of them", max(self.random)))
+        rows.append(("chance", self.chance))
+        table = Table("On fresh sequences", ("heads kept", "accuracy"), tuple(rows))
+        path = self.path[::-1]
+        series = Series("search", tuple(r.left for r in path), tuple(r.accuracy for r in path))
+        chart = Chart("As heads are removed", "heads left", "accuracy", (series,), y_range=(0, 1))
+        return self._view(
+            f"The smallest set found: {len(self.heads)} heads", table, *[chart] * bool(path)
+        )
+
+
+def prune(
+    heads: Sequence[Part],
+    keeping: Callable[[list[list[Part]], Progress], list[Evaluation]],
+    goal: float,
+    progress: Progress,
+) -> tuple[list[Part], list[Removal]]:
+    """Remove the least needed head while the accuracy holds, until no single head can go.
+
+    Heads are ranked by the answer's probability, which is finer than accuracy. A round measures
+    again only those that were cheapest to remove, and all of them before giving up.
+    """
+    kept, path, level = list(heads), [], 1.0
+    cost: dict[Part, float] = {}
+    while kept:
+        part = portion(progress, len(path) / len(heads), (len(path) + 1) / len(heads))
+        order = sorted(kept, key=lambda head: cost.get(head, 0))
+        first = _CANDIDATES if cost else len(order)
+        spare: dict[Part, Evaluation] = {}
+        for group, start, end in ((order[:first], 0, 0.8), (order[first:], 0.8, 1)):
+            if group and not spare:
+                sets = [[other for other in kept if other != head] for head in group]
+                for head, found in zip(
+                    group, keeping(sets, portion(part, start, end)), strict=True
+                ):
+                    cost[head] = level - float(found.probabilities.mean())
+                    spare |= {head: found} if found.accuracy >= goal else {}
+        if not spare:
+            break
+        head = min(spare, key=cost.__getitem__)
+        if not path:  # the first round's costs were all measured from the same level
+            cost = {other: value - cost[head] for other, value in cost.items()}
+        level = float(spare[head].probabilities.mean())
+        kept.remove(head)
+        path.append(Removal(str(head), len(kept), spare[head].accuracy))
+    return kept, path
+
+
+def other_sets(heads: list[Part], found: list[Part], most: int, seed: int) -> list[list[Part]]:
+    """Different sets as large as `found`: all that there are, or `most` at random."""
+    if comb(len(heads), len(found)) - 1 <= most:
+        return [list(one) for one in combinations(heads, len(found)) if set(one) != set(found)]
+    rng, drawn = np.random.default_rng(seed), {tuple(map(heads.index, found)): None}
+    while len(drawn) <= most:
+        drawn[tuple(sorted(rng.permutation(len(heads))[: len(found)].tolist()))] = None
+    return [[heads[i] for i in one] for one in list(drawn)[1:]]
+
+
+def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -> MinimalSet:
+    heads = subject.model.shape.all_heads
+    fresh = questions(subject, request, request.dist)
+    searched = questions(subject, request, request.dist, SEARCHING + request.seed)
+
+    def keeping(asked: Questions, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
+        variants = [[ablate(h, request.mode) for h in heads if h not in kept] for kept in sets]
+        return evaluate_each(
+            subject.model, asked.batch, variants, others=asked.others, progress=progress
+        )
+
+    def goal(intact: Evaluation) -> float:
+        return intact.chance + request.keep * (intact.accuracy - intact.chance)
+
+    (start,) = keeping(searched, [heads], portion(progress, 0, 0.02))
+    present = start.low > start.chance
+    kept, path = heads, list[Removal]()
+    if present:
+        searching = portion(progress, 0.02, 0.8, "Removing heads")
+        kept, path = prune(
+            heads, lambda sets, p: keeping(searched, sets, p), goal(start), searching
+        )
+
+    controls = other_sets(heads, kept, request.controls, request.seed)
+    checking = portion(progress, 0.8, 1, "Checking on fresh sequences")
+    intact, found, *random = keeping(fresh, [heads, kept, *controls], checking)
+    notes = subject.length_notes(subject.length(request.facts))
+    if not present:
+        notes += ("The intact model is not above chance here, so there is no mechanism to keep.",)
+    elif found.accuracy < goal(intact):
+        notes += ("The set met the goal on the search's sequences, and misses it on fresh ones.",)
+    about = f"{fresh.batch.about}; the other heads ablated by {request.mode}, and every MLP kept"
+    return MinimalSet(
+        measured_on=subject.measured_on(request, about),
+        notes=notes,
+        heads=tuple(map(str, kept)),
+        intact=intact.accuracy,
+        accuracy=found.accuracy,
+        low=found.low,
+        high=found.high,
+        chance=found.chance,
+        n=found.n,
+        goal=goal(intact),
+        holds=found.accuracy >= goal(intact) if present else None,
+        random=tuple(control.accuracy for control in random),
+        path=tuple(path),
+    )
