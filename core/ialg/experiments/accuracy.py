@@ -51,6 +51,8 @@ class EvalHistory(Sets, frozen=True, kw_only=True):
 
     name = "eval-history"
     function = "ialg.probes.history:accuracy_history"
+    slow = True
+    spans_training = True
 
     n: Count = 128
     checkpoints: Annotated[

@@ -75,6 +75,8 @@ class HeadsHistory(Heads, frozen=True, kw_only=True):
 
     name = "heads-history"
     function = "ialg.probes.history:heads_history"
+    slow = True
+    spans_training = True
 
     joint: Joint = 0
     n: Count = 64
@@ -88,6 +90,7 @@ class MinimalHeads(Request, frozen=True, kw_only=True):
 
     name = "minimal-heads"
     function = "ialg.probes.minimal:minimal_heads"
+    slow = True
 
     dist: Mechanism = None
     pure: Pure = False

@@ -26,6 +26,8 @@ class Request(Settings, frozen=True, kw_only=True):
     name: ClassVar[str]  # of its command
     function: ClassVar[str]  # `module:name` of a function (subject, request, progress) -> Result
     tasks: ClassVar[tuple[str, ...] | None] = None  # those that it applies to. None is all
+    slow: ClassVar[bool] = False  # it takes seconds, so the app waits to be asked
+    spans_training: ClassVar[bool] = False  # it looks at every checkpoint, not at the cursor's
 
     @classmethod
     def applies_to(cls, task: str) -> bool:

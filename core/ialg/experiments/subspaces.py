@@ -22,6 +22,7 @@ class Subspace(Intervened, frozen=True, kw_only=True):
 
     name = "subspace"
     function = "ialg.probes.subspace:measure_subspace"
+    slow = True
     tasks = ("algebra",)
 
     kind: Kind = "closure"
@@ -52,6 +53,7 @@ class SubspaceRanks(Request, frozen=True, kw_only=True):
 
     name = "subspace-ranks"
     function = "ialg.probes.ranks:accuracy_by_rank"
+    slow = True
     tasks = ("algebra",)
 
     kind: Kind = "closure"
