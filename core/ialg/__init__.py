@@ -1,1 +1,65 @@
-"""ialg"""
+"""Watch a transformer learn in-context algebra, and take it apart.
+
+>>> model = ialg.load("demo")
+>>> batch = ialg.sample("copy", n=512, facts=20, seed=0)
+>>> ialg.evaluate(model, batch, [ialg.ablate("1.2")]) - ialg.evaluate(model, batch)
+
+Each name is imported when it is first used, so `import ialg` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ialg.api import (
+        evaluate,
+        import_run,
+        load,
+        measure,
+        parse,
+        sample,
+        save,
+        train,
+    )
+    from ialg.errors import InputError
+    from ialg.model.lens import to_transformer_lens
+    from ialg.probes.interventions import ablate, patch, steer, swap
+    from ialg.runs.exporting import export_run
+    from ialg.runs.folder import open_run
+
+__all__ = [
+    "InputError",
+    "ablate",
+    "evaluate",
+    "export_run",
+    "import_run",
+    "load",
+    "measure",
+    "open_run",
+    "parse",
+    "patch",
+    "sample",
+    "save",
+    "steer",
+    "swap",
+    "to_transformer_lens",
+    "train",
+]
+
+_HOMES = {  # the rest are in ialg.api
+    "InputError": "errors",
+    "to_transformer_lens": "model.lens",
+    "export_run": "runs.exporting",
+    "open_run": "runs.folder",
+    **dict.fromkeys(("ablate", "patch", "steer", "swap"), "probes.interventions"),
+}
+
+if not TYPE_CHECKING:  # so that a type checker still refuses a misspelt name
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'ialg' has no attribute {name!r}")
+        return getattr(import_module(f"ialg.{_HOMES.get(name, 'api')}"), name)
+
+    def __dir__():
+        return __all__

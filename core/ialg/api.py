@@ -1,0 +1,149 @@
+"""The functions of `import ialg` that join several layers. Each imports what it needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ialg import exports
+from ialg.algebra import sampler, text
+from ialg.algebra.structures import TRAINING
+from ialg.errors import InputError
+from ialg.runs import places
+from ialg.runs.folder import Run, open_run
+from ialg.task import Batch, Progress, silent
+from ialg.views import View
+
+if TYPE_CHECKING:
+    from ialg.model.hooked import HookedModel
+    from ialg.model.transformer import Transformer
+    from ialg.probes.evaluation import Evaluation
+    from ialg.probes.interventions import Intervention
+    from ialg.results import Result
+
+
+def load(run: str | Path | Run, step: int | None = None) -> "HookedModel":
+    """A run's checkpoint, by default its last, as a frozen TransformerLens `HookedRootModule`."""
+    opened = open_run(run)
+    step = opened.find_step(step)
+
+    from ialg.model.hooked import HookedModel
+    from ialg.runs.weights import load_model
+
+    name = f"{opened.name} at step {step:,}"
+    return HookedModel(load_model(opened, step), opened.task.vocabulary, name)
+
+
+def sample(
+    dist: str = "train",
+    n: int = 512,
+    facts: int = 20,
+    seed: int = 0,
+    *,
+    pure: bool = False,
+    mix: float = 0.7,
+    structures: Sequence[str] = TRAINING,
+    withhold_zero: bool = False,
+) -> Batch:
+    """`n` algebra sequences of `facts` facts, counting the query, as questions for a model."""
+    return sampler.sample(
+        dist, n, facts, seed, pure=pure, mix=mix, structures=structures, withhold_zero=withhold_zero
+    )
+
+
+def parse(sequences: str) -> Batch:
+    """Sequences of one length, one a line, such as `ab=c,ba=c`, as questions for a model."""
+    batches = text.parse(sequences).batches()
+    if len(batches) > 1:
+        raise InputError(
+            "A batch holds sequences of one length. For a file of several, use "
+            "ialg.measure('eval', run, file=...)."
+        )
+    return batches[0][1]
+
+
+def evaluate(
+    model: "Transformer",
+    batch: Batch,
+    interventions: "Sequence[Intervention]" = (),
+    *,
+    source: Batch | None = None,
+) -> "Evaluation":
+    """The model's answers and accuracy. Patches take their activations from `source`, row for row.
+
+    Subtract two evaluations of one batch for the paired difference, with its interval.
+    """
+    from ialg.probes import evaluation
+
+    if hooked := getattr(model, "active_hooks", dict)():
+        raise InputError(
+            f"evaluate would pass over the hook on {next(iter(hooked))}. "
+            "Remove it, and give the change as an intervention."
+        )
+    return evaluation.evaluate(model, batch, interventions, paired=source)
+
+
+def measure(
+    experiment: str,
+    run: str | Path | Run | None = None,
+    step: int | None = None,
+    *,
+    model: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> "Result":
+    """What `ialg EXPERIMENT RUN` measures, with the same options."""
+    from ialg import experiments
+
+    request = experiments.make_request(experiment, options)
+    return experiments.measure(run, step, request, progress, model=model)
+
+
+def save(result: "Result | View", path: str | Path) -> None:
+    """Write a result as data (.csv, .json), text (.txt, .html) or a figure (.svg, .png, .pdf)."""
+    from ialg.results import to_json
+
+    if isinstance(result, View):
+        exports.save(result, path)
+    else:
+        exports.save(result.view(), path, to_json(result))
+
+
+def train(
+    preset: str | None = None,
+    out: str | Path | None = None,
+    *,
+    config: str | Path | None = None,
+    settings: Sequence[str] = (),
+    seed: int | None = None,
+    steps: int | None = None,
+) -> Run:
+    """Train a new run, as `ialg train` does. Each setting is like `model.layers=4`."""
+    from ialg.training import loop, recipes
+
+    made = recipes.make_config(
+        preset, None if config is None else Path(config), settings, seed, steps
+    )
+    name = preset or (recipes.DEFAULT_PRESET if config is None else Path(config).stem)
+    return loop.train(made, Path(out or places.fresh_path(name)), origin=name)
+
+
+def import_run(
+    source: str | Path,
+    out: str | Path | None = None,
+    *,
+    step: int | None = None,
+    n: int = 64,
+    facts: int | None = None,
+    progress: Progress = silent,
+) -> Run:
+    """Import a run folder of the In-Context Algebra authors, or one checkpoint's file from it.
+
+    Its curves are measured on `n` sequences a set, of `facts` facts.
+    """
+    from ialg.runs import importing
+    from ialg.training.measuring import track
+
+    folder = Path(out or places.fresh_path("imported"))
+    return importing.import_run(
+        Path(source), folder, track, step=step, n=n, facts=facts, progress=progress
+    )

@@ -1,0 +1,176 @@
+"""What a run is and how far it has come, read without torch."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ialg.errors import InputError
+from ialg.exports.points import thin
+from ialg.runs.folder import Run, open_run
+from ialg.runs.metrics import Metrics
+from ialg.runs.onsets import onsets
+from ialg.views import Cell, Chart, Panel, Series, Table, View
+
+_BUCKETS = 500  # a curve keeps its highest and lowest point in each
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`tokens` and `flop` are those spent by the last checkpoint, where the metrics say."""
+
+    name: str
+    path: str
+    task: str
+    origin: str
+    state: str
+    message: str  # the trainer's last
+    step: int  # the last that was recorded
+    planned_steps: int
+    steps: list[int]  # the checkpoints
+    layers: int
+    heads: int  # in each layer
+    width: int
+    parameters: int
+    tokens: int | None
+    flop: float | None
+    measured_on: str
+    measures: dict[str, float | None]  # each one's latest value
+    onsets: dict[str, int | None]
+    notes: tuple[str, ...]
+    charts: tuple[Chart, ...] = field(repr=False)
+
+    def view(self) -> View:
+        span = f", from step {self.steps[0]:,} to {self.steps[-1]:,}" if self.steps else ""
+        spent = f"{self.tokens:,} tokens, {self.flop or 0:.3g} FLOP" if self.tokens else ""
+        facts = {
+            "state": f"{self.state}, at step {self.step:,} of {self.planned_steps:,}",
+            "message": self.message,
+            "task": self.task,
+            "model": f"{self.layers} layers of {self.heads} heads, width {self.width}, "
+            f"{self.parameters:,} parameters",
+            "training": spent,
+            "checkpoints": f"{len(self.steps)}{span}",
+            "origin": self.origin,
+            "folder": self.path,
+        }
+        panels: list[Panel] = [Table("", ("", ""), tuple(r for r in facts.items() if r[1]))]
+        if self.measures:
+            rows = tuple((name, v, self.onsets.get(name)) for name, v in self.measures.items())
+            panels += [*self.charts, Table("", ("measure", "latest", "onset step"), rows)]
+        return View(self.name, self.measured_on, tuple(panels), self.notes)
+
+
+def summarise(run: str | Path | Run) -> Summary:
+    run = open_run(run)
+    config, metrics, steps = run.config, run.metrics(), run.steps()
+    tokens, flop = (_finite(metrics.at(n, steps[-1] if steps else 0)) for n in ("tokens", "flop"))
+    tracked = [name for name in run.task.measures if name in metrics.names]
+    recorded = (int(metrics.curve(name)[0][-1]) for name in metrics.names)
+    found = onsets(run, metrics)
+    notes = []
+    if doubtful := [onset.measure for onset in found if onset.on_boundary]:
+        notes.append(f"A change of training data came just before these: {', '.join(doubtful)}.")
+    if metrics.damaged:
+        notes.append(
+            f"Left out {len(metrics.damaged):,} unreadable lines of {metrics.path.name}. "
+            f"The first is line {metrics.damaged[0]}."
+        )
+    stages = tuple(
+        (float(step), config.stages[stage].name)
+        for step, stage in metrics.stage_starts()
+        if 0 <= stage < len(config.stages)
+    )
+    losses = _series(metrics, (name for name in tracked if name.endswith("loss")))
+    mechanisms = _series(metrics, (name for name in tracked if name in run.task.mechanisms))
+    return Summary(
+        name=run.name,
+        path=str(run.path),
+        task=str(config.task.get("name", "algebra")),
+        origin=run.manifest.origin,
+        state=run.state(),
+        message=run.status().message,
+        step=max([0, *steps, *recorded]),
+        planned_steps=config.steps,
+        steps=steps,
+        layers=config.model.layers,
+        heads=config.model.heads,
+        width=config.model.width,
+        parameters=config.model.parameters,
+        tokens=None if tokens is None else int(tokens),
+        flop=flop,
+        measured_on=f"Tracked on {config.tracking.sequences:,} sequences a set, "
+        f"of {run.task.tokens_in(run.task.usual_length):,} tokens each",
+        measures={name: _finite(metrics.curve(name)[1][-1]) for name in tracked},
+        onsets={onset.measure: onset.step for onset in found},
+        notes=tuple(notes),
+        charts=(
+            Chart("Loss", "step", "nats", losses, stages),
+            Chart("Mechanisms", "step", "accuracy", mechanisms, stages, y_range=(0, 1)),
+        ),
+    )
+
+
+def _finite(value: float | None) -> float | None:
+    return float(value) if value is not None and np.isfinite(value) else None
+
+
+def _series(metrics: Metrics, names: Iterable[str]) -> tuple[Series, ...]:
+    series = []
+    for name in names:
+        steps, values = metrics.curve(name)
+        kept = thin(steps, values, _BUCKETS)
+        series.append(Series(name, tuple(steps[kept].tolist()), tuple(values[kept].tolist())))
+    return tuple(series)
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    path: str
+    state: str  # a run's, or `unreadable`
+    message: str
+    task: str | None = None
+    step: int | None = None  # of the last checkpoint
+    planned_steps: int | None = None
+    parameters: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    runs: tuple[Listed, ...]
+
+    def view(self) -> View:
+        columns = ("run", "state", "task", "step", "of", "parameters", "folder")
+        rows: tuple[tuple[Cell, ...], ...] = tuple(
+            (r.name, r.state, r.task, r.step, r.planned_steps, r.parameters, r.path)
+            for r in self.runs
+        )
+        if not rows:
+            return View("No runs", "`ialg train` starts one.", ())
+        notes = tuple(f"{run.name}: {run.message}" for run in self.runs if run.message)
+        return View("Runs", "", (Table("", columns, rows),), notes)
+
+
+def list_runs(paths: Iterable[Path]) -> Listing:
+    """A run that cannot be opened is listed with the reason."""
+    return Listing(tuple(map(_listed, paths)))
+
+
+def _listed(path: Path) -> Listed:
+    try:
+        run = open_run(path)
+    except InputError as error:
+        return Listed(path.name, str(path), "unreadable", str(error))
+    config = run.config
+    return Listed(
+        run.name,
+        str(run.path),
+        run.state(),
+        run.status().message,
+        str(config.task.get("name", "algebra")),
+        max(run.steps(), default=None),
+        config.steps,
+        config.model.parameters,
+    )
