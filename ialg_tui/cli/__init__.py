@@ -1,25 +1,60 @@
 """The `ialg` command. Each command imports what it needs when it runs, so that help is quick."""
 
 import gc
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from ialg.errors import InputError
 from ialg.experiments import EXPERIMENTS
+from ialg_tui.cli import algebra, runs, train
 from ialg_tui.cli.experiments import experiment_command
 from ialg_tui.cli.opening import open_app
 from ialg_tui.cli.output import say
 
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "open": open_app,
+    "train": train.train,
+    "sweep": train.sweep,
+    "runs": runs.runs,
+    "info": runs.info,
+    "metrics": runs.metrics,
+    "import": runs.import_run,
+    "export": runs.export,
+    "sample": algebra.sample,
+    "solve": algebra.solve,
+    "coverage": algebra.coverage,
+    "structure": algebra.structure,
+}
+
 
 class _Commands(TyperGroup):
+    """Lists every command, and builds the options of only the one that is run."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for name, described in {**_COMMANDS, **EXPERIMENTS}.items():
+            summary = (described.__doc__ or "").partition("\n")[0]
+            self.add_command(TyperCommand(name, short_help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        if name is None:
+            return None, None, rest
+        one = typer.Typer(add_completion=False, rich_markup_mode=None)
+        one.command(name)(_COMMANDS.get(name) or experiment_command(EXPERIMENTS[name]))
+        return name, typer.main.get_command(one), rest
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
         except InputError as error:
             say(f"Error: {error}")
-            raise typer.Exit(2) from error
+        except MemoryError:
+            say("Error: Out of memory. Ask for fewer or shorter sequences.")
+        raise typer.Exit(2)
 
 
 app = typer.Typer(
@@ -53,11 +88,6 @@ def _root(
     """
     if context.invoked_subcommand is None:
         open_app()
-
-
-app.command("open")(open_app)
-for _name, _kind in EXPERIMENTS.items():
-    app.command(_name)(experiment_command(_kind))
 
 
 def main() -> None:

@@ -28,14 +28,18 @@ def check_saves(paths: Sequence[Path] | None) -> None:
 def show(view: View, data: object, as_json: bool, saves: Sequence[Path] | None = None) -> None:
     """Print a result, and then save it, so that a file that cannot be written loses nothing."""
     if as_json:
-        from ialg.exports.data import json_text
-
-        typer.echo(json_text(data), nl=False)
+        print_json(data)
     else:
         print_view(view)
     for path in saves or ():
         exports.save(view, path, data)
         say(f"Saved {path}")
+
+
+def print_json(data: object) -> None:
+    from ialg.exports.data import json_text
+
+    typer.echo(json_text(data), nl=False)
 
 
 def print_view(view: View) -> None:
