@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ialg.errors import InputError, unknown
 from ialg.experiments.accuracy import Eval, EvalHistory
 from ialg.experiments.heads import Heads, HeadsHistory, MinimalHeads
+from ialg.experiments.report import Report
 from ialg.experiments.request import Request
 from ialg.experiments.sequence import OneSequence
 from ialg.experiments.subspaces import Subspace, SubspaceRanks, SubspaceReadout
@@ -35,6 +36,7 @@ _REQUESTS: tuple[type[Request], ...] = (
     SubspaceRanks,
     SubspaceReadout,
     OneSequence,
+    Report,
 )
 EXPERIMENTS = {kind.name: kind for kind in _REQUESTS}
 

@@ -1,0 +1,82 @@
+"""What a claim is: a paper's statement, a rule, and the function that applies the rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ialg.errors import InputError
+from ialg.experiments import Request, measure
+from ialg.experiments.report import Report
+from ialg.probes.subject import Subject
+from ialg.results import MeasuredOn, Result
+from ialg.stats import Estimate
+from ialg.task import Progress, silent
+from ialg.views import View
+
+R = TypeVar("R", bound=Result)
+
+_FEWEST = 8  # sequences in a set, however small the report
+
+
+class Untestable(InputError):
+    """This run cannot test a claim. The message says why."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A figure, and how to get it again."""
+
+    view: View
+    command: str
+    on: MeasuredOn  # of the experiment that shows it
+
+    @staticmethod
+    def of(result: Result) -> "Evidence":
+        return Evidence(result.view(), result.measured_on.command, result.measured_on)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    holds: bool | None  # None where the measurement cannot tell
+    measured: Estimate | float | None  # the figure to set beside the paper's
+    detail: str  # what that figure is, and any others that the rule reads
+    evidence: Result | Evidence  # where the figure comes from
+    also: tuple[Result, ...] = ()  # where the others do
+
+
+class Bench:
+    """What the claims of one report share. No experiment runs twice."""
+
+    def __init__(self, subject: Subject, request: Report) -> None:
+        self.subject, self.request, self.seed = subject, request, request.seed
+        self.progress: Progress = silent
+        self._found: dict[object, Result | InputError] = {}
+
+    def n(self, usual: int) -> int:
+        """The sequences that a set gets at this report's size."""
+        return max(_FEWEST, round(usual * self.request.size))
+
+    def measure(self, request: Request, kind: type[R], on: Subject | None = None) -> R:
+        """An experiment's result, on the report's subject unless `on` is another."""
+        subject = on or self.subject
+        key = request, subject.name, subject.run and subject.run.path, subject.step
+        if key not in self._found:
+            try:
+                self._found[key] = measure(subject, None, request, self.progress)
+            except InputError as error:
+                self._found[key] = error
+        if isinstance(found := self._found[key], InputError):
+            raise found
+        assert isinstance(found, kind)
+        return found
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    check: Callable[[Bench], Verdict]  # an InputError makes the row null, with its message
+    claim: str
+    paper: str  # the paper's figure, or its words where it gives none
+    rule: str
+    about_learning: bool = True  # false for a claim about the data alone
+    cost: float = 0.2  # its rough share of a report's work, in percent, for the progress bar
