@@ -51,7 +51,12 @@ class Predictor(Protocol):
         """Log-probabilities [n, position, token], or [n, token] at the last position alone."""
 
 
-Tracker = Callable[[Predictor], Mapping[str, float]]
+class Observer(Predictor, Protocol):
+    def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
+        """[layer, head]: mean attention on the places [n, query, key] that `pattern` marks."""
+
+
+Tracker = Callable[[Observer], Mapping[str, float]]
 """Measures a model on fixed sequences. It gives `loss`, `answer_loss` and each mechanism."""
 
 
@@ -77,6 +82,9 @@ class Task(Protocol):
     @property
     def usual_length(self) -> int:
         """The length that tests have unless the user asks for another, in the task's unit."""
+
+    def resolved(self) -> Mapping[str, Any]:
+        """Settings to store in a new run, in place of those that name the user's files."""
 
     def tokens_in(self, length: int) -> int:
         """Tokens in a sequence of this length. Algebra counts length in facts."""

@@ -9,6 +9,7 @@ from ialg.task import Task
 
 TASKS = {
     "algebra": "ialg.algebra.task:Algebra",
+    "induction": "ialg.induction.task:Induction",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 from msgspec import Meta
 
@@ -39,6 +40,9 @@ class Algebra:
     @cached_property
     def chance_levels(self) -> dict[str, float]:
         return AlgebraTracker(128, self.usual_length, self.structures).chance_levels()
+
+    def resolved(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self.settings) | {"structures": list(self.structures)}
 
     def tokens_in(self, length: int) -> int:
         return length * TOKENS_PER_FACT

@@ -1,23 +1,36 @@
 """A task's tracked measures, taken on a model."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
 from ialg.model.transformer import Transformer
-from ialg.task import Floats, Ints, Tracker
+from ialg.task import Bools, Floats, Ints, Tracker
 
 _PASS_TOKENS = 2048
 
 
-@torch.inference_mode()
-def track(tracker: Tracker, model: Transformer) -> dict[str, float]:
-    device = model.embed.weight.device
+@dataclass(frozen=True)
+class _Observer:
+    model: Transformer
 
-    def predict(tokens: Ints, *, last: bool = False) -> Floats:
-        positions = tokens.shape[1]
+    def __call__(self, tokens: Ints, *, last: bool = False) -> Floats:
+        device, positions = self.model.embed.weight.device, tokens.shape[1]
         rows = torch.tensor([positions - 1], device=device) if last else None
         passes = torch.as_tensor(tokens.astype(np.int64)).split(max(_PASS_TOKENS // positions, 1))
-        logits = torch.cat([model(part.to(device), rows=rows) for part in passes])
+        logits = torch.cat([self.model(part.to(device), rows=rows) for part in passes])
         return (logits[:, 0] if last else logits).log_softmax(-1).cpu().numpy()
 
-    return dict(tracker(predict))
+    def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
+        # Imported here, so that a task without patterns trains without the probes' libraries.
+        from ialg.probes.attending import attention_on
+        from ialg.probes.native import Native
+
+        return np.asarray(attention_on(Native(self.model), tokens, pattern).mean(0))
+
+
+@torch.inference_mode()
+def track(tracker: Tracker, model: Transformer) -> dict[str, float]:
+    return dict(tracker(_Observer(model)))

@@ -100,5 +100,6 @@ def _checked(config: RunConfig) -> RunConfig:
     if model.positions == "learned" and longest > model.context:
         raise InputError(f"model.context is {model.context}, but sequences have {longest} tokens.")
     table = msgspec.to_builtins(config)
+    table["task"] |= task.resolved()
     table["model"]["vocabulary"] = max(model.vocabulary, len(task.vocabulary))
     return convert(table, RunConfig)

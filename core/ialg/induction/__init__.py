@@ -1,0 +1,1 @@
+"""The second task: repeated random tokens, or a text byte by byte. numpy only."""
