@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` prints a Markdown table from each benchmarks/NAME.py's rows()."""
+"""`python -m benchmarks [NAME...]` prints each benchmarks/NAME.py's rows() as Markdown."""
 
 import argparse
 import os

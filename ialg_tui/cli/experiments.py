@@ -1,5 +1,6 @@
 """One command for each Request of the catalog, with an option for each of its fields."""
 
+import re
 from collections.abc import Callable
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from msgspec import inspect
 
+from ialg.errors import InputError
 from ialg.experiments import Request, make_request, measure
 from ialg.experiments.reproduce import flag
 from ialg_tui.cli.options import RUN, Json, Model, Save, Step, split
@@ -33,7 +35,11 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
     ) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         lists = {name: split(value) for name, value in given.items() if isinstance(value, list)}
-        request = make_request(kind.name, given | lists)
+        try:
+            request = make_request(kind.name, given | lists)
+        except InputError as error:  # say `--facts`, as the user did
+            named = re.sub(r"(?<=^Bad value for )(\w+)(\[\d+\])?", lambda m: flag(m[1]), str(error))
+            raise InputError(named) from error
         check_saves(save)
         with progress("loading the model") as report:
             result = measure(run, step, request, report, model=model)

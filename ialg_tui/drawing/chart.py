@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ialg.exports.points import plottable, thin
@@ -69,12 +69,8 @@ def draw_chart(
     cells = _curves(placed, chart.scatter, columns, rows, ascii_only)
     rules = dict.fromkeys(marks, (dotted, "dim"))
     if cursor is not None:
-        rules[
-            placed.x.cell(min(max(cursor, placed.x.value(0)), placed.x.value(1)), columns) or 0
-        ] = (
-            bar,
-            "bold",
-        )
+        inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
+        rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
     y_ticks = placed.y.ticks(rows, min(rows // 2 + 1, 6))
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
@@ -89,10 +85,9 @@ def draw_chart(
     x_ticks = placed.x.ticks(columns, columns // 10)
     base = "".join(notch if at in x_ticks else floor for at in range(columns))
     lines.append(Text(" " * _GUTTER + corner + base, "dim"))
-    centred = {at - len(label) // 2: label for at, label in x_ticks.items()}
-    lines.append(Text(_spread(centred, width), "dim"))
+    lines.append(Text(_tick_labels(x_ticks, width), "dim"))
     if marks:
-        lines.append(Text(_spread({at: f"^{label}" for at, label in marks.items()}, width)))
+        lines.append(Text(_mark_labels(marks, width)))
     return _join(head + lines, width)
 
 
@@ -168,15 +163,25 @@ def _stamps(stroke: Stroke, offset: float, count: int) -> list[tuple[float, floa
     return [(at, y) for at, y in zip(places, heights, strict=True) if not np.isnan(y)]
 
 
-def _spread(labels: dict[int, str], width: int) -> str:
-    """Labels from their columns of the canvas on, less those that would touch the one before."""
+def _tick_labels(ticks: dict[int, str], width: int) -> str:
+    """Each centred under its column of the canvas, unless it would touch the one before."""
     line = ""
-    for at, label in sorted(labels.items()):
-        start = at + _GUTTER + 1
-        if not label.startswith("^"):
-            start = min(start, width - cell_len(label))
-        if start > cell_len(line):
-            line += " " * (start - cell_len(line)) + label
+    for at, label in sorted(ticks.items()):
+        start = min(_GUTTER + 1 + at - len(label) // 2, width - len(label))
+        if start > len(line):
+            line = line.ljust(start) + label
+    return line
+
+
+def _mark_labels(marks: dict[int, str], width: int) -> str:
+    """Every mark keeps its caret. A label is cut at the next, or set before its caret to fit."""
+    line = ""
+    for at, label in sorted(marks.items()):
+        caret = _GUTTER + 1 + at
+        if caret + cell_len(label) >= width and caret - cell_len(label) > cell_len(line):
+            line = set_cell_size(line, caret - cell_len(label)) + label + "^"
+        else:
+            line = set_cell_size(line, caret) + "^" + label
     return line
 
 

@@ -76,6 +76,8 @@ class _MLP(MLP):
 
 
 class _Block(Block):
+    hook_out_is_single_residual_stream = True  # the logit lens asks
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.ln1, self.attn = _Norm(config), _Attention(config)
@@ -197,7 +199,7 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
             given = [self._read(row) if isinstance(row, str) else row for row in given]
         try:
             ids = torch.atleast_2d(torch.as_tensor(given, device=self.W_E.device))
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"Tokens must be sequences of one length: {error}.") from error
         if ids.ndim != 2 or ids.is_floating_point() or not ids.numel():
             raise InputError("Tokens must be whole numbers, by batch and position.")
