@@ -11,7 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from ialg.errors import InputError, unknown
 from ialg.experiments.accuracy import Eval, EvalHistory
+from ialg.experiments.copying import FactAttention, HeadOutput, Misleading
+from ialg.experiments.generalisation import Lengths, Structures, ZeroIdentity
 from ialg.experiments.heads import Heads, HeadsHistory, MinimalHeads
+from ialg.experiments.identity import IdentityHeads, IdentityPca, Steering
+from ialg.experiments.phases import Phases
 from ialg.experiments.report import Report
 from ialg.experiments.request import Request
 from ialg.experiments.sequence import OneSequence
@@ -36,6 +40,16 @@ _REQUESTS: tuple[type[Request], ...] = (
     SubspaceRanks,
     SubspaceReadout,
     OneSequence,
+    Lengths,
+    Structures,
+    ZeroIdentity,
+    FactAttention,
+    HeadOutput,
+    Misleading,
+    IdentityPca,
+    IdentityHeads,
+    Steering,
+    Phases,
     Report,
 )
 EXPERIMENTS = {kind.name: kind for kind in _REQUESTS}

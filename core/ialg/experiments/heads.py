@@ -32,6 +32,16 @@ HEAD_SCORES = {
         "The copying effect, where base and source differ only in the copied answer",
         _ALGEBRA,
     ),
+    "query-promotion": HeadScore(
+        "ialg.probes.identity:query_promotion",
+        "The lesser push on the two operands of an identity query, in logits",
+        _ALGEBRA,
+    ),
+    "identity-demotion": HeadScore(
+        "ialg.probes.identity:identity_demotion",
+        "The push down on a query's identity, and not on its other operand, in logits",
+        _ALGEBRA,
+    ),
     "ablation": HeadScore(
         "ialg.probes.heads:ablation_effect", "Accuracy lost when the head is ablated"
     ),

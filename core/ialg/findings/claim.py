@@ -79,4 +79,4 @@ class Claim:
     paper: str  # the paper's figure, or its words where it gives none
     rule: str
     about_learning: bool = True  # false for a claim about the data alone
-    cost: float = 0.2  # its rough share of a report's work, in percent, for the progress bar
+    cost: float = 0.2  # in rough seconds, which share out the progress bar

@@ -22,7 +22,7 @@ from ialg.views import Table, View
 
 # Each task's tables of claims, as `module:name`, in the order of the report.
 CLAIMS: dict[str, tuple[str, ...]] = {
-    "algebra": ("ialg.findings.algebra.accuracy:CLAIMS",),
+    "algebra": ("ialg.findings.algebra:CLAIMS",),
 }
 VERDICTS = {True: "holds", False: "fails", None: "untested"}
 
@@ -84,8 +84,9 @@ def claims_for(task: str) -> list[Claim]:
 def make_report(subject: Subject, request: Report, progress: Progress) -> Findings:
     claims = _chosen(subject, request)
     out = None if request.out is None else _writable(Path(request.out))
-    for other in request.others:
-        open_run(other)
+    for other in map(open_run, request.others):
+        if other.config.task.get("name", "algebra") != subject.task_name:
+            raise InputError(f"{other.name} has another task than {subject.name}.")
 
     bench, done, total = Bench(subject, request), 0.0, sum(claim.cost for claim in claims)
     findings, figures = [], []

@@ -1,0 +1,145 @@
+"""Claims about the copying head. It is the head with the largest effect on verbatim pairs."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from ialg.experiments.accuracy import Eval
+from ialg.experiments.copying import FactAttention, HeadOutput, Misleading, OneHead
+from ialg.experiments.heads import Heads
+from ialg.findings.algebra.scope import LONG, SHORT, up_to
+from ialg.findings.claim import Bench, Claim, Verdict
+from ialg.probes.accuracy import Accuracies
+from ialg.probes.fact_attention import RoleAttention
+from ialg.probes.head_output import HeadVocabulary
+from ialg.probes.heads import HeadScores
+from ialg.probes.interventions import Part
+from ialg.probes.misleading import Misled
+from ialg.probes.reading import best_head
+from ialg.results import Result
+from ialg.stats import Estimate
+
+R = TypeVar("R", bound=Result)
+
+
+def _effects(bench: Bench, score: str = "copy-effect") -> HeadScores:
+    joint = 3 if score == "copy-effect" else 0
+    request = Heads(
+        score=score, joint=joint, n=bench.n(256), facts=up_to(bench, SHORT), seed=bench.seed
+    )
+    return bench.measure(request, HeadScores)
+
+
+def _effect_of(head: Part, result: HeadScores) -> Estimate:
+    assert result.low is not None and result.high is not None
+    value, low, high = (x[head.layer, head.head] for x in (result.scores, result.low, result.high))
+    return Estimate(float(value), float(low), float(high), result.n)
+
+
+def _on_the_head(bench: Bench, request: type[OneHead], kind: type[R], facts: int = SHORT) -> R:
+    head = str(best_head(_effects(bench).scores))
+    asked = request(head=head, n=bench.n(256), facts=up_to(bench, facts), seed=bench.seed)
+    return bench.measure(asked, kind)
+
+
+def _one_head(bench: Bench) -> Verdict:
+    result, minimal = _effects(bench), _effects(bench, "copy-effect-minimal")
+    head, second = best_head(result.scores), np.sort(np.append(result.scores, 0))[-2]
+    effect = _effect_of(head, result)
+    detail = (
+        f"The indirect effect of {head}, the best head. The next best has {second:z.2f}. On "
+        f"minimal pairs {head} has {_effect_of(head, minimal).value:z.2f}."
+    )
+    return Verdict(effect.value >= 0.81 and second <= 0.18, effect, detail, result, (minimal,))
+
+
+def _few_heads(bench: Bench) -> Verdict:
+    result = _effects(bench)
+    best = next((j for j in result.joint if j.effect >= 0.8), result.joint[-1])
+    request = Eval(
+        dist="copy", ablate=best.heads, n=bench.n(256), facts=up_to(bench, SHORT), seed=bench.seed
+    )
+    ablated = bench.measure(request, Accuracies)
+    left = ablated.results[0]
+    detail = (
+        f"The indirect effect of {', '.join(best.heads)} together. Resampling them takes copy "
+        f"from {left.intact:.2f} to {left.accuracy:.2f}."
+    )
+    effect = Estimate(best.effect, best.low, best.high, result.n)
+    return Verdict(best.effect >= 0.8 and left.accuracy < 0.6, effect, detail, result, (ablated,))
+
+
+def _commutative(bench: Bench) -> Verdict:
+    head, result = best_head(_effects(bench).scores), _effects(bench, "copy-effect-commutative")
+    effect, best = _effect_of(head, result), best_head(result.scores)
+    detail = f"The effect of {head} on commutative pairs, where the best head is {best}."
+    return Verdict(best == head and effect.value >= 0.38, effect, detail, result)
+
+
+def _attends_and_writes(bench: Bench) -> Verdict:
+    looks = _on_the_head(bench, FactAttention, RoleAttention)
+    writes = _on_the_head(bench, HeadOutput, HeadVocabulary)
+    on_answers, top = looks.on_answers, writes.top_is["answer"]
+    detail = (
+        f"The attention of {looks.head} on the answer of an earlier ab=. It gives "
+        f"{on_answers['commuted'].value:.2f} to that of ba=, and raises the answer most on "
+        f"{top.value:.2f} of sequences."
+    )
+    holds = on_answers["same"].value >= 0.5 and top.value >= 0.9
+    return Verdict(holds, on_answers["same"], detail, looks, (writes,))
+
+
+def _misled(bench: Bench) -> Verdict:
+    result = _on_the_head(bench, Misleading, Misled, LONG)
+    lure = result.head_alone.lure
+    detail = (
+        f"How often {result.head} raises the wrong answer of ba= most. The model gives it on "
+        f"{result.model.lure.value:.2f} of sequences, and the right one on "
+        f"{result.model.answer.value:.2f}."
+    )
+    return Verdict(lure.value >= 0.5 and result.overruled.low > 0, lure, detail, result)
+
+
+CLAIMS = (
+    Claim(
+        "copy-head",
+        _one_head,
+        "A single head does most of the copying.",
+        "0.91, and no other head over 0.08",
+        "the best head's indirect effect is at least 0.81, and no other's is over 0.18",
+        cost=2,
+    ),
+    Claim(
+        "copy-heads",
+        _few_heads,
+        "Copying rests on very few heads.",
+        "0.91 from one head",
+        "at most three heads together have an effect of at least 0.80, and ablating them takes "
+        "copy below 0.60",
+    ),
+    Claim(
+        "copy-commutative",
+        _commutative,
+        "The same head copies from the commuted fact.",
+        "0.48",
+        "the copying head is the best head on commutative pairs too, with at least 0.38",
+        cost=1,
+    ),
+    Claim(
+        "copy-attention",
+        _attends_and_writes,
+        "That head attends to the earlier answer, and promotes it.",
+        "like an induction head",
+        "at least half of its attention is on that answer, which is the symbol that it raises "
+        "most on at least 0.90 of copy sequences",
+    ),
+    Claim(
+        "copy-misled",
+        _misled,
+        "In a dihedral group ba= misleads that head, and the rest of the model corrects it.",
+        "other mechanisms refine the prediction",
+        "the head raises the wrong answer most on at least half of the sequences, and the model "
+        "gives it less often, by the paired interval",
+        cost=2,
+    ),
+)
