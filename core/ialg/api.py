@@ -74,7 +74,8 @@ def evaluate(
     """
     from ialg.probes import evaluation
 
-    if hooked := getattr(model, "active_hooks", dict)():
+    hooked: dict[str, object] = getattr(model, "active_hooks", dict)()
+    if hooked:
         raise InputError(
             f"evaluate would pass over the hook on {next(iter(hooked))}. "
             "Remove it, and give the change as an intervention."

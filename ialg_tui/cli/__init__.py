@@ -52,6 +52,12 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except InputError as error:
             say(f"Error: {error}")
+        except BrokenPipeError:
+            raise  # typer leaves quietly
+        except OSError as error:
+            say(f"Error: {error.filename or 'input or output'}: {error.strerror or error}.")
+        except UnicodeEncodeError as error:
+            say(f"Error: {error.object[:200]!a} cannot be written as {error.encoding}.")
         except MemoryError:
             say("Error: Out of memory. Ask for fewer or shorter sequences.")
         raise typer.Exit(2)

@@ -31,7 +31,7 @@ _LINES = 4096  # printed at a time
 
 def sample(
     dist: Dist = "train",
-    n: Annotated[int, typer.Option("-n", help="Sequences.")] = 10,
+    n: Annotated[int, typer.Option("-n", "--n", help="Sequences.")] = 10,
     facts: Annotated[int, typer.Option(help="Facts in a sequence, counting the query.")] = 20,
     seed: Seed = 0,
     pure: Pure = False,
@@ -73,7 +73,7 @@ def solve(
 
 def coverage(
     dist: Dist = "train",
-    n: Annotated[int, typer.Option("-n", help="Sequences for each number of facts.")] = 1000,
+    n: Annotated[int, typer.Option("-n", "--n", help="Sequences for each number of facts.")] = 1000,
     facts: Annotated[int, typer.Option(help="The most facts in a sequence.")] = 200,
     seed: Seed = 0,
     pure: Pure = False,

@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 from msgspec import inspect
 
+import ialg
 from ialg.errors import InputError
 from ialg.experiments import Request, make_request, measure
 from ialg.experiments.reproduce import flag
-from ialg_tui.cli.options import RUN, Json, Model, Save, Step, split
+from ialg_tui.cli.options import DEFAULT_RUN, RUN, Json, Model, Save, Step, split
 from ialg_tui.cli.output import check_saves, progress, show
 
 _PLAIN = {inspect.BoolType: bool, inspect.IntType: int, inspect.FloatType: float}
@@ -41,7 +42,10 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
             named = re.sub(r"(?<=^Bad value for )(\w+)(\[\d+\])?", lambda m: flag(m[1]), str(error))
             raise InputError(named) from error
         check_saves(save)
-        with progress("loading the model") as report:
+        if model is None:  # refuse a bad run or step before torch loads
+            run = DEFAULT_RUN if run is None else run
+            ialg.open_run(run).find_step(step)
+        with progress("Loading the model") as report:
             result = measure(run, step, request, report, model=model)
         from ialg.results import to_json
 
@@ -70,7 +74,8 @@ def _option(field: inspect.Field) -> tuple[Any, Any]:
     shape, about = field.type, None
     while isinstance(shape, inspect.Metadata | inspect.UnionType):
         if isinstance(shape, inspect.Metadata):
-            shape, about = shape.type, about or (shape.extra_json_schema or {}).get("description")
+            about = about or (shape.extra_json_schema or {}).get("description")
+            shape = shape.type
         else:
             shape = next(t for t in shape.types if not isinstance(t, inspect.NoneType))
 
@@ -87,5 +92,5 @@ def _option(field: inspect.Field) -> tuple[Any, Any]:
     elif isinstance(shape, inspect.BoolType) and field.default is not False:
         option = typer.Option(f"{name}/{flag(f'no_{field.name}')}", help=about)
     else:
-        option = typer.Option(name, help=about)
+        option = typer.Option(*dict.fromkeys([name, f"--{name.lstrip('-')}"]), help=about)
     return Annotated[_PLAIN.get(type(shape), str) | None, option], field.default

@@ -23,8 +23,12 @@ def split(values: Iterable[str]) -> list[str]:
     return [item for value in values for part in value.split(",") if (item := part.strip())]
 
 
+DEFAULT_RUN = "demo"
 RUN = typer.Argument(
-    metavar="RUN", help="A run's folder or name, such as demo.", autocompletion=run_names
+    metavar="RUN",
+    show_default=False,
+    help="A run's folder or name. By default, demo.",
+    autocompletion=run_names,
 )
 RunName = Annotated[str, RUN]
 Step = Annotated[int | None, typer.Option(help="The checkpoint. By default, the last.")]

@@ -7,11 +7,11 @@ import typer
 
 import ialg
 from ialg.errors import InputError
-from ialg_tui.cli.options import Json, RunName, Save, Step
+from ialg_tui.cli.options import DEFAULT_RUN, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, progress, say, show
 
 
-def info(run: RunName = "demo", as_json: Json = False, save: Save = None) -> None:
+def info(run: RunName = DEFAULT_RUN, as_json: Json = False, save: Save = None) -> None:
     """Summarise a run, with its curves."""
     from ialg.runs.summary import summarise
 
@@ -47,7 +47,7 @@ def runs(
 
 
 def metrics(
-    run: RunName = "demo",
+    run: RunName = DEFAULT_RUN,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, standard output.")
     ] = None,
@@ -56,6 +56,8 @@ def metrics(
     from ialg.files import write_atomically
     from ialg.runs.exporting import metrics_csv
 
+    if out and out.suffix.lower() != ".csv":
+        raise InputError(f"Cannot save as {out}: end its name in .csv.")
     recorded = ialg.open_run(run).metrics()
     if recorded.damaged:
         say(f"Left out unreadable lines of {recorded.path}. The first is {recorded.damaged[0]}.")
@@ -78,7 +80,9 @@ def import_run(
         Path | None, typer.Option(metavar="RUN", help="The new folder. By default, imported-N.")
     ] = None,
     step: Annotated[int | None, typer.Option(help="The step of the one file, if known.")] = None,
-    n: Annotated[int, typer.Option("-n", help="Sequences in each set, for the curves.")] = 64,
+    n: Annotated[
+        int, typer.Option("-n", "--n", help="Sequences in each set, for the curves.")
+    ] = 64,
     facts: Annotated[
         int | None,
         typer.Option(help="Facts in those. By default, as in training, up to 20."),
@@ -97,7 +101,7 @@ def import_run(
 
 
 def export(
-    run: RunName = "demo",
+    run: RunName = DEFAULT_RUN,
     step: Step = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The new folder. By default, NAME-STEP.")

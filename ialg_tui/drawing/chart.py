@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ialg.exports.points import plottable, thin
-from ialg.task import Floats
+from ialg.task import Floats, Ints
 from ialg.views import Chart
 from ialg_tui.drawing.axes import Axis
 from ialg_tui.drawing.canvas import Stroke, paint
@@ -65,7 +65,7 @@ def draw_chart(
     if all(np.isnan(y).all() for _, y in placed.curves):
         return _join([*head, Text("(no values to draw)", "dim")], width)
 
-    wall, tick, corner, floor, notch, dotted, bar = _LINES[ascii_only]
+    wall, tick, corner, floor, notch, dotted, bar = tuple(_LINES[ascii_only])
     cells = _curves(placed, chart.scatter, columns, rows, ascii_only)
     rules = dict.fromkeys(marks, (dotted, "dim"))
     if cursor is not None:
@@ -129,9 +129,8 @@ def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only:
     for index, (x, y) in enumerate(placed.curves):
         x, y = placed.x.share(x), placed.y.share(y)
         if scatter:  # one point for each cell that has any
-            _, kept = np.unique(
-                np.round(x * (columns - 1)) * rows + np.round(y * (rows - 1)), return_index=True
-            )
+            cell = np.round(x * (columns - 1)) * rows + np.round(y * (rows - 1))
+            kept: Ints = np.unique(cell, return_index=True)[1]
         else:
             kept = thin(x, y, columns)
         points = zip(x[kept].tolist(), np.nan_to_num(y[kept], nan=-1).tolist(), strict=True)

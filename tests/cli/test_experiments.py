@@ -19,7 +19,7 @@ def run(cli, tiny_run):
 
 
 @pytest.mark.parametrize("kind", EXPERIMENTS.values(), ids=EXPERIMENTS)
-def test_a_requests_command_line_gives_that_request_again(cli, monkeypatch, kind):
+def test_a_requests_command_line_gives_that_request_again(cli, run, monkeypatch, kind):
     def record(run, step, request, progress, model):
         asked.append((run, step, request))
         raise typer.Exit
@@ -33,8 +33,8 @@ def test_a_requests_command_line_gives_that_request_again(cli, monkeypatch, kind
         if isinstance(field.default, bool) or field.name in others
     }
     for request in (kind(), kind(**changed)):
-        cli(*shlex.split(reproduce.command(request, "a b", 3))[1:])
-        assert asked.pop() == ("a b", 3, request)
+        cli(*shlex.split(reproduce.command(request, run, 0))[1:])
+        assert asked.pop() == (run, 0, request)
 
 
 def test_json_equals_the_python_result_and_reproduces_itself(cli, run):

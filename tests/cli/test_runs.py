@@ -81,3 +81,10 @@ def test_an_export_that_cannot_be_expressed_leaves_nothing(cli, tiny_run):
 @pytest.mark.parametrize("command", ["info", "metrics", "export", "eval", "runs", "import"])
 def test_a_missing_folder_is_named(cli, command):
     assert "no/such" in cli.refusal(command, "no/such")
+
+
+def test_awkward_paths_get_a_message(cli, tiny_run):
+    assert "too long" in cli.refusal("runs", "x" * 300)
+    assert ".csv" in cli.refusal("metrics", tiny_run.path, "--out", ".")
+    shutil.copytree(tiny_run.path, latin := "caf\udce9")
+    assert "cannot be written as utf-8" in cli.refusal("info", latin, "--json")

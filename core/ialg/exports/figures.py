@@ -67,7 +67,8 @@ def _figure(view: View) -> Figure:
     top, bottom = (_LINE * len(text.splitlines()) + 0.01 for text in (title, caption))
     ratios = [1.4 * top, *heights, bottom]
     figure = Figure((WIDTH, sum(ratios)), layout="constrained")
-    head, *parts, foot = figure.subfigures(len(ratios), height_ratios=ratios, hspace=0)
+    stacked = figure.subfigures(len(ratios), squeeze=False, height_ratios=ratios, hspace=0)
+    head, *parts, foot = stacked[:, 0]
     head.text(0.01, 0.5, title, va="center", size=10, weight="bold")
     foot.text(0.01, 0.5, caption, va="center", size=7, color="#444444")
     for part, panel in zip(parts, view.panels, strict=True):
@@ -87,7 +88,7 @@ def _height(panel: Panel) -> float:
         return max(2.8, 0.6 + _LINE * min(len(panel.series), _MOST_NAMES))
     if isinstance(panel, Grid):
         return 0.9 + min(0.32 * len(panel.values), max(3.2, 0.14 * len(panel.values)), 8)
-    return 0.4 + _LINE * sum(_lines_in(row) + 0.2 for row in _table_cells(panel)[0])
+    return 0.4 + 0.8 * _LINE * sum(_lines_in(row) + 0.2 for row in _table_cells(panel)[0])
 
 
 def _chart(axes: Axes, chart: Chart) -> None:
@@ -143,7 +144,7 @@ def _marks(axes: Axes, chart: Chart) -> None:
     for x, _, labels in groups:
         text = axes.text(x, 0.99, ", ".join(labels), rotation=90, ha="right", va="top", size=6.5)
         text.set(transform=axes.get_xaxis_transform(), color="#444444", clip_on=True)
-        text.set_in_layout(False)
+        text.set(in_layout=False, bbox={"color": "white", "alpha": 0.7, "pad": 0})
 
 
 def _grid(part: SubFigure, axes: Axes, grid: Grid) -> None:
@@ -152,8 +153,9 @@ def _grid(part: SubFigure, axes: Axes, grid: Grid) -> None:
         axes.set_axis_off()
         return
     values, scale = np.array(grid.values, float), heat_scale(grid)
+    palette, least = ("RdBu", -scale) if (values < 0).any() else ("Blues", 0)
     image = axes.imshow(
-        values, cmap="RdBu", vmin=-scale, vmax=scale, aspect="auto", interpolation="nearest"
+        values, palette, vmin=least, vmax=scale, aspect="auto", interpolation="nearest"
     )
     part.colorbar(image, ax=axes, fraction=0.04, pad=0.02)
     for axis, names in ((axes.xaxis, grid.column_names), (axes.yaxis, grid.row_names)):

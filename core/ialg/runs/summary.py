@@ -55,7 +55,8 @@ class Summary:
             "origin": self.origin,
             "folder": self.path,
         }
-        panels: list[Panel] = [Table("", ("", ""), tuple(r for r in facts.items() if r[1]))]
+        stated = tuple(fact for fact in facts.items() if fact[1])
+        panels: list[Panel] = [Table("", ("property", "value"), stated)]
         if self.measures:
             rows = tuple((name, v, self.onsets.get(name)) for name, v in self.measures.items())
             panels += [*self.charts, Table("", ("measure", "latest", "onset step"), rows)]

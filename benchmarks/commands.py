@@ -1,0 +1,48 @@
+"""Whole commands, from a cold start, on usual input and on ten times as much."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ialg
+from benchmarks.common import Row, benchmark_run, best_of
+
+
+def _ialg(*words: object) -> bytes:
+    command = [sys.executable, "-m", "ialg_tui", *map(str, words)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
+
+
+def _timed(work: str, *words: object, rounds: int = 2, target: float | None = None) -> Row:
+    return Row(work, *best_of(lambda: _ialg(*words), rounds=rounds), target=target)
+
+
+def _long_run(source: Path, path: Path, rows: int) -> Path:
+    shutil.copytree(source, path)
+    with (path / "metrics.jsonl").open("w") as file:
+        for step in range(rows):
+            loss = 1 + 1 / (step + 1) + step * 7919 % 100 / 1e3
+            file.write(json.dumps({"step": step, "loss": loss, "copy": step / rows}) + "\n")
+    return path
+
+
+def rows() -> Iterator[Row]:
+    run = ialg.open_run(benchmark_run()).path
+    yield _timed("`ialg --help`", "--help", rounds=10, target=0.3)
+    yield _timed("`ialg info`", "info", run)
+    yield _timed("`ialg coverage`", "coverage", rounds=1, target=20)
+    with TemporaryDirectory() as scratch:
+        for times in (1, 10):
+            n, file = 10_000 * times, Path(scratch, "sequences.txt")
+            file.write_bytes(_ialg("sample", "-n", n, "--facts", 50))
+            yield _timed(f"`ialg sample`, {n:,} of 50 facts", "sample", "-n", n, "--facts", 50)
+            yield _timed(f"`ialg solve --json`, {n:,} of 50 facts", "solve", file, "--json")
+            long = _long_run(run, Path(scratch, f"run-{times}"), 10 * n)
+            yield _timed(f"`ialg info`, {10 * n:,} rows of metrics", "info", long)
+            yield _timed(f"`ialg metrics`, {10 * n:,} rows", "metrics", long)
+            n = 512 * times
+            yield _timed(f"`ialg eval`, five sets of {n:,}", "eval", run, "-n", n, rounds=1)

@@ -1,0 +1,58 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import ialg
+
+PAGE = Path(__file__).parents[1] / "docs/python.md"
+
+
+def test_the_manuals_examples_run(tiny_run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny_run.path, "demo")  # a folder comes before the shipped run of its name
+    names, threads = {}, torch.get_num_threads()
+    for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+        exec(example, names)
+    torch.set_num_threads(threads)
+    printed = capsys.readouterr().out
+    assert "copy: accuracy" in printed
+    assert "ialg heads" in printed
+    assert names["mine"].steps()[-1] == 10
+    assert names["effects"].shape == names["scores"].shape == (2, 2)
+    assert "<svg" in Path("heads.svg").read_text()
+    assert "<img" in names["result"]._repr_html_()
+
+
+def test_every_public_name_exists_and_is_in_the_manual():
+    for name in ialg.__all__:
+        assert callable(getattr(ialg, name))
+        assert re.search(rf"`(ialg\.)?{name}\b", PAGE.read_text())
+    assert not hasattr(ialg, "lode")
+
+
+def test_sampling_needs_no_torch():
+    code = "import ialg, sys; ialg.sample(n=1); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_evaluate_agrees_with_the_hooks_and_never_ignores_one(tiny_run):
+    def silence(z, hook):
+        z[:, :, 1] = 0
+
+    model, batch = ialg.load(tiny_run), ialg.sample("copy", n=32, facts=6)
+    evaluated = ialg.evaluate(model, batch, [ialg.ablate("0.1", "zero")])
+    with model.hooks([("blocks.0.attn.hook_z", silence)]):
+        expected = model(batch)[:, -1].softmax(-1).numpy()[range(32), batch.answers]
+        with pytest.raises(ialg.InputError, match="hook_z"):
+            ialg.evaluate(model, batch)
+    assert evaluated.probabilities == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_batch_holds_one_length():
+    with pytest.raises(ialg.InputError, match="one length"):
+        ialg.parse("ab=c\nab=c,ab=c")
