@@ -61,7 +61,8 @@ def test_the_fast_path_equals_the_plain_one_for_every_intervention_and_mixture(a
     narrow = [kind for kind in kinds if kind.positions == LAST]
     mixtures = [list(rng.choice(pool, 3)) for pool in (kinds, narrow) for _ in range(12)]
     variants = [[], *([kind] for kind in kinds), *mixtures]
-    variants += [[kind, ablate("0.1"), kinds[-2]] for kind in narrow]
+    for shared in ([ablate("0.1"), kinds[-2]], [kinds[-3]], [patch("0.0", (2, 18))]):
+        variants += [shared, *([kind, *shared] for kind in narrow[::2])]
     fast, plain = (logits(kind(any_module), variants, last=last) for kind in (Native, Plain))
     assert_close(fast, plain, **CLOSE)
     assert (plain[1:] - plain[0]).abs().flatten(1).amax(1).median() > 1e-2
@@ -176,6 +177,13 @@ def test_a_second_ablation_reuses_the_intact_pass_over_a_small_set(module):
         watch.remove()
     assert len(passes) == 1
     assert engine._TRACES.currsize <= engine._TRACES.maxsize
+
+
+def test_no_digit_depends_on_what_the_cache_holds(any_module):
+    batch, cached = sample("train", 30, 10, 0), Native(any_module, key=repr(any_module.config))
+    variants = [[ablate(head, positions=LAST)] for head in cached.shape.all_heads]
+    logits(cached, [[ablate(cached.shape.all_heads[-1])]], batch, last=False)
+    assert torch.equal(logits(cached, variants, batch), logits(Native(any_module), variants, batch))
 
 
 def test_a_model_that_is_edited_in_place_is_never_answered_from_a_cache(module):

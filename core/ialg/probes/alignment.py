@@ -100,7 +100,7 @@ def fit(
                     search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
                 done += 1
             held.clear()
-    return [search.basis.cpu() for search in searches]
+    return [search.basis.cpu().contiguous() for search in searches]
 
 
 def _prepare(model: Model, pairs: Pairs, layer: int, progress: Progress) -> Iterator[_Prepared]:

@@ -4,8 +4,8 @@ Memory is bounded by the chunk, and no result depends on its size. A source alwa
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -52,6 +52,7 @@ class _Job:
     pool: Ints  # what resampling and means draw on
     report: Callable[[float], None]
     done: float = 0.0
+    previous: list[tuple[slice, Trace]] = field(default_factory=list)  # the last chunk, if any
     _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict)
     _open: dict[_Key, Trace] = field(default_factory=dict)
 
@@ -101,6 +102,8 @@ class Chunk:
         self.rows = rows
         self._job = job
         self._trace = job.trace(job.tokens[rows])
+        self._at_hand = [(rows, self._trace), *job.previous]
+        job.previous = self._at_hand[:1]
 
     @property
     def tokens(self) -> Tensor:
@@ -139,17 +142,24 @@ class Chunk:
         return self._job.trace(self._job.paired[self.rows])
 
     @cached_property
-    def _donors(self) -> tuple[list[Trace], Tensor]:
-        """The traces that hold the donors, and each donor's row in their concatenation."""
+    def _donors(self) -> tuple[list[tuple[Trace, Tensor]], Tensor]:
+        """The traces that hold the donors, with their rows in each, and the order to put them in.
+
+        Most are in this chunk or the one before, whose intact passes are there already.
+        """
         job, donors = self._job, self._job.donors[self.rows]
-        here = (donors >= self.rows.start) & (donors < self.rows.stop) & (job.pool is job.tokens)
-        traces = [self._trace] if here.any() else []
-        index = donors - self.rows.start
-        if not here.all():
-            elsewhere, inverse = np.unique(donors[~here], return_inverse=True)
-            index[~here] = inverse + len(donors) * len(traces)
-            traces.append(job.trace(job.pool[elsewhere]))
-        return traces, torch.as_tensor(index, device=job.model.device)
+        left, held, places = np.ones(len(donors), bool), [], []
+        for rows, trace in self._at_hand if job.pool is job.tokens else ():
+            if (here := (donors >= rows.start) & (donors < rows.stop)).any():
+                held.append((trace, donors[here] - rows.start))
+                places.append(np.flatnonzero(here))
+                left &= ~here
+        if left.any():
+            elsewhere, inverse = np.unique(donors[left], return_inverse=True)
+            held.append((job.trace(job.pool[elsewhere]), inverse))
+            places.append(np.flatnonzero(left))
+        index = partial(torch.as_tensor, device=job.model.device)
+        return [(trace, index(at)) for trace, at in held], index(np.concatenate(places).argsort())
 
     def _sources(self, source: Source, sites: set[str], last: bool) -> dict[str, Tensor]:
         if source == "mean":
@@ -158,9 +168,14 @@ class Chunk:
             if not last and self._paired.tokens.shape != self.tokens.shape:
                 raise InputError("Only the last position can be patched from another length.")
             return self._paired.read(sites, last)
-        traces, index = self._donors
-        seen = [trace.read(sites, last) for trace in traces]
-        return {s: torch.cat([part[s] for part in seen]).index_select(0, index) for s in sites}
+        held, order = self._donors
+        seen = [(trace.read(sites, last), rows) for trace, rows in held]
+        return {
+            site: torch.cat([x[site].index_select(0, rows) for x, rows in seen]).index_select(
+                0, order
+            )
+            for site in sites
+        }
 
     def _bind(self, variants: Sequence[Sequence[Intervention]], last: bool) -> list[list[Edit]]:
         settled = [[s for i in each if (s := self._settle(i, last))] for each in variants]
@@ -188,8 +203,7 @@ class Chunk:
             raise InputError(f"A position of {intervention.name} is past the {length} tokens.")
         if not last or layer != shape.layers - 1 or name not in _AFTER_ATTENTION:
             return intervention
-        reaches = positions is None or -1 in positions or length - 1 in positions
-        return replace(intervention, positions=LAST) if reaches else None
+        return intervention.at_last(length)
 
 
 def _without_position(site: str, activation: Tensor) -> Tensor:

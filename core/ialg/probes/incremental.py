@@ -1,11 +1,11 @@
 """A trace of our own transformer, which recomputes only what an edit can change.
 
-A variant starts at the first stage that it touches. Variants that touch only the last position
-run together, against the intact keys and values. The last layer runs only the last position.
+A variant starts at the first stage that it touches. Variants that differ only at the last position
+run together, against the same keys and values. The last layer runs only the last position.
 A site inside a stage falls back on the whole forward pass.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ialg.model.transformer import Sites
-from ialg.probes.interventions import LAST, Edit, locate
+from ialg.probes.interventions import LAST, Edit, Intervention, locate
 from ialg.probes.stages import NO_SITES, Past, Stages
 from ialg.probes.trace import Hook, Tail, Trace, Variant, hooks_for
 
@@ -32,10 +32,11 @@ class Incremental(Trace):
         self._stages, self._layers = stages, stages.config.layers
         self._names = {_PRE, _Z, "hook_attn_out", "hook_resid_post"}
         self._names |= {"hook_resid_mid", "hook_mlp_out"} if stages.config.mlp_width else set()
-        # The intact pass, by layer, as far as it has been needed.
+        # The intact pass, by layer, as far as it has been needed. Each part has one way to be
+        # computed, so that no digit of a result depends on what was asked before.
         self._residuals: dict[int, Tensor] = {}
         self._zs: dict[int, Tensor] = {}
-        self._last_zs: dict[int, Tensor] = {}
+        self._final_z: Tensor | None = None  # of the last layer, at the last position
         self._pasts: dict[int, Past] = {}
 
     def read(self, sites: Collection[str], last: bool, edits: Variant = ()) -> dict[str, Tensor]:
@@ -43,30 +44,19 @@ class Incremental(Trace):
         known = {site: place for site, place in places.items() if place is not None}
         if edits or len(known) < len(places):
             return super().read(sites, last, edits)
-        deepest_first = sorted(known, key=known.__getitem__, reverse=True)
-        return {site: self._activation(*known[site], last) for site in deepest_first}
+        return {site: self._activation(*place, last) for site, place in known.items()}
 
     def logits(self, variants: Sequence[Variant], last: bool) -> Iterator[Tensor]:
         for start in range(0, len(variants), _TOGETHER):
-            group = dict(enumerate(variants[start : start + _TOGETHER]))
-            starts = {i: self._start(edits) for i, edits in group.items()}
-            narrow = sorted(
-                (stage, i)
-                for i, stage in starts.items()
-                if last and stage is not None
-                if all(edit.intervention.positions == LAST for edit in group[i])
-            )
-            done = {}
-            if narrow:
-                together = self._rerun_last([(stage, group[i]) for stage, i in narrow])
-                done = {i: x for (_, i), x in zip(narrow, together.split(1, 1), strict=True)}
-            for i, stage in starts.items():
+            group = variants[start : start + _TOGETHER]
+            done = self._rerun_together(group) if last else {}
+            for i, edits in enumerate(group):
                 if i in done:
                     yield done[i]
-                elif stage is None:
-                    yield from super().logits([group[i]], last)
+                elif (stage := self._start(edits)) is None:
+                    yield from super().logits([edits], last)
                 else:
-                    yield self._rerun(stage, group[i], last)
+                    yield self._rerun(stage, edits, last)[0]
 
     def tail(self, layer: int) -> Tail:
         stages, later = self._stages, range(layer + 1, self._layers)
@@ -84,7 +74,7 @@ class Incremental(Trace):
 
     def shrink(self) -> int:
         self._pasts.clear()
-        kept = (*self._residuals.values(), *self._zs.values(), *self._last_zs.values())
+        kept = (*self._residuals.values(), *self._zs.values())
         return super().shrink() + sum(x.nbytes for x in kept)
 
     def _place(self, site: str, also: Collection[str] = ()) -> tuple[int, str] | None:
@@ -114,23 +104,26 @@ class Incremental(Trace):
     def _z(self, layer: int) -> Tensor:
         if layer not in self._zs:
             x, tokens = self._residual(layer), None if layer else self.tokens
-            self._zs[layer], self._pasts[layer] = self._stages.attend(layer, x, tokens)
+            self._zs[layer], past = self._stages.attend(layer, x, tokens)
+            if layer < self._layers - 1:
+                self._pasts[layer] = past
         return self._zs[layer]
 
     def _past(self, layer: int) -> Past:
         if layer not in self._pasts:
-            self._pasts[layer] = self._stages.past(layer, self._residual(layer))
+            x, tokens = self._residual(layer), None if layer else self.tokens
+            self._pasts[layer] = self._stages.past(layer, x, tokens)
         return self._pasts[layer]
 
     def _attend_last(self, layer: int) -> tuple[Tensor, Tensor]:
         return self._stages.attend_last(layer, self._residual(layer)[:, -1:], self._past(layer))
 
     def _last_z(self, layer: int) -> Tensor:
-        if layer in self._zs:
-            return self._zs[layer][:, -1:]
-        if layer not in self._last_zs:
-            self._last_zs[layer] = self._attend_last(layer)[0]
-        return self._last_zs[layer]
+        if layer < self._layers - 1:
+            return self._z(layer)[:, -1:]
+        if self._final_z is None:
+            self._final_z = self._attend_last(layer)[0]
+        return self._final_z
 
     def _activation(self, layer: int, name: str, last: bool) -> Tensor:
         if name == _PATTERN:
@@ -147,8 +140,9 @@ class Incremental(Trace):
             self._stages.finish(layer, x, seen, Sites({name: record}))
         return seen.clone() if last else seen  # a view would keep every position alive
 
-    def _rerun(self, start: int, edits: Variant, last: bool) -> Tensor:
-        stages, hooks = self._stages, hooks_for(edits)
+    def _rerun(self, start: int, edits: Variant, last: bool) -> tuple[Tensor, dict[int, Past]]:
+        """The logits, and the keys and values of each layer in which they changed."""
+        stages, hooks, pasts = self._stages, hooks_for(edits), dict[int, Past]()
         x = self._residual(start // 2)
         for layer in range(start // 2, self._layers):
             sites = Sites(hooks, f"blocks.{layer}.")
@@ -156,14 +150,31 @@ class Incremental(Trace):
             if 2 * layer < start:
                 z = self._z(layer)
             elif last and layer == self._layers - 1:
-                x, past = x[:, -1:], stages.past(layer, x)
-                z, _ = stages.attend_last(layer, x, past)
+                x, pasts[layer] = x[:, -1:], stages.past(layer, x)
+                z, _ = stages.attend_last(layer, x, pasts[layer])
             else:
-                z, _ = stages.attend(layer, x)
+                z, pasts[layer] = stages.attend(layer, x)
             x = stages.finish(layer, x, z, sites)
-        return stages.logits(x[:, -1:] if last else x)
+        return stages.logits(x[:, -1:] if last else x), pasts
 
-    def _rerun_last(self, variants: list[tuple[int, Variant]]) -> Tensor:
+    def _rerun_together(self, variants: Sequence[Variant]) -> dict[int, Tensor]:
+        """The logits of those variants that differ from another only at the last position."""
+        families: dict[tuple[Intervention, ...], list[tuple[int, int]]] = defaultdict(list)
+        for i, edits in enumerate(variants):
+            if (stage := self._start(edits)) is not None:
+                families[tuple(edit.intervention for edit in _wide(edits))].append((stage, i))
+        done: dict[int, Tensor] = {}
+        for shared, members in families.items():
+            if shared and len(members) == 1:
+                continue
+            members.sort()
+            wide = _wide(variants[members[0][1]])
+            pasts = self._rerun(self._start(wide) or 0, wide, True)[1] if wide else {}
+            logits = self._rerun_last([(stage, variants[i]) for stage, i in members], pasts)
+            done |= {i: x for (_, i), x in zip(members, logits.split(1, 1), strict=True)}
+        return done
+
+    def _rerun_last(self, variants: list[tuple[int, Variant]], pasts: dict[int, Past]) -> Tensor:
         """Logits [sequence, variant, token]. Variants come by their first stage, and join at it."""
 
         def edited(here: list[tuple[int, Edit]], activation: Tensor) -> Tensor:
@@ -172,24 +183,37 @@ class Incremental(Trace):
                 edit.write(activation[:, slot : slot + 1])
             return activation
 
-        def joined(running: Tensor | None, intact: Tensor, stage: int) -> Tensor:
-            count = sum(start == stage for start, _ in variants)
-            new = intact.expand(-1, count, *intact.shape[2:])
-            return new if running is None else torch.cat([running, new], 1)
-
         by_site = defaultdict(list)
         for slot, (_, edits) in enumerate(variants):
             for edit in edits:
-                by_site[edit.intervention.site].append((slot, edit))
+                if narrowed := edit.intervention.at_last(self.tokens.shape[1]):
+                    by_site[narrowed.site].append((slot, Edit(narrowed, edit.source)))
         hooks = {site: partial(edited, here) for site, here in by_site.items()}
 
-        self._residual(self._layers - 1)
-        x = None
+        if not pasts:  # the intact pass leaves every layer's keys and values behind
+            self._residual(self._layers - 1)
+        joining = Counter(stage for stage, _ in variants)
+        x = z = None
         for layer in range(variants[0][0] // 2, self._layers):
-            sites, intact = Sites(hooks, f"blocks.{layer}."), self._residual(layer)[:, -1:]
-            x = sites(_PRE, joined(x, intact, 2 * layer))
-            z = self._stages.attend_last(layer, x, self._past(layer))[0] if x.shape[1] else None
-            x, z = joined(x, intact, 2 * layer + 1), joined(z, self._last_z(layer), 2 * layer + 1)
+            sites = Sites(hooks, f"blocks.{layer}.")
+            if count := joining[2 * layer]:
+                x = _joined(x, self._residual(layer)[:, -1:], count)
+            if x is not None:
+                x = sites(_PRE, x)
+                z, _ = self._stages.attend_last(layer, x, pasts.get(layer) or self._past(layer))
+            if count := joining[2 * layer + 1]:
+                x = _joined(x, self._residual(layer)[:, -1:], count)
+                z = _joined(z, self._last_z(layer), count)
+            assert x is not None and z is not None
             x = self._stages.finish(layer, x, z, sites)
         assert x is not None
         return self._stages.logits(x)
+
+
+def _wide(edits: Variant) -> Variant:
+    return [edit for edit in edits if edit.intervention.positions != LAST]
+
+
+def _joined(running: Tensor | None, intact: Tensor, count: int) -> Tensor:
+    new = intact.expand(-1, count, *intact.shape[2:])
+    return new if running is None else torch.cat([running, new], 1)

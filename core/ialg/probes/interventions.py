@@ -4,7 +4,7 @@ a source's. Ablation, patching, a subspace swap and steering are all that, and t
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import torch
@@ -27,6 +27,13 @@ class Intervention:
     source: Source = "none"  # then `change` gets the base's twice
     head: int | None = None
     positions: Positions = None
+
+    def at_last(self, length: int) -> "Intervention | None":
+        """What it does to the last of `length` positions, if anything."""
+        if self.positions == LAST:
+            return self
+        reaches = self.positions is None or not {-1, length - 1}.isdisjoint(self.positions)
+        return replace(self, positions=LAST) if reaches else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,14 @@
 """The two products that inference spends its time in, each by the fastest route on a CPU."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 _ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 _ONEDNN_ROWS = 512  # below this, its cost of setting up outweighs its speed
-_QUERIES = 64
+_QUERIES = 32
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None = None) -> Tensor:
@@ -21,6 +23,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None =
     return y if plus is None else y + plus
 
 
+@lru_cache(maxsize=2)
+def _mask(positions: int) -> Tensor:
+    return torch.full((positions, positions), -torch.inf).triu(1)
+
+
 def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """From and to [sequence, position, head, d_head].
 
@@ -28,10 +35,9 @@ def causal_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """
     positions = q.shape[1]
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    if not q.is_cpu or not 2 * _QUERIES < positions <= 1024:
+    if not q.is_cpu or not 2 * _QUERIES < positions <= 512:
         return functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2)
-    mask = torch.full((positions, positions), -torch.inf, dtype=q.dtype).triu(1)
-    blocks = []
+    mask, blocks = _mask(positions), []
     for start in range(0, positions, _QUERIES):
         rows, keys = slice(start, start + _QUERIES), slice(start + _QUERIES)
         z = functional.scaled_dot_product_attention(

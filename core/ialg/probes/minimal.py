@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from math import comb
 
@@ -68,6 +69,7 @@ class MinimalSet(Result):
 def prune(
     heads: Sequence[Part],
     keeping: Callable[[list[list[Part]], Progress], list[Evaluation]],
+    intact: Evaluation,
     goal: float,
     progress: Progress,
 ) -> tuple[list[Part], list[Removal]]:
@@ -76,7 +78,7 @@ def prune(
     Heads are ranked by the answer's probability, which is finer than accuracy. A round measures
     again only those that were cheapest to remove, and all of them before giving up.
     """
-    kept, path, level = list(heads), [], 1.0
+    kept, path, level = list(heads), list[Removal](), float(intact.probabilities.mean())
     cost: dict[Part, float] = {}
     while kept:
         part = portion(progress, len(path) / len(heads), (len(path) + 1) / len(heads))
@@ -94,8 +96,6 @@ def prune(
         if not spare:
             break
         head = min(spare, key=cost.__getitem__)
-        if not path:  # the first round's costs were all measured from the same level
-            cost = {other: value - cost[head] for other, value in cost.items()}
         level = float(spare[head].probabilities.mean())
         kept.remove(head)
         path.append(Removal(str(head), len(kept), spare[head].accuracy))
@@ -114,11 +114,12 @@ def other_sets(heads: list[Part], found: list[Part], most: int, seed: int) -> li
 
 def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -> MinimalSet:
     heads = subject.model.shape.all_heads
+    off = {head: ablate(head, request.mode) for head in heads}
     fresh = questions(subject, request, request.dist)
     searched = questions(subject, request, request.dist, SEARCHING + request.seed)
 
     def keeping(asked: Questions, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
-        variants = [[ablate(h, request.mode) for h in heads if h not in kept] for kept in sets]
+        variants = [[off[h] for h in heads if h not in kept] for kept in sets]
         return evaluate_each(
             subject.model, asked.batch, variants, others=asked.others, progress=progress
         )
@@ -131,9 +132,7 @@ def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -
     kept, path = heads, list[Removal]()
     if present:
         searching = portion(progress, 0.02, 0.8, "Removing heads")
-        kept, path = prune(
-            heads, lambda sets, p: keeping(searched, sets, p), goal(start), searching
-        )
+        kept, path = prune(heads, partial(keeping, searched), start, goal(start), searching)
 
     controls = other_sets(heads, kept, request.controls, request.seed)
     checking = portion(progress, 0.8, 1, "Checking on fresh sequences")

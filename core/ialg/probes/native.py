@@ -13,7 +13,7 @@ from ialg.probes.trace import Hook, Trace
 
 
 class Native(Model):
-    chunk_tokens = 4096
+    chunk_tokens = 2048
 
     def __init__(self, module: Transformer, key: str = "") -> None:
         c = module.config

@@ -41,8 +41,10 @@ class Stages:
         k, past = self._remember(layer, k, v)
         return causal_attention(self._rotate(q), k, v), past
 
-    def past(self, layer: int, x: Tensor) -> Past:
-        return self._remember(layer, *self._project(layer, x, 1))[1]
+    def past(self, layer: int, x: Tensor, tokens: Tensor | None = None) -> Past:
+        """Before the last layer, it equals what `attend` gives to the last bit."""
+        skip_queries = layer == self.config.layers - 1
+        return self._remember(layer, *self._project(layer, x, skip_queries, tokens)[-2:])[1]
 
     def attend_last(self, layer: int, x: Tensor, past: Past) -> tuple[Tensor, Tensor]:
         """z and the pattern [sequence, head, variant, key], from x [sequence, variant, width]."""
@@ -63,7 +65,8 @@ class Stages:
         norm, mlp = self.blocks[layer].ln2, self.blocks[layer].mlp
         if norm is not None and mlp is not None:
             x = sites("hook_resid_mid", x)
-            hidden = mlp.activation(linear(norm.forward(x, NO_SITES), mlp.up.weight, mlp.up.bias))
+            hidden = linear(norm.forward(x, NO_SITES), mlp.up.weight, mlp.up.bias)
+            hidden = hidden.relu_() if self.config.activation == "relu" else mlp.activation(hidden)
             x = _write(mlp.down, hidden, x, sites, "hook_mlp_out")
         return sites("hook_resid_post", x)
 

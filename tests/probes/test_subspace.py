@@ -1,0 +1,176 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file, save_file
+
+from ialg import InputError, measure
+from ialg.algebra.pairs import subspace_pairs
+from ialg.algebra.solvers import closure, eliminated
+from ialg.algebra.tokens import to_facts
+from ialg.probes import alignment
+from ialg.probes.alignment import Aim, fit, random_basis
+from ialg.probes.interventions import swap
+from ialg.probes.model import Model, Shape, Unembedding
+from ialg.probes.readout import logistic
+from ialg.probes.saved import load_subspace, save_subspace, saved_subspaces
+from ialg.probes.subject import Subject
+from ialg.probes.subspace import outcomes
+from ialg.results import to_json
+
+TURN = random_basis(160, 160, seed=7).T  # a row for each of the heads' 160 outputs
+PLANTED = {"closure": TURN[80:96].T, "elimination": TURN[:16].T}
+SMALL = {"n": 24, "facts": 8, "rank": 4, "updates": 10}
+
+
+class Canceller(Model):
+    """Head 1.2 writes the closure, head 1.0 the eliminated, and the logits are the difference.
+    Everything else in the layer's output is noise that depends on the sequence.
+    """
+
+    shape = Shape(layers=2, heads=4, width=160, vocabulary=19, has_mlps=False)
+    key = "canceller"
+    chunk_tokens = 2**14
+    unembedding = Unembedding(
+        6 * torch.nn.functional.pad(PLANTED["closure"] - PLANTED["elimination"], (0, 3)),
+        torch.zeros(19),
+        1e-5,
+    )
+
+    def attention_output(self, layer):
+        return TURN.view(4, 40, 160), torch.zeros(160)
+
+    def forward(self, tokens, hooks, last):
+        def site(name, x):
+            return hooks.get(f"blocks.1.{name}", lambda x: x)(x)
+
+        facts = to_facts(tokens.numpy())
+        z = 0.3 * (tokens.float() @ random_basis(160, tokens.shape[1], seed=8).T).sin()
+        z[:, 80:96], z[:, :16] = torch.tensor(closure(facts)), torch.tensor(eliminated(facts))
+        z = site("attn.hook_z", z.view(-1, 1, 4, 40))
+        return site("hook_attn_out", z.flatten(2) @ TURN) @ self.unembedding.matrix
+
+
+@pytest.fixture
+def canceller(planted):
+    return Subject(
+        name="planted",
+        model=Canceller(),
+        task=planted.task,
+        task_name="algebra",
+        run=planted,
+        step=10,
+    )
+
+
+@pytest.mark.parametrize(("kind", "writer"), [("closure", "1.2"), ("elimination", "1.0")])
+def test_the_fit_finds_a_planted_subspace_and_every_control_fails(canceller, kind, writer):
+    options = {"kind": kind, "n": 512, "facts": 8, "updates": 100}
+    found = measure("subspace", canceller, **options)
+    assert found.accuracy > 0.97 and found.on.target == found.accuracy
+    assert found.off.base_answer == 1 and found.on.base_answer < 0.03
+    assert set(found.controls) == {"none", "whole", "random", "shuffled", "untrained"}
+    assert max(found.controls.values()) < 0.4 and found.controls["whole"] == 0
+    basis = torch.from_numpy(load_subspace(canceller.run, found.name).basis)
+    assert (basis.T @ PLANTED[kind]).square().sum() / 16 > 0.7  # a random one has 0.1
+
+    read = measure("subspace-readout", canceller, **options)
+    assert read.name == found.name
+    assert read.writers[0].head == writer and read.writers[0].accuracy > 0.99
+    assert sum(one.share for one in read.writers) == pytest.approx(1, abs=1e-4)
+    assert read.probes.accuracy > 0.9 > read.controls["random"].accuracy
+
+    broken = measure(
+        "subspace", canceller, ablate=[{"1.2": "1.0", "1.0": "1.2"}[writer]], **options
+    )
+    assert broken.accuracy < 0.6 and broken.name == found.name
+
+
+def test_accuracy_rises_with_the_rank_up_to_the_planted_one(canceller):
+    found = measure(
+        "subspace-ranks", canceller, layers=[1], ranks=[2, 16], n=256, facts=8, updates=60
+    )
+    assert found.accuracy[0][0] < 0.4 and found.accuracy[0][1] > 0.9
+
+
+def test_pairs_past_the_memory_limit_are_fitted_a_portion_at_a_time(monkeypatch):
+    monkeypatch.setattr(alignment, "_MEMORY", 300_000)
+    pairs, fresh = (subspace_pairs("closure", 700, 8, seed) for seed in (0, 1))
+    (basis,) = fit(Canceller(), pairs, 1, [Aim(16, pairs.targets)], 100, 0)
+    (scored,) = outcomes(Canceller(), fresh, [[swap("blocks.1.hook_attn_out", basis)]])
+    assert scored.accuracy.value > 0.9
+
+
+@pytest.mark.parametrize("layer", [0, 1])
+def test_a_reloaded_subspace_is_orthonormal_and_scores_the_same(run, layer, monkeypatch):
+    first = measure("subspace", run, layer=layer, **SMALL)
+    basis = load_subspace(run, first.name).basis
+    assert np.allclose(basis.T @ basis, np.eye(4), atol=1e-5)
+    monkeypatch.delattr("ialg.probes.subspace.fit")
+    assert to_json(measure("subspace", run, layer=layer, **SMALL)) == to_json(first)
+    by_name = measure("subspace", run, patch=first.name, n=24, facts=8)
+    assert (by_name.on, by_name.controls) == (first.on, first.controls)
+
+
+def test_other_weights_or_options_never_reuse_a_saved_fit(run):
+    first = measure("subspace", run, **SMALL)
+    changes = [{"seed": 1}, {"updates": 11}, {"n": 25}, {"facts": 9}, {"kind": "elimination"}]
+    names = {first.name} | {measure("subspace", run, **SMALL | change).name for change in changes}
+    run.checkpoint(40).write_bytes(run.checkpoint(run.steps()[-2]).read_bytes())
+    names.add(measure("subspace", run, **SMALL).name)
+    assert len(names) == 7 and names == {fitted.name for fitted in saved_subspaces(run)}
+
+
+def test_a_saved_subspace_is_patched_at_other_steps_and_with_ablations(run):
+    name = measure("subspace", run, **SMALL).name
+    early = measure("subspace", run, run.steps()[-2], patch=name, n=24, facts=8)
+    assert early.fitted_step == 40 != early.measured_on.step
+
+    def answer_probabilities(**options):
+        found = measure("eval", run, dist="cancel", n=8, show="all", **options)
+        return tuple(example.probability for example in found.results[0].examples)
+
+    ways = [{}, {"patch": name}, {"ablate": ["0.0"]}, {"patch": name, "ablate": ["0.0"]}]
+    assert len({answer_probabilities(**way) for way in ways}) == 4
+    seen = measure("sequence", run, patch=name, ablate=["0.0"])
+    assert seen.pushes.names[-1] == "patch" and np.abs(seen.pushes.logits[-1]).max() > 1e-4
+    assert np.allclose(seen.pushes.logits.sum(0), seen.logits, atol=1e-4)
+
+
+def test_a_damaged_subspace_is_refused_by_name_and_fitted_again_by_request(run):
+    name = measure("subspace", run, **SMALL).name
+    path, saved = run.path / "subspaces" / f"{name}.safetensors", load_subspace(run, name)
+    saved.basis[:] *= 2
+    for spoil, message in [
+        (lambda: save_subspace(run, saved), "not orthonormal"),
+        (lambda: save_file(load_file(path), path), "damaged"),
+        (lambda: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
+    ]:
+        spoil()
+        assert saved_subspaces(run) == []
+        with pytest.raises(InputError, match=message):
+            measure("eval", run, patch=name)
+        assert measure("subspace", run, **SMALL).name == name
+    with pytest.raises(InputError, match="Unknown subspace"):
+        measure("eval", run, patch="../run")
+
+
+def test_a_subspace_that_cannot_be_saved_is_still_reported(run):
+    (run.path / "subspaces").write_text("in the way")
+    assert "not saved" in measure("subspace", run, **SMALL).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"rank": 17}, "from 1 to 16"), ({"layer": 2}, "no layer 2")]
+)
+def test_a_subspace_that_the_model_cannot_hold_is_refused(tiny_run, options, message):
+    with pytest.raises(InputError, match=message):
+        measure("subspace", tiny_run, **options)
+
+
+def test_logistic_regression_recovers_the_weights_that_drew_the_labels():
+    generator = torch.Generator().manual_seed(0)
+    x = 3 + torch.randn(20_000, 2, generator=generator) * torch.tensor([1, 10])
+    truth = torch.tensor([[1.0], [-0.1]])
+    y = torch.bernoulli((x @ truth - 2).sigmoid(), generator=generator)
+    slopes, bias = logistic(x, y)
+    assert torch.allclose(slopes, truth, rtol=0.06) and bias == pytest.approx(-2, abs=0.15)
