@@ -1,0 +1,32 @@
+"""What all dialogs share. Esc can be slow under tmux, so each has a second way out."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from textual.binding import BindingType
+from textual.screen import ModalScreen
+from textual.strip import Strip
+
+from ialg_tui.keys import key
+from ialg_tui.screens.following import Following
+from ialg_tui.widgets.pane import Pane
+
+
+class Dialog(Following, ModalScreen[None]):
+    AUTO_FOCUS = "*"
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape,ctrl+c,q", "close")]
+
+    async def action_close(self) -> None:
+        if self.is_active:
+            await self.app.pop_screen()
+
+
+class Sheet(Pane):
+    """A dialog's text. `write` gives its lines for a width."""
+
+    def __init__(self, title: str, keys: str, write: Callable[[int], Sequence[Strip]]) -> None:
+        super().__init__()
+        self.title_now, self.remark, self._write = title, keys, write
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        return self._write(width)

@@ -1,0 +1,100 @@
+"""Answer a query yourself, then see the model's answer and the reasoning."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.strip import Strip
+
+from ialg.algebra.tokens import SYMBOLS, VOCABULARY
+from ialg_tui.dialogs.base import Dialog
+from ialg_tui.keys import key
+from ialg_tui.lab.lab import Lab
+from ialg_tui.lab.measurement import Measurement
+from ialg_tui.lab.puzzles import puzzle
+from ialg_tui.lab.state import Specimen
+from ialg_tui.widgets.facts import fact_rows
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, line, wrapped
+from ialg_tui.widgets.pane import Pane
+from ialg_tui.worker.jobs import Job
+
+_RULES = (
+    "Each symbol stands for an element of one small group, whose order does not matter (ab=ba). "
+    "You are not told which. The facts are true. What is the last answer?"
+)
+
+
+class Question(Pane):
+    guess: str | None = None
+    model = Measurement()
+
+    def pose(self) -> None:
+        self.puzzle, self.guess = puzzle(self.lab.state.puzzle), None
+        self.lab.changed()
+
+    def jobs(self) -> Sequence[Job]:
+        return [self.model.job] if self.model.job else []
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        lab, posed = self.lab, self.puzzle
+        asked = partial(lab.job, "sequence", lab.step, {"text": posed.text})
+        self.model = Measurement().following(lab.worker, asked)
+        self.title_now = f"puzzle {lab.state.puzzle + 1}"
+        facts = (posed.text[:-1] + "?").split(",")[1:]
+        styles = ["bold"] * (len(facts) - 1) + [f"bold reverse {BLUE}"]
+        lines = [*wrapped(_RULES, width, "dim"), line(), *fact_rows(facts, styles, width), line()]
+        if self.guess is None:
+            self.remark = "type your answer, n skips, q closes"
+            return lines
+        self.remark = "n next, Enter examines it, q closes"
+        lines += [line("You say ", *self._judged(self.guess)), line(*self._models_answer()), line()]
+        return lines + wrapped(f"{posed.algorithm.title()}: {posed.reasoning}", width)
+
+    def _judged(self, symbol: str) -> list[Part]:
+        answer = self.puzzle.answer
+        verdict = ("right.", BLUE) if symbol == answer else (f"wrong: it is {answer}.", ORANGE)
+        return [(symbol, "bold"), ", which is ", verdict]
+
+    def _models_answer(self) -> list[Part]:
+        if not (answer := self.model.answer):
+            return [(self.model.error or "The model is thinking…", "dim")]
+        sure = f" (p={max(answer.data['probabilities']):.2f}, step {answer.job.step:,}"
+        on = f", {self.lab.state.interventions}" * bool(self.lab.state.interventions)
+        return [
+            "The model says ",
+            *self._judged(answer.data["prediction"]),
+            (f"{sure}{on})", "dim"),
+        ]
+
+
+class PuzzleDialog(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(key(symbol, f"guess({symbol!r})") for symbol in VOCABULARY[:SYMBOLS]),
+        key("n,space", "next"),
+        key("enter", "examine"),
+    ]
+
+    def __init__(self, lab: Lab) -> None:
+        super().__init__()
+        self.question = Question()
+
+    def compose(self) -> ComposeResult:
+        self.question.pose()
+        yield self.question
+
+    def action_guess(self, symbol: str) -> None:
+        self.question.guess = self.question.guess or symbol
+        self.lab.changed()
+
+    def action_next(self) -> None:
+        self.lab.change(puzzle=self.lab.state.puzzle + 1)
+        self.question.pose()
+
+    async def action_examine(self) -> None:
+        if self.question.guess and self.lab.task == "algebra":
+            app = self.lab_app
+            self.lab.examine(Specimen(self.question.puzzle.text))
+            await self.action_close()
+            await app.show("sequence")

@@ -1,0 +1,89 @@
+"""Following a run folder while its trainer writes it."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ialg.errors import InputError
+from ialg.runs.folder import METRICS, Run, State, Status
+from ialg.runs.metrics import Metrics
+from ialg.runs.onsets import Onset, onsets
+from ialg.task import Floats
+from ialg_tui.worker.jobs import stamp
+
+_SLICE_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """The metrics as they were at one moment. Its identity is the key of what is drawn from it."""
+
+    series: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    stage_starts: tuple[tuple[int, int], ...] = ()
+    onsets: tuple[Onset, ...] = ()
+    last_step: int = 0
+    warning: str = ""
+
+    def at(self, name: str, step: int) -> tuple[int, float] | None:
+        """The last point of a curve at or before `step`."""
+        steps, values = self.series.get(name, (np.empty(0), np.empty(0)))
+        index = int(np.searchsorted(steps, step, "right")) - 1
+        return (int(steps[index]), float(values[index])) if index >= 0 else None
+
+    def transitions(self) -> list[int]:
+        """Where a skill arrives, or the training data changes."""
+        arrivals = (onset.step for onset in self.onsets if onset.step is not None)
+        return sorted({*arrivals, *(step for step, _ in self.stage_starts)})
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    steps: tuple[int, ...] = ()
+    state: State | None = None
+    status: Status = field(default_factory=Status)
+    curves: Curves = field(default_factory=Curves)
+    loading: bool = False
+
+
+class Follower:
+    """`poll` may take a while, so it runs in a thread. Others read only `snapshot`."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.snapshot = Snapshot(tuple(run.steps()), run.state(), run.status(), loading=True)
+        self._metrics = Metrics(run.path / METRICS)
+        self._listed = stamp("")
+
+    def poll(self) -> bool:
+        """Read what is new, or a slice of it. Say whether anything changed."""
+        before, run = self.snapshot, self.run
+        state, curves, more = run.state(), before.curves, False
+        try:
+            if self._metrics.refresh(_SLICE_BYTES):
+                curves, more = self._curves(), before.loading
+        except InputError as error:
+            curves = curves if curves.warning == str(error) else replace(curves, warning=str(error))
+        listed, self._listed = self._listed, stamp(run.path / "steps")
+        settled = listed == self._listed and "running" not in (state, before.state)
+        steps = before.steps if settled else tuple(run.steps())
+        self.snapshot = Snapshot(steps, state, run.status(), curves, more)
+        return self.snapshot != before
+
+    def _curves(self) -> Curves:
+        metrics = self._metrics
+        series = {name: metrics.curve(name) for name in metrics.names}
+        return Curves(
+            series,
+            tuple(metrics.stage_starts()),
+            tuple(onsets(self.run, metrics)),
+            int(max((steps[-1] for steps, _ in series.values()), default=0)),
+            self._warning(series),
+        )
+
+    def _warning(self, series: dict[str, tuple[Floats, Floats]]) -> str:
+        for name, (steps, values) in series.items():
+            if name.endswith("loss") and len(broken := steps[~np.isfinite(values)]):
+                return f"{name} was not a finite number at step {broken[0]:,.0f}."
+        if damaged := self._metrics.damaged:
+            return f"Left out of {METRICS}: {len(damaged):,} damaged, from line {damaged[0]:,}."
+        return ""

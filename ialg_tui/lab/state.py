@@ -1,0 +1,67 @@
+"""All that decides what the app shows. Panes follow it, and it is what the app reopens with."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from ialg.experiments.request import Mode
+
+Index = Annotated[int, Meta(ge=0)]
+MOST_SMOOTHING = 6
+
+
+class Interventions(Struct, frozen=True):
+    """Its fields are those of an `Intervened` request."""
+
+    ablate: tuple[str, ...] = ()
+    mode: Mode = "resample"
+    patch: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.ablate or self.patch)
+
+    def __str__(self) -> str:
+        parts = [f"off: {' '.join(self.ablate)} ({self.mode})"] * bool(self.ablate)
+        parts += [f"patch: {self.patch}"] * bool(self.patch)
+        return "  ".join(parts) or "intact" + f" ({self.mode})" * (self.mode != "resample")
+
+
+class Specimen(Struct, frozen=True):
+    """The sequence under the microscope. Without a text, one is drawn."""
+
+    text: str | None = None
+    source: str | None = None
+
+
+class State(Struct, frozen=True, kw_only=True):
+    run: str | None = None  # what to type for RUN
+    model: str | None = None  # a pretrained one, in place of a run
+    step: int | None = None  # None follows the newest checkpoint
+    pinned: int | None = None
+    head: tuple[Index, Index] = (0, 0)  # layer and column of the grid's cursor
+    interventions: Interventions = Interventions()
+    specimen: Specimen = Specimen()
+    options: dict[str, dict[str, Any]] = {}  # by experiment: those that the user has set
+    subspace: str | None = None  # the saved one that is chosen, whether or not it is patched
+    experiment: str = "eval"  # the one that is open on Mechanisms
+    compared: tuple[str, ...] = ()  # runs
+
+    screen: str = "train"
+    puzzle: Index = 0
+    theme: str | None = None  # None suits the terminal
+    log_x: bool = False
+    log_y: bool = False
+    smoothing: Annotated[int, Meta(ge=0, le=MOST_SMOOTHING)] = 0
+    hidden: tuple[str, ...] | None = None  # measures left off the charts. None is the usual ones
+
+    def elsewhere(self, run: str | None, model: str | None = None) -> "State":
+        """For another run or model: the user's tastes, without what belongs to this one."""
+        return State(
+            run=run,
+            model=model,
+            compared=self.compared,
+            theme=self.theme,
+            log_x=self.log_x,
+            log_y=self.log_y,
+            smoothing=self.smoothing,
+        )

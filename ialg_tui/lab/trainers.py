@@ -1,0 +1,83 @@
+"""Trainings that the app starts. Each has its own session, so it outlives the app and ssh."""
+
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ialg import limits
+from ialg.errors import InputError
+from ialg.files import read_bytes
+from ialg.runs.folder import Run, open_run
+from ialg_tui.lab.memory import log_path, open_log
+
+
+@dataclass
+class _Trainer:
+    process: subprocess.Popen[bytes]
+    begun: bool = False  # its run can be opened
+
+
+class Trainings:
+    def __init__(self) -> None:
+        self._trainers: dict[Path, _Trainer] = {}
+
+    def start(self, path: Path, arguments: Sequence[str]) -> None:
+        """`arguments` are those of `ialg train`, and make it write to `path`."""
+        if path in self._trainers:
+            raise InputError(f"A trainer is already at work on {path.name}.")
+        with open_log(_log_name(path)) as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "ialg_tui", "train", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self._trainers[path] = _Trainer(process)
+
+    def resume(self, run: Run) -> None:
+        if (state := run.state()) in ("running", "finished"):
+            raise InputError(f"{run.name} is {state}, so there is nothing to resume.")
+        self.start(run.path, ["--resume", str(run.path)])
+
+    def alive(self) -> list[Path]:
+        return [path for path, trainer in self._trainers.items() if trainer.process.poll() is None]
+
+    def starting(self) -> Path | None:
+        return next((path for path, trainer in self._trainers.items() if not trainer.begun), None)
+
+    def news(self) -> Iterator[Run | str]:
+        """Each run that has just begun, and the complaint of each trainer that has just failed."""
+        for path, trainer in list(self._trainers.items()):
+            status = trainer.process.poll()
+            if not trainer.begun and not status:
+                with suppress(InputError):
+                    run = open_run(path)
+                    if status == 0 or run.state() == "running":
+                        trainer.begun = True
+                        yield run
+            if status is not None:
+                del self._trainers[path]
+            if status:
+                yield _complaint(path, status)
+
+
+def stop(run: Run) -> None:
+    if (state := run.state()) != "running":
+        raise InputError(f"{run.name} is not training: it has {state}.")
+    run.ask_to_stop()
+
+
+def _log_name(path: Path) -> str:
+    return f"train-{path.name}"
+
+
+def _complaint(path: Path, status: int) -> str:
+    with suppress(InputError, IndexError):
+        if status > 0:
+            log = read_bytes(log_path(_log_name(path)), limits.FILE_BYTES)
+            return log.decode(errors="replace").strip().splitlines()[-1]
+    return f"The trainer of {path.name} ended with status {status}."

@@ -1,0 +1,89 @@
+"""Making do with any terminal: few colours, no colours, or no Unicode."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.segment import Segment
+from textual.color import Color
+from textual.drivers.linux_driver import LinuxDriver
+from textual.filter import LineFilter
+from textual.theme import BUILTIN_THEMES, Theme
+
+LEAST_WIDTH, LEAST_HEIGHT = 60, 20
+
+_TERMINAL = BUILTIN_THEMES["ansi-dark"]
+THEMES = (
+    Theme(
+        "dark",
+        primary="#3d9df6",
+        accent="#e69f00",
+        foreground="#dde1e6",
+        background="#14171c",
+        surface="#1d222a",
+        panel="#262d38",
+        variables={"frame": "#4a5565"},
+    ),
+    Theme(
+        "light",
+        primary="#0062b8",
+        accent="#a85a00",
+        foreground="#1c2128",
+        background="#fcfcfa",
+        surface="#f0f0ec",
+        panel="#e1e4e8",
+        dark=False,
+        variables={"frame": "#9aa3ad"},
+    ),
+    replace(_TERMINAL, name="terminal", variables={**_TERMINAL.variables, "frame": "ansi_default"}),
+)
+
+
+def usual_theme(console: Console, no_color: bool) -> str:
+    """With few colours, only the terminal's own are sure to read on its background."""
+    if no_color or console.color_system in (None, "standard"):
+        return "terminal"
+    return "light" if os.environ.get("COLORFGBG", "").endswith((";7", ";15")) else "dark"
+
+
+_STAND_INS = {
+    "-": "─━╌−–",
+    "|": "│┃▏▎▕▊",
+    "+": "╭╮╰╯┌┐└┘┏┓┗┛├┤┬┴┼±",
+    ":": "┊▃▄",
+    "#": "█▇■",
+    "=": "▅▆",
+    ".": "░·▂…",
+    "_": "▁",
+    "^": "▲↑",
+    "v": "▼↓",
+    ">": "→▶▸",
+    "<": "←◂",
+    "*": "◆●",
+    "x": "×",
+    " ": "▔▀▌▐",
+}
+_ASCII = str.maketrans({glyph: plain for plain, glyphs in _STAND_INS.items() for glyph in glyphs})
+
+
+class AsciiOnly(LineFilter):
+    """For a locale that is not UTF-8. Every character keeps its width."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(_ascii(text), style) for text, style, _ in segments]
+
+
+def _ascii(text: str) -> str:
+    text = text.translate(_ASCII)
+    return text if text.isascii() else "".join(c if c < "\x80" else "?" * cell_len(c) for c in text)
+
+
+class Driver(LinuxDriver):
+    """Textual's own ends the app at a byte that is not UTF-8, such as a Latin-1 é."""
+
+    def run_input_thread(self) -> None:
+        while not self.exit_event.is_set():
+            with suppress(UnicodeDecodeError):
+                super().run_input_thread()

@@ -1,0 +1,91 @@
+"""Lines of styled text. What goes in is never read as markup, and never obeyed by the terminal."""
+
+import io
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+from ialg.exports.cells import heat_text, inert
+from ialg_tui.drawing.chart import COLOURS
+
+BLUE, ORANGE = COLOURS[:2]  # for gain and loss: no common colour blindness confuses them
+Part = str | tuple[str, str]  # text, with or without a style
+
+_CONSOLE = Console(file=io.StringIO(), color_system="truecolor", legacy_windows=False)
+_style = lru_cache(maxsize=None)(Style.parse)
+
+
+def line(*parts: Part) -> Strip:
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Strip([Segment(inert(text), _style(style)) for text, style in pairs if text])
+
+
+def wrapped(text: str, width: int, style: str = "") -> list[Strip]:
+    parts = (textwrap.wrap(inert(one), max(width, 1)) or [""] for one in text[:4000].split("\n"))
+    return [line((row, style)) for rows in parts for row in rows]
+
+
+def rendered(renderable: RenderableType, width: int) -> list[Strip]:
+    options = _CONSOLE.options.update(width=max(width, 1), height=None)
+    return [Strip(row) for row in _CONSOLE.render_lines(renderable, options, pad=False)]
+
+
+def dimmed(lines: Iterable[Strip]) -> list[Strip]:
+    return [line((strip.text, "dim")) for strip in lines]
+
+
+def beside(left: Sequence[Strip], right: Sequence[Strip], width: int) -> list[Strip]:
+    """Two columns, of which the left is `width` wide."""
+    rows = max(len(left), len(right))
+    left, right = ([*side, *[line()] * (rows - len(side))] for side in (left, right))
+    pairs = zip(left, right, strict=True)
+    return [a.adjust_cell_length(width, _style("")) + b for a, b in pairs]
+
+
+def fit(text: str, width: int) -> str:
+    """Exactly `width` cells, with an ellipsis if it had to be cut."""
+    text, width = inert(text), max(width, 1)
+    cut = cell_len(text) > width
+    return set_cell_size(text, width - 1) + "…" if cut else set_cell_size(text, width)
+
+
+def bar(share: float | None, width: int, before: float | None = None) -> list[Part]:
+    """A share of 1. What was lost since `before` is hatched."""
+    full, had = (round(min(max(value or 0, 0), 1) * width) for value in (share, before))
+    lost = max(had - full, 0)
+    return [("█" * full, BLUE), ("░" * lost, ORANGE), ("·" * (width - full - lost), "dim")]
+
+
+def number(value: float | None, width: int = 5) -> str:
+    return f"{heat_text(value):>{width}}"
+
+
+def tight(value: float | None, width: int) -> str:
+    """A number in so many characters, with as many decimals as fit."""
+    if value is None:
+        return f"{'-':>{width}}"
+    texts = (re.sub(r"^(-?)0\.", r"\1.", f"{value:z.{places}f}") for places in (2, 1, 0))
+    fitting = (text for text in texts if len(text) <= width)
+    return f"{next(fitting, '+' * width if value > 0 else '-' * width):>{width}}"
+
+
+def signed(value: float, width: int = 5) -> Part:
+    text = heat_text(value)
+    if text == ".00":
+        return f"{text:>{width}}"
+    return (f"{'+' * (value > 0) + text:>{width}}", BLUE if value > 0 else ORANGE)
+
+
+def amount(count: float) -> str:
+    """4.4M for 4,416,000."""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.1f}{suffix}"
+    return f"{count:.0f}"

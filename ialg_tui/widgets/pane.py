@@ -1,0 +1,147 @@
+"""What every region of a screen is made of: lines that are drawn from the lab."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import events
+from textual.binding import BindingType
+from textual.content import Content
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ialg.exports.cells import inert
+from ialg_tui.keys import key
+from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.lab import Lab
+from ialg_tui.worker.jobs import Job
+
+if TYPE_CHECKING:
+    from ialg_tui.app import LabApp
+
+
+class Area(Widget):
+    """A subclass gives `draw`. Only the lines that differ from the last drawing are sent."""
+
+    ALLOW_SELECT = False
+    HELP: ClassVar[str] = ""
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.auto_links = False
+        self.lines: Sequence[Strip] = ()  # those in view
+
+    @property
+    def lab_app(self) -> "LabApp":
+        return cast("LabApp", self.app)
+
+    @property
+    def lab(self) -> Lab:
+        return self.lab_app.lab
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        raise NotImplementedError
+
+    def jobs(self) -> Sequence[Job]:
+        """What the worker must measure for it."""
+        return ()
+
+    def follow(self) -> None:
+        width, height = self.size
+        before, self.lines = self.lines, self._in_view(self.draw(width, height), height)
+        changed = [
+            Region(0, y, width, 1)
+            for y in range(max(len(before), len(self.lines)))
+            if before[y : y + 1] != self.lines[y : y + 1]
+        ]
+        if changed:
+            self.refresh(*changed)
+
+    def _in_view(self, lines: Sequence[Strip], height: int) -> Sequence[Strip]:
+        return list(lines[:height])
+
+    def on_resize(self) -> None:
+        self.lab.changed()
+
+    def render_line(self, y: int) -> Strip:
+        strip = self.lines[y] if y < len(self.lines) else Strip([])
+        return strip.adjust_cell_length(self.size.width).apply_style(self.text_style_now)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self.text_style_now = self.rich_style  # it is slow to work out, so not once a line
+        return super().render_lines(crop)
+
+
+class Pane(Area, can_focus=True):
+    """An area with a frame and a title, which scrolls when its lines do not fit."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("up", "slide(-1)"),
+        key("down", "slide(1)"),
+        key("pageup", "page(-1)"),
+        key("pagedown", "page(1)"),
+    ]
+    HEADINGS: ClassVar[int] = 0  # lines at the top that do not scroll
+
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.top = 0
+        self.title_now = self.remark = ""  # `draw` sets them, for the frame's top and bottom
+        self._framed = ("", "")
+
+    def exhibit(self) -> Exhibit | None:
+        """What it shows, to be exported or reproduced."""
+        return None
+
+    def keep_in_view(self, first: int, last: int) -> None:
+        """Scroll to these lines. They are counted from below the headings."""
+        self.top = min(max(self.top, last + self.HEADINGS + 1 - self.size.height), first)
+
+    def _in_view(self, lines: Sequence[Strip], height: int) -> Sequence[Strip]:
+        self.top = max(min(self.top, len(lines) - height), 0)
+        more = "↑" * (self.top > 0) + "↓" * (self.top + height < len(lines))
+        frame = self.title_now, "  ".join(filter(None, (self.remark, more and f"{more} more")))
+        if frame != self._framed:
+            self._framed = frame
+            self.border_title, self.border_subtitle = (Content(inert(text)) for text in frame)
+        return [*lines[: self.HEADINGS], *lines[self.HEADINGS + self.top : self.top + height]]
+
+    def action_slide(self, by: int) -> None:
+        self.top = max(self.top + by, 0)
+        self.lab.changed()
+
+    def action_page(self, direction: int) -> None:
+        self.action_slide(direction * max(self.size.height - 2, 1))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_slide(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_slide(-1)
+
+    def on_focus(self) -> None:
+        self.lab.changed()
+
+    def on_blur(self) -> None:
+        self.lab.changed()
+
+
+class Rows(Pane):
+    """A pane of one-line rows, of which the arrows and the mouse choose one."""
+
+    row = 0
+
+    def choose_among(self, count: int) -> None:
+        self.row = max(min(self.row, count - 1), 0)
+        self.keep_in_view(self.row, self.row)
+
+    def row_style(self, row: int) -> str:
+        return "" if row != self.row else "reverse" if self.has_focus else "bold underline"
+
+    def action_slide(self, by: int) -> None:
+        self.row = max(self.row + by, 0)
+        self.lab.changed()
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) and at.y >= self.HEADINGS:
+            self.action_slide(at.y - self.HEADINGS + self.top - self.row)

@@ -1,0 +1,141 @@
+"""The regions of the Runs screen."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from textual.strip import Strip
+
+from ialg.errors import InputError
+from ialg.runs.folder import Run
+from ialg.views import Table, View
+from ialg_tui.drawing import draw_table
+from ialg_tui.lab import charts
+from ialg_tui.lab.charts import Plot, Trace
+from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.follower import Curves
+from ialg_tui.lab.shelf import Entry, differences, labels
+from ialg_tui.widgets.easel import Easel
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, rendered, wrapped
+from ialg_tui.widgets.pane import Pane, Rows
+from ialg_tui.widgets.training import draw_plot
+
+_STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}"}
+
+
+class RunList(Rows):
+    HELP = "In the list, ▶ is the open run and ■ one that is compared with it."
+    HEADINGS = 1
+    entries: tuple[Entry, ...] = ()
+
+    def compared(self) -> list[str]:
+        state = self.lab.state
+        return list(dict.fromkeys(filter(None, (state.run, *state.compared))))
+
+    def comparison(self) -> dict[str, tuple[Run, Curves]]:
+        """The compared runs, by label."""
+        found = {e.reference: (e.run, e.snapshot.curves) for e in self.entries if e.run}
+        pairs = [found[reference] for reference in self.compared() if reference in found]
+        return dict(zip(labels([run for run, _ in pairs]), pairs, strict=True))
+
+    def chosen(self) -> Run:
+        if not self.entries:
+            raise InputError("There is no run yet. Press n to train one.")
+        entry = self.entries[min(self.row, len(self.entries) - 1)]
+        if not entry.run:
+            raise InputError(entry.fault)
+        return entry.run
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        self.title_now = "runs"
+        self.choose_among(len(self.entries))
+        room = (
+            min(max((len(Path(e.reference).name) for e in self.entries), default=0), width // 4) + 2
+        )
+        top = f"  {'':{room}}{'state':9}{'step':>17}  {'task':10}{'model':14}seed"
+        lines = [line((top, "dim"))]
+        for row, entry in enumerate(self.entries):
+            opened, compared = self.lab.state.run, self.lab.state.compared
+            mark = "▶" if entry.reference == opened else "■" if entry.reference in compared else " "
+            name = fit(Path(entry.reference).name, room - 1), self.row_style(row)
+            lines.append(line((mark, BLUE), " ", name, " ", *_describe(entry)))
+        return lines
+
+
+def _describe(entry: Entry) -> list[Part]:
+    if not entry.run:
+        return [("damaged  ", f"bold {ORANGE}"), (entry.fault, "dim")]
+    config, state = entry.run.config, entry.snapshot.state or ""
+    step = f"{entry.snapshot.status.step:,} of " * (state != "finished") + f"{config.steps:,}"
+    shape = f"{config.model.layers}L {config.model.heads}H {amount(config.model.parameters)}"
+    return [
+        (f"{state:9}", _STATE_STYLES.get(state, "")),
+        f"{step:>17}  {fit(str(config.task.get('name', 'algebra')), 10)}{shape:14}{config.seed:<6}",
+        (entry.snapshot.status.message if state == "died" else str(entry.run.path), "dim"),
+    ]
+
+
+class Overlay(Pane):
+    """One measure of the compared runs."""
+
+    measure = "loss"
+
+    def __init__(self, runs: RunList) -> None:
+        super().__init__()
+        self._runs, self._easel = runs, Easel(self)
+
+    def measures(self) -> list[str]:
+        groups = (
+            group for run, _ in self._runs.comparison().values() for group in charts.measures(run)
+        )
+        return list(dict.fromkeys(name for group in groups for name in group))
+
+    def _plot(self) -> Plot:
+        comparison = self._runs.comparison()
+        traces = (Trace(label, curves, self.measure) for label, (_, curves) in comparison.items())
+        marks = (mark for pair in comparison.values() for mark in charts.stage_marks(*pair))
+        shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
+        return Plot.of(self.measure, traces, marks, shares, self.lab.state)
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        self.title_now = "curves"
+        if not self._runs.comparison():
+            return []
+        self._easel.show(draw_plot, self._plot(), width, height, self.lab.step)
+        return self._easel.lines
+
+    def exhibit(self) -> Exhibit | None:
+        runs = [run for run, _ in self._runs.comparison().values()]
+        return Exhibit.of_curves(self.measure, self._plot(), runs) if runs else None
+
+
+class Differences(Pane):
+    """The settings in which the compared runs differ."""
+
+    def __init__(self, runs: RunList) -> None:
+        super().__init__()
+        self._runs, self._easel = runs, Easel(self)
+
+    def _compared(self) -> list[Run]:
+        return [run for run, _ in self._runs.comparison().values()]
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        self.title_now = "configs differ in"
+        if len(runs := self._compared()) < 2:
+            return wrapped("Press space on another run to compare it.", width, "dim")
+        self._easel.show(_draw_differences, runs, width)
+        return self._easel.lines
+
+    def exhibit(self) -> Exhibit | None:
+        if len(runs := self._compared()) < 2:
+            return None
+        view = View("How the configs differ", ", ".join(labels(runs)), (differences(runs),))
+        references = [run.reference for run in runs]
+        command = shlex.join(["ialg", "open", *references])
+        python = f"import ialg\n\nconfigs = [ialg.open_run(run).config for run in {references!r}]"
+        return Exhibit("configs", lambda: view, None, command, python)
+
+
+def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:
+    table: Table = differences(runs)
+    return rendered(draw_table(table), width) if table.rows else [line("nothing")]

@@ -1,0 +1,143 @@
+"""The regions of the Train screen."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual import events
+from textual.binding import BindingType
+from textual.strip import Strip
+
+from ialg.runs.folder import Run
+from ialg_tui.drawing import draw_chart, x_at
+from ialg_tui.keys import key
+from ialg_tui.lab import charts
+from ialg_tui.lab.charts import Plot, Trace
+from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.widgets.easel import Easel
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, bar, fit, line, rendered, wrapped
+from ialg_tui.widgets.pane import Area, Pane, Rows
+
+
+class TrainingStatus(Area):
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        run, snapshot = self.lab.run, self.lab.snapshot
+        status, state = snapshot.status, snapshot.state
+        if starting := self.lab.trainings.starting():
+            return [line(" ", (f"● starting {starting.name}…", BLUE))]
+        if not run:
+            return []
+        done, steps = max(status.step, snapshot.curves.last_step), run.config.steps
+        parts: list[Part] = [" ", (f"{state} ", f"bold {ORANGE if state == 'died' else BLUE}")]
+        if state != "finished":
+            parts += [*bar(done / steps, width // 6), f" {done:,} of {steps:,}  "]
+        if state == "running" and status.seconds_left is not None:
+            minutes, seconds = divmod(round(status.seconds_left), 60)
+            parts.append(
+                f"{minutes}:{seconds:02d} left  {amount(status.tokens_per_second)} tok/s  "
+            )
+        if warning := status.message or snapshot.curves.warning:
+            parts.append((warning, "" if state == "running" and status.message else ORANGE))
+        elif state in ("stopped", "died"):
+            parts.append(("r resumes it", "dim"))
+        elif state == "finished":
+            model = run.config.model
+            shape = f"{model.layers} layers of {model.heads} heads, {amount(model.parameters)}"
+            parts.append((f" {shape} parameters, {len(snapshot.steps):,} checkpoints", "dim"))
+        return [line(*parts)]
+
+
+def draw_plot(plot: Plot, width: int, height: int, cursor: int | None) -> list[Strip]:
+    return rendered(draw_chart(charts.thinned(plot), width, height, cursor=cursor), width)
+
+
+class CurvePane(Pane):
+    """The losses, or with `shares` the skills."""
+
+    def __init__(self, title: str, *, shares: bool) -> None:
+        super().__init__(id=title)
+        self.title_now, self._shares = title, shares
+        self._easel = Easel(self)
+
+    def _plot(self, run: Run) -> Plot:
+        state, curves = self.lab.state, self.lab.snapshot.curves
+        hidden, names = charts.hidden(run, state), charts.measures(run)[self._shares]
+        traces = (Trace(name, curves, name) for name in names if name not in hidden)
+        return Plot.of("", traces, charts.stage_marks(run, curves), self._shares, state)
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        lab = self.lab
+        if not lab.run:
+            invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
+            return wrapped(invitation, width) if self._shares else []
+        self.remark = "reading the metrics" * lab.snapshot.loading
+        if not lab.snapshot.curves.series:
+            return [] if lab.snapshot.loading else [line(("Nothing is recorded yet.", "dim"))]
+        self._easel.show(draw_plot, self._plot(lab.run), width, height, lab.step)
+        return self._easel.lines
+
+    def on_click(self, event: events.Click) -> None:
+        if self.lab.run and (at := event.get_content_offset(self)):
+            chart = charts.thinned(self._plot(self.lab.run))
+            self.lab.go_near(x_at(chart, self.size.width, at.x))
+
+    def exhibit(self) -> Exhibit | None:
+        run = self.lab.run
+        return Exhibit.of_curves(self.title_now, self._plot(run), [run]) if run else None
+
+
+class Readout(Rows):
+    """Each measure's value at the cursor."""
+
+    HELP = (
+        "The list gives each measure at the cursor, on the few fixed sequences that the trainer "
+        "tracks. A skill's onset is where it passes halfway from chance to its final level. "
+        "A * marks an onset straight after a change of training data, which may be its cause."
+    )
+    HEADINGS = 1
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("space", "toggle_curve", "curve", "Show or hide the chosen measure's curve"),
+    ]
+
+    def _names(self) -> list[str]:
+        losses, skills = charts.measures(self.lab.run) if self.lab.run else ([], [])
+        return [name for name in losses + skills if name in self.lab.snapshot.curves.series]
+
+    @property
+    def chosen(self) -> str | None:
+        names = self._names()
+        return names[min(self.row, len(names) - 1)] if names else None
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        lab, names = self.lab, self._names()
+        self.choose_among(len(names))
+        if not lab.run or lab.step is None:
+            self.title_now = "measures"
+            return []
+        self.title_now = f"step {lab.step:,}"
+        curves, hidden, roomy = lab.snapshot.curves, charts.hidden(lab.run, lab.state), width > 30
+        onsets = {
+            onset.measure: f"{onset.step:,}{'*' if onset.on_boundary else ' '}"
+            for onset in curves.onsets
+            if onset.step is not None
+        }
+        steps = [lab.step] if lab.pinned is None else [lab.step, lab.pinned]
+        with_onset = roomy or len(steps) == 1
+        room = width - 2 - 6 * len(steps) - 7 * with_onset
+        top = "".join(f"{mark:>6}" for mark in "▲◆"[: len(steps)]) + " onset" * with_onset
+        lines = [line(" " * (room + 2), (top, "dim"))]
+        for row, name in enumerate(names):
+            points = (curves.at(name, step) for step in steps)
+            lines.append(
+                line(
+                    ("· ", "dim") if name in hidden else ("■ ", BLUE),
+                    (fit(name, room), self.row_style(row)),
+                    *(f"{point[1]:6.2f}" if point else f"{'-':>6}" for point in points),
+                    (f"{onsets.get(name, ''):>7}" * with_onset, "dim"),
+                )
+            )
+        return lines
+
+    def action_toggle_curve(self) -> None:
+        if self.lab.run and self.chosen:
+            hidden = {*charts.hidden(self.lab.run, self.lab.state)} ^ {self.chosen}
+            self.lab.change(hidden=tuple(sorted(hidden)))

@@ -1,0 +1,52 @@
+"""Any experiment of the catalog, drawn from its View."""
+
+from collections.abc import Sequence
+
+from textual.strip import Strip
+
+from ialg.views import Chart, View
+from ialg_tui.drawing import draw_chart, draw_view
+from ialg_tui.widgets.easel import Easel
+from ialg_tui.widgets.lines import beside, dimmed, line, rendered
+from ialg_tui.widgets.measured import Measured
+from ialg_tui.worker.jobs import Answer
+
+_ROOM_FOR_TWO = 120
+
+
+class ViewPane(Measured):
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._easel = Easel(self)
+
+    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
+        pinned = self.pinned.current
+        ready = self._easel.show(_draw, answer.view, pinned and pinned.view, width, height)
+        return self._easel.lines if ready else dimmed(self._easel.lines)
+
+
+class ChartPane(ViewPane):
+    """Only the View's first chart, with the timeline's cursor on it."""
+
+    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
+        chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
+        self._easel.show(_draw_chart, chart, width, height, self.lab.step)
+        return self._easel.lines if self._easel.subject == chart else dimmed(self._easel.lines)
+
+
+def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> list[Strip]:
+    return rendered(draw_chart(chart, width, height, cursor=cursor), width)
+
+
+def _draw(view: View, pinned: View | None, width: int, height: int) -> list[Strip]:
+    def one(view: View, width: int) -> list[Strip]:
+        return rendered(draw_view(view, width, max(12, min(height - 4, 24))), width)
+
+    if not pinned:
+        return one(view, width)
+    mark = line(("◆ pinned", "bold"))
+    if width < _ROOM_FOR_TWO:
+        return [*one(view, width), line(), mark, *one(pinned, width)]
+    half = width // 2
+    left = [line(("▲ cursor", "bold")), *one(view, half - 3)]
+    return beside(left, [mark, *one(pinned, half)], half)

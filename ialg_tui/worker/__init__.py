@@ -1,0 +1,1 @@
+"""The one process that touches models, and the app's side of it."""

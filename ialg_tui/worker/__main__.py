@@ -1,0 +1,116 @@
+"""The worker process. Each job has a thread, so that a long one can wait while a short one runs."""
+
+import gc
+import os
+import sys
+import time
+import traceback
+from multiprocessing.connection import Connection
+from threading import Condition, Thread
+
+from ialg.errors import InputError
+from ialg.experiments import measure
+from ialg_tui.worker.jobs import Advance, Answer, Failure, Job, Plan
+
+_REPORT_EVERY_SECONDS = 0.2
+
+
+class Cancelled(BaseException):
+    """The job has left the plan. It is no Exception, so no probe catches it by mistake."""
+
+
+class Server:
+    def __init__(self, app: Connection) -> None:
+        self._app = app
+        self._plan = Plan()
+        self._turns = Condition()
+        self._started: set[Job] = set()
+        self._busy = True  # a thread is computing. At first, the one that loads torch
+        self._threads = 1
+
+    def serve(self) -> None:
+        Thread(target=self._warm_up, daemon=True).start()
+        while True:
+            plan: Plan = self._app.recv()
+            with self._turns:
+                self._plan = plan
+                self._start()
+
+    def _warm_up(self) -> None:
+        try:
+            import torch
+
+            import ialg.probes.accuracy  # noqa: F401
+
+            self._threads = torch.get_num_threads()
+            gc.freeze()
+        finally:
+            self._give_turn()
+
+    def _start(self) -> None:
+        job = self._plan.running
+        if job and job not in self._started:
+            self._started.add(job)
+            Thread(target=self._run, args=(job,), daemon=True).start()
+        self._turns.notify_all()
+
+    def _take_turn(self, job: Job) -> None:
+        with self._turns:
+            while job != self._plan.running or self._busy:
+                if job != self._plan.running and job not in self._plan.paused:
+                    raise Cancelled
+                self._turns.wait()
+            self._busy = True
+
+    def _give_turn(self) -> None:
+        with self._turns:
+            self._busy = False
+            self._turns.notify_all()
+
+    def _run(self, job: Job) -> None:
+        try:
+            self._take_turn(job)
+            self._app.send(self._outcome(job))
+        except Cancelled:
+            with self._turns:
+                self._started.remove(job)
+                self._start()  # it may have been asked for again meanwhile
+        else:
+            with self._turns:
+                self._started.remove(job)
+                self._give_turn()
+
+    def _outcome(self, job: Job) -> Answer | Failure:
+        reported = time.monotonic()
+
+        def progress(done: float, what: str) -> None:
+            nonlocal reported
+            if job != self._plan.running:
+                self._give_turn()
+                self._take_turn(job)
+            if time.monotonic() - reported > _REPORT_EVERY_SECONDS:
+                reported = time.monotonic()
+                self._app.send(Advance(job, done, what))
+
+        try:
+            import torch
+
+            from ialg.probes.subject import open_subject
+            from ialg.results import to_json
+
+            torch.set_num_threads(1 if self._plan.spare_cores else self._threads)
+            subject = open_subject(job.run, job.step, job.model)
+            result, shape = measure(subject, None, job.request, progress), subject.model.shape
+            return Answer(job, to_json(result), result.view(), (shape.layers, shape.heads))
+        except InputError as error:
+            return Failure(job, str(error))
+        except Exception as error:
+            traceback.print_exc()
+            return Failure(job, f"{job.request.name} failed: {type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    try:
+        Server(Connection(int(sys.argv[1]))).serve()
+    except (EOFError, OSError):  # the app has ended, however it did
+        os._exit(0)
