@@ -54,12 +54,12 @@ def draw_chart(
     """At most `width` by `height` cells, legend included. `cursor` is a place on the x axis."""
     placed, columns = _place(chart), width - _GUTTER - 1
     head = _heading(chart, width, ascii_only)[: max(1, height // 3)]
-    marks = {
-        at: safe(label, ascii_only)
-        for x, label in sorted(chart.marks)
-        if (at := placed.x.cell(x, columns)) is not None
-    }
-    rows = height - len(head) - 2 - bool(marks)
+    marks: dict[int, str] = {}
+    for x, label in sorted(chart.marks):
+        if (at := placed.x.cell(x, columns)) is not None:
+            marks[at] = ", ".join(filter(None, (marks.get(at), safe(label, ascii_only))))
+    foot = _mark_labels(marks, width, max(1, height // 7))
+    rows = height - len(head) - 2 - len(foot)
     if rows < 2 or columns < 4:
         return _join([Text("(no room for the chart)")], width)
     if all(np.isnan(y).all() for _, y in placed.curves):
@@ -86,9 +86,7 @@ def draw_chart(
     base = "".join(notch if at in x_ticks else floor for at in range(columns))
     lines.append(Text(" " * _GUTTER + corner + base, "dim"))
     lines.append(Text(_tick_labels(x_ticks, width), "dim"))
-    if marks:
-        lines.append(Text(_mark_labels(marks, width)))
-    return _join(head + lines, width)
+    return _join([*head, *lines, *map(Text, foot)], width)
 
 
 def _squeeze(label: str) -> str:
@@ -172,16 +170,18 @@ def _tick_labels(ticks: dict[int, str], width: int) -> str:
     return line
 
 
-def _mark_labels(marks: dict[int, str], width: int) -> str:
-    """Every mark keeps its caret. A label is cut at the next, or set before its caret to fit."""
-    line = ""
+def _mark_labels(marks: dict[int, str], width: int, most: int) -> list[str]:
+    """Up to `most` lines. Where none has room, a label is cut short by the next mark's caret."""
+    lines = [""] * most
     for at, label in sorted(marks.items()):
         caret = _GUTTER + 1 + at
-        if caret + cell_len(label) >= width and caret - cell_len(label) > cell_len(line):
-            line = set_cell_size(line, caret - cell_len(label)) + label + "^"
+        row = next((i for i, line in enumerate(lines) if cell_len(line) < caret), most - 1)
+        before = caret - cell_len(label)
+        if caret + cell_len(label) >= width and before > cell_len(lines[row]):
+            lines[row] = set_cell_size(lines[row], before) + label + "^"
         else:
-            line = set_cell_size(line, caret) + "^" + label
-    return line
+            lines[row] = set_cell_size(lines[row], caret) + "^" + label
+    return list(filter(None, lines))
 
 
 def _join(lines: list[Text], width: int) -> Text:

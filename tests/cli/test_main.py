@@ -1,7 +1,9 @@
 import os
+import re
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -34,6 +36,15 @@ def test_every_listed_command_has_help(cli):
     assert {*EXPERIMENTS, "open", "train", "import", "solve"} <= set(names)
     for name in names:
         assert f"ialg {name} [OPTIONS]" in cli(name, "--help").stdout
+
+
+def test_the_manuals_examples_use_options_that_exist(cli):
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    examples = re.findall(r"^ialg ([^>\n]+)", page, re.MULTILINE)
+    assert len(examples) > 10
+    for example in examples:
+        cli(*example.split(), "--help")
+    cli("eval", "--no-such-option", "--help", status=2)
 
 
 def test_version_is_the_packages(cli):

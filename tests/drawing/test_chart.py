@@ -64,10 +64,15 @@ def test_series_that_coincide_can_be_told_apart_without_colour():
 
 def test_the_cursor_marks_and_mouse_agree_on_a_place():
     marked = chart([0] * 5, marks=((1, "a long label"), (2, "b"), (4, "end")), y_range=(0, 1))
-    drawn = lines(marked, cursor=3)
+    drawn = lines(marked, height=12, cursor=3)
     assert drawn[1][7:].index("|") == 30
     assert drawn[-1][7:] == f"{'':10}^a long la{'^b':17}end^"
     assert x_at(marked, 48, 37) == pytest.approx(3)
+
+
+def test_crowded_marks_all_keep_their_labels_where_there_is_room():
+    drawn = lines(chart([0] * 5, marks=((0, "copy"), (0, "commute"), (1, "cancel"))))
+    assert [line[7:] for line in drawn[-2:]] == ["^commute, copy", f"{'':10}^cancel"]
 
 
 NUMBERS = st.floats() | st.sampled_from([0.0, 1.0, 0.5, 5e-324, 1e299, -1e299])

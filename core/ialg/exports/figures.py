@@ -124,7 +124,7 @@ def _chart(axes: Axes, chart: Chart) -> None:
         margin = 0.03 * (chart.y_range[1] - chart.y_range[0])
         axes.set_ylim(chart.y_range[0] - margin, chart.y_range[1] + margin)
     _marks(axes, chart)
-    axes.set(xlabel=inert(chart.x_label), ylabel=inert(chart.y_label))
+    axes.set(xlabel=inert(chart.x_label), ylabel=inert(chart.y_label), axisbelow=True)
     axes.grid(color="#eeeeee", linewidth=0.6)
     if handles:
         names = [_wrapped(series.name, 28) for series in chart.series[:_MOST_NAMES]]
