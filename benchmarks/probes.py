@@ -32,9 +32,9 @@ PAIRS, FACTS = 256, 50
 TOLERANCE = 1e-4
 LOOP = "TransformerLens run_with_hooks"
 _MEMORY = """
-import resource, sys, ialg
+import sys, ialg
 ialg.measure("eval", sys.argv[1], dist="copy", facts=50, n=int(sys.argv[2]), ablate=["0.0"])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -46,12 +46,12 @@ class Peer:
         self.size = sizes[int(np.argmin(times))]
 
     def forward(self, tokens: Ints, size: int | None = None) -> Tensor:
-        batches = _tensor(tokens).split(size or self.size)
+        batches = torch.split(_tensor(tokens), size or self.size)
         return torch.cat([self.model(batch)[:, -1] for batch in batches])[None]
 
     def cache(self, tokens: Ints) -> tuple[Tensor, dict[str, Tensor]]:
         sites = list({head.site for head in self.heads})
-        batches = _tensor(tokens).split(self.size)
+        batches = torch.split(_tensor(tokens), self.size)
         runs = [self.model.run_with_cache(batch, names_filter=sites) for batch in batches]
         zs = {site: torch.cat([cache[site] for _, cache in runs]) for site in sites}
         return torch.cat([logits[:, -1] for logits, _ in runs])[None], zs
@@ -87,12 +87,11 @@ def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
 def _race(
     work: str, ours: Callable[[], Tensor], peer: Callable[[], Tensor], name: str, target: float
 ) -> Row:
-    """Each side's best of two turns, provided that their probabilities agree."""
-    turns = [(_timed(ours), _timed(peer)) for _ in range(2)]
-    (_, a), (_, b) = turns[0]
-    torch.testing.assert_close(a.softmax(-1), b.softmax(-1), atol=TOLERANCE, rtol=0)
-    mine, theirs = (min(turn[side][0] for turn in turns) for side in (0, 1))
-    return Row(work, mine, theirs, name, target)
+    """Each side's best of as many turns as fit in half a minute, provided that the logits agree."""
+    (mine, a), (theirs, b) = _timed(ours), _timed(peer)
+    torch.testing.assert_close(a, b, atol=TOLERANCE, rtol=0)
+    again = best_of(ours, peer, rounds=min(4, int(30 / theirs)))
+    return Row(work, min(mine, again[0]), min(theirs, again[1]), name, target)
 
 
 @torch.no_grad()
@@ -203,7 +202,8 @@ def rows() -> Iterator[Row]:
     run = benchmark_run()
     model, pairs = Native(load_model(open_run(run))), copy_pairs("verbatim", PAIRS, FACTS, 0)
     yield _first_figure(run)
-    yield _memory(run)
+    if sys.platform == "linux":
+        yield _memory(run)
     peer = Peer(model, pairs.source.tokens)
     yield from _interventions(model, peer, pairs)
     yield from _subspace(model, peer)

@@ -68,6 +68,14 @@ def test_ablation_bites_where_sequences_are_alone_or_alike(planted, tmp_path, mo
     assert alone.n == 1 and alone.intact == 1 and alone.examples[0].probability < 0.5
 
 
+def test_a_mechanism_without_such_sequences_is_left_out_with_its_reason(tiny_run):
+    found = measure("eval", tiny_run, facts=3, n=8)
+    assert [result.name for result in found.results] == ["copy", "commute", "identity", "cancel"]
+    assert "associate sequences need at least 4 facts" in found.notes[0]
+    with pytest.raises(InputError, match="at least 4 facts"):
+        measure("eval", tiny_run, facts=3, dist="associate")
+
+
 def test_a_length_past_what_this_checkpoint_trained_on_is_flagged(tiny_run):
     def notes(step, facts):
         return " ".join(measure("eval", tiny_run, step, dist="copy", n=2, facts=facts).notes)

@@ -82,14 +82,17 @@ def test_long_sequences_take_other_kernels_to_the_same_logits(any_module, facts)
     assert_close(fast, plain, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("last", [True, False])
-def test_the_fast_path_reads_the_activations_of_the_plain_one(any_module, last):
+@pytest.mark.parametrize(
+    ("last", "under"),
+    [(False, []), (True, []), (True, [ablate("0.1"), ablate("0.0", "zero", LAST)])],
+)
+def test_the_fast_path_reads_the_activations_of_the_plain_one(any_module, last, under):
     names = ["hook_resid_pre", "attn.hook_z", "hook_attn_out", "hook_resid_post"]
     names += ["hook_resid_mid", "hook_mlp_out"] * bool(any_module.config.mlp_width)
     names += ["attn.hook_pattern"] * last
     sites = [f"blocks.{i}.{name}" for i in range(any_module.config.layers) for name in names]
     fast, plain = (
-        next(chunks(kind(any_module), BASE.tokens)).read(sites, last=last)
+        next(chunks(kind(any_module), BASE.tokens)).read(sites, under, last=last)
         for kind in (Native, Plain)
     )
     assert_close(fast, plain, **CLOSE)

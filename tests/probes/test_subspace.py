@@ -30,6 +30,7 @@ class Canceller(Model):
     shape = Shape(layers=2, heads=4, width=160, vocabulary=19, has_mlps=False)
     key = "canceller"
     chunk_tokens = 2**14
+    attention_input = embedding = None  # it has no weights but those below
     unembedding = Unembedding(
         6 * torch.nn.functional.pad(PLANTED["closure"] - PLANTED["elimination"], (0, 3)),
         torch.zeros(19),

@@ -1,6 +1,6 @@
 """`eval`: accuracy on drawn sets or on a file, intact and under interventions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,26 +12,15 @@ from ialg.errors import InputError
 from ialg.experiments.accuracy import Eval, Sets
 from ialg.experiments.reproduce import flag, options
 from ialg.probes.active import active
-from ialg.probes.engine import other_rows
 from ialg.probes.evaluation import Evaluation, evaluate_each
+from ialg.probes.examples import Example, examples
 from ialg.probes.interventions import Intervention
 from ialg.probes.progress import each, portion
-from ialg.probes.sets import FEW, SPARE, Questions, draw_set, questions, sampler_options
+from ialg.probes.sets import FEW, SPARE, Questions, draw_set, named_sets, sampler_options
 from ialg.probes.subject import Subject
 from ialg.results import Result
-from ialg.task import Batch, Ints, Progress
+from ialg.task import Batch, Progress
 from ialg.views import Cell, Table, View
-
-
-@dataclass(frozen=True)
-class Example:
-    text: str  # with its answer
-    answer: str | None
-    prediction: str
-    intact_prediction: str
-    probability: float  # of the answer
-    source: str | None  # the sequence that activations were resampled from
-    line: int | None = None  # in the file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +60,6 @@ class Accuracies(Result):
         return self._view("Accuracy", *tables)
 
 
-def set_names(subject: Subject, request: Sets) -> Sequence[str]:
-    return subject.task.mechanisms if request.dist is None else [request.dist]
-
-
 def before_and_after(
     subject: Subject, asked: Questions, under: Sequence[Intervention], progress: Progress
 ) -> tuple[Evaluation, Evaluation]:
@@ -108,12 +93,11 @@ def summarise(intact: Evaluation, after: Evaluation) -> SetAccuracy:
     )
 
 
-def drawn_about(subject: Subject, request: Sets, sets: Sequence[Questions]) -> str:
+def drawn_about(subject: Subject, request: Sets, sets: Sequence[SetAccuracy]) -> str:
     """How these sets were drawn, in one phrase."""
-    first = sets[0].batch
     if len(sets) == 1:
-        return first.about
-    if len(shared := {q.batch.about.replace(f"{q.batch.name} ", "", 1) for q in sets}) == 1:
+        return sets[0].about
+    if len(shared := {one.about.replace(f"{one.name} ", "", 1) for one in sets}) == 1:
         return f"in each set, {shared.pop()}"
     length = subject.length(request.facts)
     return f"in each set, {request.n:,} sequences of length {length:,}, seed {request.seed}"
@@ -126,22 +110,14 @@ def measure_accuracy(subject: Subject, request: Eval, progress: Progress) -> Acc
     if request.file is not None:
         return _on_file(subject, request, Path(request.file), under, progress)
 
-    sets = [questions(subject, request, name) for name in set_names(subject, request)]
-    results = []
-    for asked, part in each(sets, progress):
+    results, notes = [], [*subject.length_notes(subject.length(request.facts))]
+    for asked, part in named_sets(subject, request, notes, progress):
         intact, after = before_and_after(subject, asked, under, part)
-        rows = _listed(request, intact, after)
-        sources = _sources(subject, asked, under, rows)
-        examples = tuple(
-            _example(
-                intact, after, row, _text(subject, asked.batch, row), subject.token_text, source
-            )
-            for row, source in zip(rows, sources, strict=True)
-        )
-        results.append(replace(summarise(intact, after), examples=examples))
+        listed = examples(subject, request, asked, intact, after)
+        results.append(replace(summarise(intact, after), examples=tuple(listed.values())))
     return Accuracies(
-        measured_on=subject.measured_on(request, drawn_about(subject, request, sets), under),
-        notes=subject.length_notes(subject.length(request.facts)),
+        measured_on=subject.measured_on(request, drawn_about(subject, request, results), under),
+        notes=tuple(notes),
         results=tuple(results),
     )
 
@@ -157,29 +133,21 @@ def _on_file(
     sequences = text.read(path)
     groups = sequences.batches()
     needs_others = any(i.source != "none" for i in under)
-    found, examples, longest, borrowed = [], [], 0, 0
+    found, listed, facts, borrowed = [], list[Example](), 0, 0
     for (rows, batch), part in each(groups, portion(progress, 0, 1, f"Evaluating {path.name}")):
-        longest, others = (batch.tokens.shape[1] + 1) // TOKENS_PER_FACT, None
-        if needs_others and len(np.unique(batch.tokens[:4096], axis=0)) < FEW:
-            others, borrowed = (
-                draw_set(subject, "train", SPARE, longest, request.seed),
-                borrowed + len(rows),
-            )
+        facts, others = (batch.tokens.shape[1] + 1) // TOKENS_PER_FACT, None
+        if needs_others and _too_few(batch):
+            others = draw_set(subject, "train", SPARE, facts, request.seed)
+            borrowed += len(rows)
         asked = Questions(batch, others)
-        intact, after = before_and_after(subject, asked, under, part)
-        found.append((intact, after))
-        listed = _listed(request, intact, after)
-        for i, source in zip(listed, _sources(subject, asked, under, listed), strict=True):
-            row = int(rows[i])
-            symbols = [*sequences.symbols(row)]
-            symbols += map(subject.token_text, range(len(symbols), subject.model.shape.vocabulary))
-            example = _example(intact, after, i, sequences.text(row), symbols.__getitem__, source)
-            examples.append(replace(example, line=sequences.lines[row]))
+        found.append(before_and_after(subject, asked, under, part))
+        for i, example in examples(subject, request, asked, *found[-1]).items():
+            listed.append(_as_written(example, subject, sequences, int(rows[i])))
 
     about = f"{len(sequences):,} sequences in {path}"
     intact, after = (_pooled(side, path.name, about) for side in zip(*found, strict=True))
-    examples.sort(key=lambda example: example.line or 0)
-    notes = list(subject.length_notes(longest))
+    listed.sort(key=lambda example: example.line or 0)
+    notes = list(subject.length_notes(facts))  # the groups come shortest first
     if missing := len(sequences) - after.n:
         notes.append(f"{missing:,} of the sequences have no answer, and are not in the accuracy.")
     if borrowed:
@@ -187,7 +155,7 @@ def _on_file(
             f"For {borrowed:,} of the sequences the file has too few others of the same length, "
             "so their ablations draw on the training distribution."
         )
-    result = replace(summarise(intact, after), examples=tuple(examples[: request.most]))
+    result = replace(summarise(intact, after), examples=tuple(listed[: request.most]))
     return Accuracies(
         measured_on=subject.measured_on(request, about, under),
         notes=tuple(notes),
@@ -207,46 +175,23 @@ def _pooled(parts: Sequence[Evaluation], name: str, about: str) -> Evaluation:
     )
 
 
-def _listed(request: Eval, intact: Evaluation, after: Evaluation) -> Ints:
-    """The rows to list. A query without an answer has only its prediction to show."""
-    chosen = {
-        "none": ~after.known,
-        "wrong": after.known & ~after.correct,
-        "broken": intact.correct & ~after.correct,
-        "all": np.ones(len(after.batch), bool),
-    }
-    return np.flatnonzero(chosen[request.show])[: request.most]
+def _too_few(batch: Batch) -> bool:
+    different = set()
+    for row in batch.tokens:
+        different.add(row.tobytes())
+        if len(different) == FEW:
+            return False
+    return True
 
 
-def _text(subject: Subject, batch: Batch, row: int) -> str:
-    tokens = [*batch.tokens[row].tolist(), int(batch.answers[row])]
-    words = ("?" if token < 0 else subject.token_text(token) for token in tokens)
-    return ("" if subject.task_name == "algebra" else " ").join(words)
-
-
-def _sources(
-    subject: Subject, asked: Questions, under: Sequence[Intervention], rows: Ints
-) -> Sequence[str | None]:
-    if not len(rows) or all(i.source != "other" for i in under):
-        return [None] * len(rows)
-    pool = asked.batch if asked.others is None else asked.others
-    return [_text(subject, pool, row) for row in other_rows(asked.batch.tokens, pool.tokens)[rows]]
-
-
-def _example(
-    intact: Evaluation,
-    after: Evaluation,
-    row: int,
-    sequence: str,
-    symbol: Callable[[int], str],
-    source: str | None,
-) -> Example:
-    answer = int(after.batch.answers[row])
-    return Example(
-        sequence,
-        symbol(answer) if answer >= 0 else None,
-        symbol(int(after.predictions[row])),
-        symbol(int(intact.predictions[row])),
-        float(after.probabilities[row]),
-        source,
+def _as_written(example: Example, subject: Subject, file: text.Sequences, row: int) -> Example:
+    """With its line, and in the user's own symbols."""
+    own = dict(zip(subject.task.vocabulary, file.symbols(row), strict=True))
+    return replace(
+        example,
+        text=file.text(row),
+        answer=None if example.answer is None else own[example.answer],
+        prediction=own.get(example.prediction, example.prediction),
+        intact_prediction=own.get(example.intact_prediction, example.intact_prediction),
+        line=file.lines[row],
     )

@@ -22,7 +22,7 @@ class Attribution:
     def heads(self) -> Tensor:
         """[sequence, layer, head, token]"""
         layers, heads = self.shape.layers, self.shape.heads
-        return self.pushes[:, 1 : 1 + layers * heads].unflatten(1, (layers, heads))
+        return torch.unflatten(self.pushes[:, 1 : 1 + layers * heads], 1, (layers, heads))
 
 
 def residual_sites(shape: Shape) -> list[str]:

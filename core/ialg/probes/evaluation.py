@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from ialg import stats
 from ialg.errors import InputError
@@ -91,10 +90,10 @@ def evaluate_each(
         progress=progress,
         what=f"Evaluating {batch.name}",
     ):
-        logits = torch.stack(list(chunk.logits(variants)))  # [variant, sequence, token]
-        answers, rows = batch.answers[chunk.rows], np.arange(logits.shape[1])
-        predictions[:, chunk.rows] = logits.argmax(-1).cpu().numpy()
-        probabilities[:, chunk.rows] = logits.float().softmax(-1).cpu().numpy()[:, rows, answers]
+        answers, rows = batch.answers[chunk.rows], np.arange(len(chunk.tokens))
+        for i, logits in enumerate(chunk.logits(variants)):
+            predictions[i, chunk.rows] = logits.argmax(-1).cpu().numpy()
+            probabilities[i, chunk.rows] = logits.float().softmax(-1).cpu().numpy()[rows, answers]
     probabilities[:, batch.answers < 0] = np.nan
     return [
         Evaluation(batch, describe(interventions), predictions[i], probabilities[i])

@@ -8,11 +8,11 @@ import numpy as np
 from ialg.errors import InputError
 from ialg.experiments.accuracy import EvalHistory
 from ialg.experiments.heads import HeadsHistory
-from ialg.probes.accuracy import before_and_after, drawn_about, set_names, summarise
+from ialg.probes.accuracy import before_and_after, drawn_about, summarise
 from ialg.probes.active import active
 from ialg.probes.heads import measure_heads
 from ialg.probes.progress import each, portion
-from ialg.probes.sets import questions
+from ialg.probes.sets import named_sets
 from ialg.probes.subject import Subject, open_subject
 from ialg.results import Result
 from ialg.task import Floats, Progress
@@ -86,7 +86,8 @@ class AccuracyHistory(Result):
 
 def accuracy_history(subject: Subject, request: EvalHistory, progress: Progress) -> AccuracyHistory:
     under = active(subject, request)
-    sets = [questions(subject, request, name) for name in set_names(subject, request)]
+    notes = [*subject.length_notes(subject.length(request.facts))]
+    sets = [asked for asked, _ in named_sets(subject, request, notes)]
     steps, found = [], []
     for then, part in checkpoints(subject, request.checkpoints, progress):
         steps.append(then.step or 0)
@@ -103,10 +104,10 @@ def accuracy_history(subject: Subject, request: EvalHistory, progress: Progress)
         )
         for points in zip(*found, strict=True)
     )
-    about = _span(steps, drawn_about(subject, request, sets))
+    about = _span(steps, drawn_about(subject, request, found[-1]))
     return AccuracyHistory(
         measured_on=subject.measured_on(request, about, under),
-        notes=subject.length_notes(subject.length(request.facts)),
+        notes=tuple(notes),
         steps=tuple(steps),
         stages=stage_marks(subject),
         curves=curves,

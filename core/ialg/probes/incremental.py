@@ -42,8 +42,12 @@ class Incremental(Trace):
     def read(self, sites: Collection[str], last: bool, edits: Variant = ()) -> dict[str, Tensor]:
         places = {site: self._place(site, {_PATTERN} if last else set()) for site in sites}
         known = {site: place for site, place in places.items() if place is not None}
-        if edits or len(known) < len(places):
+        if len(known) < len(places) or (edits and (not last or self._start(edits) is None)):
             return super().read(sites, last, edits)
+        if edits:
+            seen: dict[str, Tensor] = {}
+            self._rerun_last([(0, edits)], self._pasts_under(_wide(edits)), seen)
+            return {site: seen[site] for site in sites}
         return {site: self._activation(*place, last) for site, place in known.items()}
 
     def logits(self, variants: Sequence[Variant], last: bool) -> Iterator[Tensor]:
@@ -157,6 +161,9 @@ class Incremental(Trace):
             x = stages.finish(layer, x, z, sites)
         return stages.logits(x[:, -1:] if last else x), pasts
 
+    def _pasts_under(self, edits: Variant) -> dict[int, Past]:
+        return self._rerun(self._start(edits) or 0, edits, True)[1] if edits else {}
+
     def _rerun_together(self, variants: Sequence[Variant]) -> dict[int, Tensor]:
         """The logits of those variants that differ from another only at the last position."""
         families: dict[tuple[Intervention, ...], list[tuple[int, int]]] = defaultdict(list)
@@ -168,28 +175,37 @@ class Incremental(Trace):
             if shared and len(members) == 1:
                 continue
             members.sort()
-            wide = _wide(variants[members[0][1]])
-            pasts = self._rerun(self._start(wide) or 0, wide, True)[1] if wide else {}
+            pasts = self._pasts_under(_wide(variants[members[0][1]]))
             logits = self._rerun_last([(stage, variants[i]) for stage, i in members], pasts)
-            done |= {i: x for (_, i), x in zip(members, logits.split(1, 1), strict=True)}
+            done |= {i: x for (_, i), x in zip(members, torch.split(logits, 1, 1), strict=True)}
         return done
 
-    def _rerun_last(self, variants: list[tuple[int, Variant]], pasts: dict[int, Past]) -> Tensor:
-        """Logits [sequence, variant, token]. Variants come by their first stage, and join at it."""
+    def _rerun_last(
+        self,
+        variants: list[tuple[int, Variant]],
+        pasts: dict[int, Past],
+        seen: dict[str, Tensor] | None = None,
+    ) -> Tensor:
+        """Logits [sequence, variant, token]. Variants come by their first stage, and join at it.
 
-        def edited(here: list[tuple[int, Edit]], activation: Tensor) -> Tensor:
-            activation = activation.clone()
-            for slot, edit in here:
-                edit.write(activation[:, slot : slot + 1])
-            return activation
-
-        by_site = defaultdict(list)
+        `seen` receives the activation at every site that they pass.
+        """
+        by_site: dict[str, list[tuple[int, Edit]]] = defaultdict(list)
         for slot, (_, edits) in enumerate(variants):
             for edit in edits:
                 if narrowed := edit.intervention.at_last(self.tokens.shape[1]):
                     by_site[narrowed.site].append((slot, Edit(narrowed, edit.source)))
-        hooks = {site: partial(edited, here) for site, here in by_site.items()}
 
+        def hook(site: str, activation: Tensor) -> Tensor:
+            activation = activation.clone()
+            for slot, edit in by_site.get(site, ()):
+                edit.write(activation[:, slot : slot + 1])
+            if seen is not None:
+                seen[site] = activation
+            return activation
+
+        every = (f"blocks.{i}.{n}" for i in range(self._layers) for n in (*self._names, _PATTERN))
+        hooks = {site: partial(hook, site) for site in (by_site if seen is None else every)}
         if not pasts:  # the intact pass leaves every layer's keys and values behind
             self._residual(self._layers - 1)
         joining = Counter(stage for stage, _ in variants)
@@ -200,7 +216,9 @@ class Incremental(Trace):
                 x = _joined(x, self._residual(layer)[:, -1:], count)
             if x is not None:
                 x = sites(_PRE, x)
-                z, _ = self._stages.attend_last(layer, x, pasts.get(layer) or self._past(layer))
+                past = pasts.get(layer) or self._past(layer)
+                z, pattern = self._stages.attend_last(layer, x, past)
+                sites(_PATTERN, pattern)
             if count := joining[2 * layer + 1]:
                 x = _joined(x, self._residual(layer)[:, -1:], count)
                 z = _joined(z, self._last_z(layer), count)

@@ -1,17 +1,20 @@
 """The test sets that a request names."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cachetools import LRUCache
 
-from ialg.algebra.sampler import sample
+from ialg.algebra.sampler import Unattainable, sample
 from ialg.algebra.task import Algebra
 from ialg.errors import InputError
+from ialg.experiments.accuracy import Sets
 from ialg.experiments.reproduce import flag
 from ialg.experiments.request import Request
+from ialg.probes.progress import each
 from ialg.probes.subject import Subject
-from ialg.task import Batch
+from ialg.task import Batch, Progress, silent
 
 FEW = 8  # fewer sequences than this are too few to stand in for each other
 SPARE = 64  # drawn to take their place in ablations
@@ -61,3 +64,24 @@ def questions(
     return Questions(
         batch, draw_set(subject, name, SPARE, length, seed + 1, **options) if few else None
     )
+
+
+def named_sets(
+    subject: Subject, request: Sets, notes: list[str], progress: Progress = silent
+) -> Iterator[tuple[Questions, Progress]]:
+    """The request's set, or each mechanism's, drawn when its turn comes.
+
+    A mechanism that has no such sequences is left out, and `notes` gets the reason.
+    """
+    names = subject.task.mechanisms if request.dist is None else (request.dist,)
+    left_out = 0
+    for name, part in each(names, progress):
+        try:
+            asked = questions(subject, request, name)
+        except Unattainable as error:
+            left_out += 1
+            if left_out == len(names):
+                raise
+            notes.append(f"{name} is left out. {error}")
+        else:
+            yield asked, part

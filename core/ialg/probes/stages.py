@@ -84,7 +84,7 @@ class Stages:
         x = block.ln1.forward(x if tokens is None else self.module.embed.weight, NO_SITES)
         y = linear(x, weight[rows], None if bias is None else bias[rows])
         y = y if tokens is None else torch.nn.functional.embedding(tokens, y)
-        return y.unflatten(-1, (3 - first, self.config.heads, -1)).unbind(2)
+        return torch.unflatten(y, -1, (3 - first, self.config.heads, -1)).unbind(2)
 
     def _remember(self, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor, Past]:
         previous = k[:, -2:-1].clone()
@@ -100,7 +100,7 @@ class Stages:
     def _rotate(self, x: Tensor, last: bool = False) -> Tensor:
         if self._turn is None:
             return x
-        pairs = torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+        pairs = torch.view_as_complex(torch.unflatten(x, -1, (-1, 2)))
         turned = pairs * self._turn[-1] if last else pairs.mul_(self._turn)
         return torch.view_as_real(turned).flatten(-2)
 

@@ -222,6 +222,19 @@ def subspace_about(pairs: Pairs, fitted: Fitted) -> str:
     )
 
 
+def _untrained_score(
+    subject: Subject, saved: Saved, pairs: Pairs, progress: Progress
+) -> stats.Estimate:
+    site, seed = saved.fitted.site, saved.fitted.seed
+    key = subject.its_run().config.model, site, seed, saved.untrained.tobytes(), pairs.base.about
+    if key not in _UNTRAINED_SCORES:
+        patched = [swap(site, torch.from_numpy(saved.untrained))]
+        part = portion(progress, 0, 1, "Scoring the untrained model")
+        (outcome,) = outcomes(untrained_model(subject, seed), pairs, [patched], None, part)
+        _UNTRAINED_SCORES[key] = outcome.accuracy
+    return _UNTRAINED_SCORES[key]
+
+
 def measure_subspace(subject: Subject, request: Subspace, progress: Progress) -> SubspaceResult:
     under = ablations(subject, request)
     saved, notes = fitted_subspace(subject, request, portion(progress, 0, 0.6))
@@ -244,20 +257,7 @@ def measure_subspace(subject: Subject, request: Subspace, progress: Progress) ->
     controls = {name: o.accuracy for name, o in zip(variants, scored, strict=True)}
     accuracy = controls.pop("fitted")
 
-    key = (
-        subject.its_run().config.model,
-        fitted.seed,
-        fitted.layer,
-        saved.untrained.tobytes(),
-        pairs.base.about,
-    )
-    if key not in _UNTRAINED_SCORES:
-        part = portion(progress, 0.8, 1, "Scoring the untrained model")
-        blank = untrained_model(subject, fitted.seed)
-        _UNTRAINED_SCORES[key] = outcomes(
-            blank, pairs, [patched(saved.untrained)[-1:]], None, part
-        )[0].accuracy
-    controls["untrained"] = _UNTRAINED_SCORES[key]
+    controls["untrained"] = _untrained_score(subject, saved, pairs, portion(progress, 0.8, 1))
 
     base, source = (
         format_facts(to_facts(np.append(side.tokens[0], side.answers[0])[None]))[0]

@@ -1,0 +1,56 @@
+"""The sequences behind an accuracy: those that were wrong, or that an intervention broke."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ialg.experiments.accuracy import Eval
+from ialg.probes.engine import other_rows
+from ialg.probes.evaluation import Evaluation
+from ialg.probes.sets import Questions
+from ialg.probes.subject import Subject
+from ialg.task import Batch
+
+
+@dataclass(frozen=True)
+class Example:
+    text: str  # with its answer
+    answer: str | None
+    prediction: str
+    intact_prediction: str
+    probability: float  # of the answer
+    source: str | None  # the sequence that activations were resampled from
+    line: int | None = None  # in the file
+
+
+def examples(
+    subject: Subject, request: Eval, asked: Questions, intact: Evaluation, after: Evaluation
+) -> dict[int, Example]:
+    """Those that the request shows, by row. A query without an answer is shown unasked."""
+    shown = {
+        "none": ~after.known,
+        "wrong": after.known & ~after.correct,
+        "broken": intact.correct & ~after.correct,
+        "all": np.ones(len(after.batch), bool),
+    }
+    rows = np.flatnonzero(shown[request.show])[: request.most].tolist()
+    batch, pool = asked.batch, asked.batch if asked.others is None else asked.others
+    resampled = rows and after.interventions and request.mode == "resample"
+    donors = other_rows(batch.tokens, pool.tokens) if resampled else None
+    return {
+        row: Example(
+            text=_text(subject, batch, row),
+            answer=subject.token_text(int(batch.answers[row])) if batch.answers[row] >= 0 else None,
+            prediction=subject.token_text(int(after.predictions[row])),
+            intact_prediction=subject.token_text(int(intact.predictions[row])),
+            probability=float(after.probabilities[row]),
+            source=None if donors is None else _text(subject, pool, donors[row]),
+        )
+        for row in rows
+    }
+
+
+def _text(subject: Subject, batch: Batch, row: int) -> str:
+    tokens = [*batch.tokens[row].tolist(), int(batch.answers[row])]
+    words = ("?" if token < 0 else subject.token_text(token) for token in tokens)
+    return ("" if subject.task_name == "algebra" else " ").join(words)
