@@ -15,10 +15,11 @@ from ialg.errors import InputError
 from ialg.runs.folder import RESUME, STOP, Manifest, Run, Status, open_run
 from ialg.runs.writer import create_run, locked, rewind, write_status
 from ialg.tasks import make_task
+from ialg.training.board import board
 from ialg.training.learner import Learner
 from ialg.training.machine import settle
 from ialg.training.pace import Pace
-from ialg.training.recorder import Position, Recorder, diverged, saved_state
+from ialg.training.recorder import Position, Recorder, complete, diverged, saved_state
 from ialg.training.schedule import LOG_EVERY, measuring_steps, stage_steps
 from ialg.training.team import Team, joined
 
@@ -37,7 +38,7 @@ Watch = Callable[[Update], None]
 
 def train(
     config: RunConfig,
-    out: Path,
+    out: str | Path,
     *,
     origin: str = "",
     watch: Watch = lambda update: None,
@@ -47,7 +48,7 @@ def train(
     with joined() as team, ExitStack() as held:
         config = team.from_leader(lambda: settle(config, make_task(config.task), team.size))
         manifest = Manifest(origin=origin, config=config)
-        run = team.from_leader(lambda: held.enter_context(create_run(out, manifest)))
+        run = team.from_leader(lambda: held.enter_context(create_run(Path(out), manifest)))
         _go_on(run, team, watch, interrupted)
     return run
 
@@ -61,7 +62,7 @@ def resume(
     """Go on with a run, exactly as if it had never stopped. A finished run stays as it is."""
     with joined() as team, ExitStack() as held:
         opened = team.from_leader(lambda: open_run(run))
-        if team.from_leader(opened.state) != "finished":
+        if not team.from_leader(lambda: complete(opened)):
             settled = replace(opened.manifest, config=settle(opened.config, opened.task, team.size))
             team.from_leader(lambda: held.enter_context(locked(opened.path)))
             _go_on(Run(opened.path, settled), team, watch, interrupted)
@@ -71,10 +72,13 @@ def resume(
 def _go_on(run: Run, team: Team, watch: Watch, interrupted: Callable[[], bool]) -> None:
     config = run.config
     pace = Pace(run, lambda status, row: _tell(Update(run, status, row), team, watch))
-    with _reporting_faults(run, team):
+    with _reporting_faults(run, team), ExitStack() as held:
         learner = Learner(config, run.task, team)
-        recorder = Recorder(run, learner)
         at = _restore(run, learner, team)
+        mirrors = config.tracking.tensorboard and team.leads
+        recorder = Recorder(
+            run, learner, held.enter_context(board(run, at.step)) if mirrors else None
+        )
         measuring, saved = set(measuring_steps(config)), time.monotonic()
         if not at.kept:
             row = team.from_leader(lambda: recorder.log(at, recorder.measure(at)))

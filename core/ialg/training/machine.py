@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 import sysconfig
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -53,6 +54,8 @@ def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:
         machine = replace(machine, compile=pays and machine.device != "mps" and _has_compiler())
     if machine.compile and not _has_compiler():
         raise InputError("machine.compile is true, which needs a C++ compiler and Python.h.")
+    if config.tracking.tensorboard and not find_spec("tensorboard"):
+        raise InputError("tracking.tensorboard is true, which needs: pip install tensorboard")
     if machine.processes not in (0, processes):
         raise InputError(
             f"This run trains in {machine.processes} processes, and was started in {processes}."

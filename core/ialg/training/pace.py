@@ -35,7 +35,12 @@ class Pace:
 
     def report(self, at: Position, row: dict[str, float], *, stopped: bool = False) -> None:
         now = time.monotonic()
-        if "loss" not in row and row and "next_stage" not in row and now - self.told < _QUIET_SECONDS:
+        if (
+            "loss" not in row
+            and row
+            and "next_stage" not in row
+            and now - self.told < _QUIET_SECONDS
+        ):
             return
         self.told = now
         speed, left = 0.0, None

@@ -7,6 +7,7 @@ from ialg.errors import InputError
 from ialg.runs.folder import RESUME, Run
 from ialg.runs.weights import model_from, read_tensors, write_tensors
 from ialg.runs.writer import append_metrics, sync_metrics
+from ialg.training.board import Mirror
 from ialg.training.learner import Learner
 from ialg.training.measuring import track
 from ialg.training.schedule import checkpoint_steps, rate_factor
@@ -26,8 +27,8 @@ class Position(msgspec.Struct):
 
 
 class Recorder:
-    def __init__(self, run: Run, learner: Learner) -> None:
-        self.run, self.learner = run, learner
+    def __init__(self, run: Run, learner: Learner, mirror: Mirror | None) -> None:
+        self.run, self.learner, self.mirror = run, learner, mirror
         self.tracker = run.task.tracker(run.config.tracking.sequences)
         self.planned = set(checkpoint_steps(run.config))
         self.pending: dict[str, torch.Tensor] = {}  # weights that the next row will keep
@@ -40,7 +41,9 @@ class Recorder:
         if not all(weight.isfinite().all() for weight in weights.values()):
             raise diverged(at.step)
         measured = track(self.tracker, model_from(config.model, weights, path))
-        moved = any(abs(measured[name] - was) > config.tracking.jump for name, was in at.kept.items())
+        moved = any(
+            abs(measured[name] - was) > config.tracking.jump for name, was in at.kept.items()
+        )
         if at.step in self.planned or moved:
             self.pending = weights
             at.kept = dict(measured)
@@ -54,6 +57,8 @@ class Recorder:
             at.losses.clear()
         row |= {name: round(value, 6) for name, value in more.items()}
         append_metrics(self.run, row)
+        if self.mirror:
+            self.mirror(row)
         if self.pending:
             sync_metrics(self.run)  # the last checkpoint says "finished", so its row comes first
             write_tensors(self.run.checkpoint(at.step), self.pending)
@@ -85,3 +90,10 @@ def saved_state(run: Run) -> tuple[Position, dict[str, torch.Tensor]]:
         return msgspec.json.decode(note, type=Position), tensors
     except msgspec.MsgspecError as error:
         raise InputError(f"{path} is damaged: {error}.") from error
+
+
+def complete(run: Run) -> bool:
+    """Whether nothing is left to write. The last checkpoint comes just before the last save."""
+    if run.state() != "finished":
+        return False
+    return not (run.path / RESUME).exists() or saved_state(run)[0].step == run.config.steps

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import distributed
+from torch import cuda, distributed
 
 from ialg.errors import InputError
 
@@ -49,11 +49,14 @@ class Team:
 
 @contextmanager
 def joined() -> Iterator[Team]:
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team()
-        return
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
-    try:
+    """Join torchrun's other processes, unless the caller already has."""
+    if distributed.is_initialized():
         yield Team(distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    elif int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team()
+    else:
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda.is_available() else "gloo")
+        try:
+            yield Team(distributed.get_rank(), distributed.get_world_size())
+        finally:
+            distributed.destroy_process_group()

@@ -1,0 +1,24 @@
+"""A copy of the metrics for TensorBoard."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ialg.runs.folder import Run
+
+Mirror = Callable[[Mapping[str, float]], None]
+
+
+@contextmanager
+def board(run: Run, step: int) -> Iterator[Mirror]:
+    """Events after `step`, which a killed trainer may have left, are superseded."""
+    from torch.utils import tensorboard
+
+    writer: Any = tensorboard.SummaryWriter
+
+    def mirror(row: Mapping[str, float]) -> None:
+        for name in row.keys() - {"step"}:
+            events.add_scalar(name, row[name], row["step"])
+
+    with writer(run.path / "tensorboard", purge_step=step + 1, flush_secs=5) as events:
+        yield mirror

@@ -1,0 +1,44 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ialg.algebra.lessons import Data, draw_cells
+from ialg.algebra.task import Algebra
+from ialg.algebra.tokens import to_facts
+from ialg.algebra.worlds import draw_worlds
+
+
+def cells(k, n=200, seed=0, **data):
+    rng = np.random.default_rng(seed)
+    worlds = draw_worlds(rng, n)
+    drawn = draw_cells(rng, worlds, Data(**data), k)
+    assert ((drawn >= 0) & (drawn < worlds.cells[:, None])).all()
+    return worlds, np.array([len(set(row)) for row in drawn])
+
+
+@given(st.integers(2, 200), st.integers(0, 99))
+def test_unique_sequences_repeat_as_few_facts_as_they_can(k, seed):
+    worlds, distinct = cells(k, 8, seed, unique=1)
+    assert (distinct == np.minimum(worlds.cells, k)).all()
+
+
+def test_a_pool_bounds_the_distinct_facts():
+    assert set(cells(100, pool=1, pool_size=(2, 4))[1]) == {2, 3, 4}
+
+
+def test_facts_repeat_at_the_stated_chance():
+    distinct = cells(11, 2000, repeat=1, repeat_chance=(0.4, 0.4))[1]
+    assert abs(distinct.mean() - (1 + 10 * 0.6)) < 0.15
+
+
+def test_the_papers_way_draws_with_replacement():
+    worlds, distinct = cells(50, 2000)
+    assert abs((worlds.cells * (1 - (1 - 1 / worlds.cells) ** 50) - distinct).mean()) < 0.2
+
+
+def test_lessons_are_consistent_and_no_identity_is_symbol_zero():
+    lesson = Algebra({}).lesson(np.random.default_rng(0), {"unique": 0.5, "pool": 0.2}, 200, 60)
+    assert (lesson.tokens[:, :-1][:, lesson.answer_positions] == 16).all()
+    for facts in to_facts(lesson.tokens[:, :-1]).tolist():
+        assert len({(a, b) for a, b, _ in facts}) == len({tuple(fact) for fact in facts})
+        assert not any((a == 0 and b == c) or (b == 0 and a == c) for a, b, c in facts)

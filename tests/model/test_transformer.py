@@ -1,0 +1,98 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import scaled_dot_product_attention
+
+from ialg.errors import InputError
+from ialg.model import compiled
+from ialg.model.attention import attend, visible
+from ialg.model.config import ModelConfig
+from ialg.model.init import initialise
+from ialg.model.transformer import rotate, rotation
+
+configs = st.builds(
+    ModelConfig,
+    layers=st.integers(1, 3),
+    heads=st.sampled_from([1, 2]),
+    width=st.just(8),
+    mlp_width=st.sampled_from([0, 12]),
+    activation=st.sampled_from(["relu", "gelu"]),
+    positions=st.sampled_from(["rotary", "learned"]),
+    rotary_dims=st.sampled_from([0, 2, 4]),
+    context=st.just(16),
+    biases=st.sampled_from(["none", "qkv", "all"]),
+    norm_gains=st.booleans(),
+    tied=st.booleans(),
+    smeared_keys=st.booleans(),
+)
+TOKENS = torch.randint(19, (3, 12), generator=torch.Generator().manual_seed(0))
+
+
+def normal(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+@given(configs)
+def test_the_config_counts_the_parameters_that_the_model_has(config):
+    assert config.parameters == sum(p.numel() for p in initialise(config, 0).parameters())
+
+
+@given(configs)
+def test_no_position_sees_a_later_token(config):
+    model = initialise(config, 0, all_random=True)
+    torch.testing.assert_close(model(TOKENS)[:, :7], model(TOKENS[:, :7]))
+
+
+@given(configs)
+def test_computing_some_rows_gives_those_rows_of_the_whole(config):
+    model, rows = initialise(config, 0, all_random=True), torch.tensor([0, 5, 11])
+    torch.testing.assert_close(model(TOKENS, rows=rows), model(TOKENS)[:, rows])
+
+
+@given(configs, st.sampled_from(["attn.hook_pattern", "attn.hook_result", "hook_k_input"]))
+def test_watching_a_site_changes_nothing(config, site):
+    model, seen = initialise(config, 0, all_random=True), []
+    hooks = {f"blocks.0.{site}": lambda x: seen.append(x) or x, "ln_final.hook_scale": lambda x: x}
+    torch.testing.assert_close(model(TOKENS, hooks), model(TOKENS), atol=1e-4, rtol=1e-4)
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("rows", [None, torch.arange(3, 300, 2)])
+def test_blockwise_attention_has_the_fused_kernels_values_and_gradients(rows):
+    queries = 300 if rows is None else len(rows)
+    q, k, v = (
+        normal(2, 2, n, 8, seed=i).requires_grad_() for i, n in enumerate([queries, 300, 300])
+    )
+    mask = visible(torch.arange(300) if rows is None else rows, 300)
+    ours, theirs = attend(q, k, v, rows), scaled_dot_product_attention(q, k, v, mask)
+    upstream = normal(*ours.shape, seed=9)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours, (q, k, v), upstream),
+        torch.autograd.grad(theirs, (q, k, v), upstream),
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_compilers_operations_equal_the_plain_ones(dtype):
+    turn = rotation(ModelConfig(width=16, heads=2, rotary_dims=4), 9, torch.device("cpu"))
+    x, upstream = (
+        normal(2, 9, 2, 8).to(dtype).requires_grad_(),
+        normal(2, 9, 2, 8, seed=1).to(dtype),
+    )
+    pairs = [(compiled.Rotate.apply(x, turn), rotate(x, turn)), (compiled.Relu.apply(x), x.relu())]
+    for ours, plain in pairs:
+        torch.testing.assert_close(ours, plain)
+        torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream) for y in (ours, plain)))
+
+
+def test_making_a_model_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    initialise(ModelConfig(), 3)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_sequence_past_the_learned_positions_is_refused():
+    with pytest.raises(InputError, match="learned 8 positions"):
+        initialise(ModelConfig(positions="learned", context=8), 0)(TOKENS)

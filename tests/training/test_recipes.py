@@ -1,0 +1,84 @@
+import contextlib
+
+import msgspec
+import pytest
+import tomli_w
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ialg.errors import InputError
+from ialg.training.recipes import make_config, presets
+from ialg.training.schedule import rate_factor
+
+
+@pytest.mark.parametrize("name", presets())
+def test_every_preset_is_valid_and_survives_being_stored(name, tmp_path):
+    config, file = make_config(name), tmp_path / "config.toml"
+    file.write_text(tomli_w.dumps(msgspec.to_builtins(config)))
+    assert make_config(name, file) == config
+
+
+def test_the_paper_preset_is_the_papers():
+    config = make_config("paper")
+    assert round(config.model.parameters / 1e6) == 50
+    assert (config.steps, config.batch_tokens, config.answer_weight) == (200_000, 128_000, 1)
+    assert [rate_factor(config, step) for step in (499, 100_500)] == pytest.approx([0.5, 0.5])
+
+
+def test_later_sources_override_earlier_ones(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_bytes(b"\xef\xbb\xbfseed = 1\r\nsteps = 7\r\n[model]\r\nlayers = 2\r\nheads = 2\r\n")
+    settings = ["model.heads = 8", "stages.0.data.mix=.5", "model.activation=gelu", "seed=2"]
+    config = make_config("quick", file, settings, seed=3)
+    assert (config.seed, config.steps, config.model.layers, config.model.heads) == (3, 7, 2, 8)
+    assert (config.stages[0].data["mix"], config.model.activation) == (0.5, "gelu")
+    assert config.model.width == make_config().model.width
+
+
+def test_a_runs_own_file_serves_as_a_config(tiny_run):
+    config = make_config(file=tiny_run.path / "run.toml")
+    assert msgspec.structs.replace(config, machine=tiny_run.config.machine) == tiny_run.config
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.layer=2", "Did you mean 'model.layers'"),
+        ("stepz=2", "Did you mean 'steps'"),
+        ("optimizer.name=adamw", "Did you mean 'optimiser'"),
+        ("optimiser.name=adam", "Did you mean 'adamw'"),
+        ("stages.0.data.poll=1", "Did you mean 'data.pool'"),
+        ("stages.0.until=cpy", "Did you mean 'copy'"),
+        ("task.name=algebr", "Did you mean 'algebra'"),
+        ("task.fact=5", "Did you mean 'task.facts'"),
+        ("stages.9.share=1", "must be a number from 0"),
+        ("steps=0", "steps: expected int >= 1"),
+        ("steps=many", "steps: expected int, got str"),
+        ("optimiser.matrix_rate=nan", "matrix_rate"),
+        ("model.heads=7", "does not divide"),
+        ("model.width=16384", "past the limit"),
+        ("stages.0.lengths=[5000]", "from 2 to 2,000"),
+        ("stages.0.data.unique=0.5", "more than 1"),
+        ("stages.0.data.max_order=2", "No structure"),
+        ("steps", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cause(setting, message):
+    with pytest.raises(InputError, match=message):
+        make_config(settings=[setting])
+
+
+KEYS = ["steps", "model", "model.width", "task", "task.name", "task.structures", "stages", "preset"]
+VALUES = ["1", "-1", "1e99", "inf", "true", "[]", "{}", "[1]", "[{}]", "2027-01-01", '""', "x"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(KEYS), st.sampled_from(VALUES) | st.text()), max_size=3))
+def test_any_settings_give_a_config_or_a_message(tmp_path_factory, pairs):
+    lines, file = (
+        [f"{key}={value}" for key, value in pairs],
+        tmp_path_factory.mktemp("c") / "c.toml",
+    )
+    file.write_text("\n".join(lines))
+    for source in ({"settings": lines}, {"file": file}):
+        with contextlib.suppress(InputError):
+            assert make_config(**source).steps >= 1
