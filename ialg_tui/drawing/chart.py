@@ -20,6 +20,7 @@ COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#8
 _GLYPHS = {False: "●■▲◆▼○□△◇▽★☆", True: "ox+*#@%&$vsz"}
 _LINES = {False: "│┤└─┬┊┃", True: "|++-+:|"}
 _GUTTER = 6  # the same for every chart, so that stacked charts line up
+_ROOMY = 10  # a lower chart has its ticks' labels on the axis, and none for its marks
 
 Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
 
@@ -49,17 +50,24 @@ def x_at(chart: Chart, width: int, column: int) -> float:
 
 
 def draw_chart(
-    chart: Chart, width: int, height: int, *, cursor: float | None = None, ascii_only: bool = ASCII
+    chart: Chart,
+    width: int,
+    height: int,
+    *,
+    cursor: float | None = None,
+    legend: bool = True,
+    x_axis: bool = True,
+    ascii_only: bool = ASCII,
 ) -> Text:
     """At most `width` by `height` cells, legend included. `cursor` is a place on the x axis."""
     placed, columns = _place(chart), width - _GUTTER - 1
-    head = _heading(chart, width, ascii_only)[: max(1, height // 3)]
+    head = _heading(chart, width, ascii_only)[: max(1, height // 3)] if legend else []
     marks: dict[int, str] = {}
     for x, label in sorted(chart.marks):
         if (at := placed.x.cell(x, columns)) is not None:
             marks[at] = ", ".join(filter(None, (marks.get(at), safe(label, ascii_only))))
-    foot = _mark_labels(marks, width, max(1, height // 7))
-    rows = height - len(head) - 2 - len(foot)
+    foot = _mark_labels(marks, width, max(1, height // 7)) if x_axis else []
+    rows = height - len(head) - 2 * x_axis - len(foot)
     if rows < 2 or columns < 4:
         return _join([Text("(no room for the chart)")], width)
     if all(np.isnan(y).all() for _, y in placed.curves):
@@ -81,6 +89,8 @@ def draw_chart(
         for style, run in groupby(ruled, itemgetter(1)):
             line.append("".join(character for character, _ in run), style)
         lines.append(line)
+    if not x_axis:
+        return _join([*head, *lines], width)
 
     x_ticks = placed.x.ticks(columns, columns // 10)
     base = "".join(notch if at in x_ticks else floor for at in range(columns))
@@ -95,7 +105,8 @@ def _squeeze(label: str) -> str:
     return shorter if len(shorter) <= _GUTTER else ""
 
 
-def _glyph(series: int, ascii_only: bool) -> tuple[str, str]:
+def glyph(series: int, ascii_only: bool = ASCII) -> tuple[str, str]:
+    """The character and the colour of a chart's series."""
     glyphs = _GLYPHS[ascii_only]
     return glyphs[series % len(glyphs)], COLOURS[series % len(COLOURS)]
 
@@ -112,7 +123,7 @@ def _heading(chart: Chart, width: int, ascii_only: bool) -> list[Text]:
     ]
     for index, series in enumerate(chart.series):
         name = plain(series.name, "", ascii_only)
-        parts.append(Text.assemble(_glyph(index, ascii_only), " ", name))
+        parts.append(Text.assemble(glyph(index, ascii_only), " ", name))
     lines: list[Text] = []
     for part in filter(len, parts):
         if lines and lines[-1].cell_len + 2 + part.cell_len <= width:
@@ -132,7 +143,7 @@ def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only:
         else:
             kept = thin(x, y, columns)
         points = zip(x[kept].tolist(), np.nan_to_num(y[kept], nan=-1).tolist(), strict=True)
-        marker = _glyph(index, ascii_only)[0] if scatter or ascii_only else "braille"
+        marker = glyph(index, ascii_only)[0] if scatter or ascii_only else "braille"
         strokes.append(Stroke(tuple(points), marker, joined=not scatter))
     painted = paint(tuple(strokes), columns, rows)
     cells = [
@@ -146,7 +157,7 @@ def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only:
                     int((1 - y_share) * (rows - 1) + 0.5),
                     int(x_share * (columns - 1) + 0.5),
                 )
-                cells[row][column] = _glyph(index, ascii_only)
+                cells[row][column] = glyph(index, ascii_only)
     return cells
 
 
