@@ -30,7 +30,7 @@ class OptimiserConfig(Settings, frozen=True, kw_only=True):
 
 
 class Stage(Settings, frozen=True, kw_only=True):
-    """It ends after its share of the steps, or when `until` reaches `level`. The last never ends."""
+    """It ends after its share of the steps or when `until` reaches `level`, unless it is last."""
 
     name: Annotated[str, Meta(max_length=100)] = "main"
     lengths: Annotated[tuple[Length, ...], Meta(min_length=1, max_length=100)] = (20,)  # in turn

@@ -37,7 +37,7 @@ def test_a_run_of_format_1_opens_whole_and_resumes(tmp_path):
 
 
 def test_a_missing_run_or_step_names_the_nearest(tiny_run):
-    with pytest.raises(InputError, match="no checkpoint at step 39. The nearest is 40"):
+    with pytest.raises(InputError, match=r"no checkpoint at step 39\. The nearest is 40"):
         load_model(tiny_run, 39)
     with pytest.raises(InputError, match="Unknown run 'nothing'"):
         open_run("nothing")

@@ -1,4 +1,4 @@
-"""Training sequences: true facts of ordinary worlds, in orders that make each skill cheap to learn."""
+"""Training sequences: facts of ordinary worlds, in orders that make each skill cheap to learn."""
 
 from typing import Annotated
 

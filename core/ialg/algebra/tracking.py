@@ -28,7 +28,7 @@ class AlgebraTracker:
                 self.sets[name] = draw(name, n, facts, SEED, structures=structures)
 
     def chance_levels(self) -> dict[str, float]:
-        """Of a uniform guess: among all tokens for the first three skills, else among those shown."""
+        """Of a uniform guess: among all tokens, or for an accuracy among the symbols shown."""
         blind = self(lambda tokens, last=False: _uniform(tokens[:, 0] if last else tokens))
         levels = {name: blind[name] for name in ("closure", "promotion") if name in blind}
         guesses = {name: float(sample.batch.chance.mean()) for name, sample in self.sets.items()}

@@ -1,0 +1,96 @@
+"""Training and sampling, at the demo's shape."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from msgspec.structs import replace
+from torch.nn.functional import cross_entropy
+
+from benchmarks.common import Row, best_of
+from ialg.algebra.sampler import sample
+from ialg.config import RunConfig
+from ialg.model.init import initialise
+from ialg.model.lens import to_transformer_lens
+from ialg.runs.weights import model_from
+from ialg.tasks import make_task
+from ialg.training.learner import Learner
+from ialg.training.machine import fast_bfloat16, settle
+from ialg.training.measuring import track
+from ialg.training.recipes import make_config
+from ialg.training.schedule import measuring_steps, shape
+from ialg.training.team import Team
+
+
+def rows() -> Iterator[Row]:
+    config = _settled("demo")
+    task = make_task(config.task)
+    ours = Learner(config, task, Team())
+    eager = Learner(replace(config, machine=replace(config.machine, compile=False)), task, Team())
+    peak = _product_peak(ours.dtype)
+    for facts in (20, 200):
+        stage, size = replace(config.stages[-1], lengths=(facts,)), shape(config, task, facts)
+        lesson = task.lesson(np.random.default_rng(0), stage.data, size.sequences, facts)
+        tokens = torch.as_tensor(lesson.tokens).long()
+        halves = (False, True) if fast_bfloat16("cpu") else (False,)
+        jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager)]
+        jobs += [_peer_step(config, tokens, half) for half in halves]
+        best_of(*jobs, rounds=2)
+        seconds, uncompiled, *peers = best_of(*jobs, rounds=8)
+        work, peer = f"train on {size.tokens:,} tokens, {facts} facts", "TransformerLens, AdamW"
+        yield Row(work, seconds, min(peers), peer, 3)
+        yield Row(f"{work}, no compiler", uncompiled, min(peers), peer)
+        flop = size.sequences * config.model.training_flop(size.positions)
+        yield Row(f"{work}: share of peak", seconds, flop / peak, f"{peak / 1e9:.0f} GFLOP/s")
+
+    rng = np.random.default_rng(0)
+    drawn = partial(sample, "train", 128, 200, 0), partial(rng.random, (128, 200))
+    yield Row("sample 128 x 200 facts", *best_of(*drawn, rounds=50), "a random number a fact", 0.1)
+    yield _tracking()
+
+
+def _settled(preset: str) -> RunConfig:
+    config = make_config(preset, settings=["machine.device=cpu"])
+    return settle(config, make_task(config.task), 1)
+
+
+def _peer_step(config: RunConfig, tokens: torch.Tensor, half: bool) -> Callable[[], None]:
+    """It is given its batch, and shares our process's allocator settings."""
+    model = to_transformer_lens(initialise(config.model, 0)).requires_grad_(True).train()
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
+
+    def step() -> None:
+        with torch.autocast("cpu", torch.bfloat16, half):
+            logits = model(tokens[:, :-1])
+        cross_entropy(logits.float().flatten(0, 1), tokens[:, 1:].flatten()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+
+    return step
+
+
+def _product_peak(dtype: torch.dtype, size: int = 2048) -> float:
+    square = torch.randn(size, size).to(dtype)
+    return 2 * size**3 / best_of(lambda: square @ square.T)[0]
+
+
+def _tracking() -> Row:
+    config = _settled("quick")
+    task = make_task(config.task)
+    learner, tracker = Learner(config, task, Team()), task.tracker(config.tracking.sequences)
+    stage = config.stages[-1]
+
+    def measure() -> None:
+        track(tracker, model_from(config.model, learner.model.state_dict(), "quick"))
+
+    def learn() -> None:
+        for step in range(len(stage.lengths)):
+            learner.learn(step, stage)
+
+    learn()
+    measuring, learning = best_of(measure, learn)
+    spent = measuring * len(measuring_steps(config))
+    total = spent + learning / len(stage.lengths) * config.steps
+    return Row("tracking's share of quick", 100 * spent / total, target=10, unit="%")
