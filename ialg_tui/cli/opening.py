@@ -1,5 +1,6 @@
 """Opening the app."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -11,12 +12,14 @@ def open_app(
     runs: Annotated[list[str] | None, RUN] = None, step: Step = None, model: Model = None
 ) -> None:
     """Open runs in the app."""
+    if on_terminal := bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        gc.disable()  # until the first frame, which comes a tenth sooner. Imports leave no garbage
     from ialg.runs.folder import open_run
 
     opened = [open_run(run) for run in runs or ()]
     if opened and step is not None:
         opened[0].find_step(step)
-    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+    if not on_terminal:
         raise InputError(
             "The app needs a terminal (over ssh, use ssh -t). "
             "Without one, `ialg info RUN` gives a summary and `ialg --help` lists the commands."
