@@ -12,14 +12,12 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
-from textual.app import App
-from textual.filter import LineFilter
 from textual.widget import Widget
 
 from ialg.errors import InputError
 from ialg.exports.cells import inert
 from ialg.runs.folder import Run
-from ialg_tui.drawing.text import ASCII, safe
+from ialg_tui.drawing.text import safe
 from ialg_tui.lab import memory
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.opening import opening
@@ -28,7 +26,7 @@ from ialg_tui.lab.tour import STOPS
 from ialg_tui.screens import SCREENS
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.screens.following import Following
-from ialg_tui.terminal import THEMES, AsciiOnly, Driver, usual_theme
+from ialg_tui.terminal import TerminalApp
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Job
 
@@ -41,40 +39,30 @@ def _make_screen(path: str) -> LabScreen:
     return screen
 
 
-class LabApp(App[None], inherit_bindings=False):
+def _collect_garbage_again() -> None:
+    gc.freeze()  # so that no collection searches the modules while a key waits
+    gc.enable()
+
+
+class LabApp(TerminalApp, inherit_bindings=False):
     CSS_PATH = "app.tcss"
     TITLE = "ialg"
-    ENABLE_COMMAND_PALETTE = False
     MODES: ClassVar = {name: partial(_make_screen, path) for name, path in SCREENS.items()}
 
     def __init__(self, state: State, run: Run | None, *, welcome: bool = False) -> None:
         self.DEFAULT_MODE = state.screen  # type: ignore[misc]
-        super().__init__(driver_class=Driver)
+        super().__init__(state.theme)
         self.lab = Lab(state, run, self._changed)
         self.playing = False
         self.tour_stop: int | None = 0 if welcome else None
-        self.animation_level = "none"
         self._following = False  # `_follow` is due
         self._remembered = state
-        self._ascii = [AsciiOnly()] if ASCII else []
-        for theme in THEMES:
-            self.register_theme(theme)
-        known = state.theme in [theme.name for theme in THEMES]
-        self.theme = (
-            state.theme if state.theme and known else usual_theme(self.console, self.no_color)
-        )
 
     @property
     def lab_screen(self) -> LabScreen:
         screen = self.screen_stack[0]
         assert isinstance(screen, LabScreen)
         return screen
-
-    def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
-
-    def delay_update(self, delay: float = 0.0) -> None:
-        """Textual holds back a change of screen for 50 ms, which is all that a key may take."""
 
     # Notices
 
@@ -137,6 +125,7 @@ class LabApp(App[None], inherit_bindings=False):
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGHUP, self._hang_up)
             loop.add_signal_handler(signal.SIGTERM, self.exit)
+            self.call_after_refresh(_collect_garbage_again)
         self.call_after_refresh(self.run_worker, self._watch)
 
     async def _watch(self) -> None:
@@ -219,7 +208,6 @@ def run_app(runs: list[str], step: int | None, model: str | None) -> None:
     last = memory.last_state()
     app = LabApp(*opening(runs, step, model, last), welcome=last is None)
     sys.setswitchinterval(0.001)  # so that a key does not wait for a thread that is drawing
-    gc.freeze()
     app.run()
     for message in app.farewell():
         print(safe(message))

@@ -1,16 +1,20 @@
 """Making do with any terminal: few colours, no colours, or no Unicode."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
+from textual.app import App
 from textual.color import Color
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.theme import BUILTIN_THEMES, Theme
+
+from ialg_tui.drawing.text import ASCII
 
 LEAST_WIDTH, LEAST_HEIGHT = 60, 20
 
@@ -41,7 +45,7 @@ THEMES = (
 )
 
 
-def usual_theme(console: Console, no_color: bool) -> str:
+def _usual_theme(console: Console, no_color: bool) -> str:
     """With few colours, only the terminal's own are sure to read on its background."""
     if no_color or console.color_system in (None, "standard"):
         return "terminal"
@@ -68,7 +72,7 @@ _STAND_INS = {
 _ASCII = str.maketrans({glyph: plain for plain, glyphs in _STAND_INS.items() for glyph in glyphs})
 
 
-class AsciiOnly(LineFilter):
+class _AsciiOnly(LineFilter):
     """For a locale that is not UTF-8. Every character keeps its width."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
@@ -80,10 +84,39 @@ def _ascii(text: str) -> str:
     return text if text.isascii() else "".join(c if c < "\x80" else "?" * cell_len(c) for c in text)
 
 
-class Driver(LinuxDriver):
+class _Driver(LinuxDriver):
     """Textual's own ends the app at a byte that is not UTF-8, such as a Latin-1 é."""
 
     def run_input_thread(self) -> None:
         while not self.exit_event.is_set():
             with suppress(UnicodeDecodeError):
                 super().run_input_thread()
+
+
+class TerminalApp(App[None]):
+    """Textual's App, fitted to the terminal at hand, and without the waits that it adds."""
+
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, theme: str | None) -> None:
+        super().__init__(driver_class=_Driver)
+        self.animation_level = "none"
+        self._ascii = [_AsciiOnly()] if ASCII else []
+        for one in THEMES:
+            self.register_theme(one)
+        if theme is None or theme not in [one.name for one in THEMES]:
+            theme = _usual_theme(self.console, self.no_color)
+        self.theme = self._styled_in = theme
+        self.stylesheet.set_variables(self.get_css_variables())
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    def delay_update(self, delay: float = 0.0) -> None:
+        """Textual holds back a change of screen for 50 ms, which is all that a key may take."""
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual parses the styles again for each screen. Only a new theme needs that."""
+        if self.theme != self._styled_in:
+            self._styled_in = self.theme
+            super().refresh_css(animate)

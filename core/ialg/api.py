@@ -95,7 +95,7 @@ def measure(
     """What `ialg EXPERIMENT RUN` measures, with the same options."""
     from ialg import experiments
 
-    request = experiments.make_request(experiment, options)
+    request = experiments.make_request(experiment, options, pretrained=model is not None)
     return experiments.measure(run, step, request, progress, model=model)
 
 

@@ -37,7 +37,7 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
         given = {name: value for name, value in options.items() if value is not None}
         lists = {name: split(value) for name, value in given.items() if isinstance(value, list)}
         try:
-            request = make_request(kind.name, given | lists)
+            request = make_request(kind.name, given | lists, pretrained=model is not None)
         except InputError as error:  # say `--facts`, as the user did
             named = re.sub(r"(?<=^Bad value for )(\w+)(\[\d+\])?", lambda m: flag(m[1]), str(error))
             raise InputError(named) from error
@@ -55,7 +55,7 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
     assert isinstance(info, inspect.StructType)
     parameters = {
         "run": (Annotated[str | None, RUN], None),
-        **{field.name: _option(field) for field in info.fields},
+        **{field.name: _option(field, kind) for field in info.fields},
         **_COMMON,
     }
     command.__doc__ = kind.__doc__
@@ -69,7 +69,7 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
     return command
 
 
-def _option(field: inspect.Field) -> tuple[Any, Any]:
+def _option(field: inspect.Field, kind: type[Request]) -> tuple[Any, Any]:
     """A field's annotation and default. The Request itself checks the value."""
     shape, about = field.type, None
     while isinstance(shape, inspect.Metadata | inspect.UnionType):
@@ -84,6 +84,9 @@ def _option(field: inspect.Field) -> tuple[Any, Any]:
         usual = ",".join(map(str, field.default)) or False
         option = typer.Option(name, metavar="A,B,...", help=about, show_default=usual)
         return Annotated[list[str] | None, option], None
+    if (smaller := kind.smaller_defaults().get(field.name, field.default)) != field.default:
+        both = f"{field.default}, or {smaller} with --model"
+        return Annotated[int | None, typer.Option(name, help=about, show_default=both)], None
     if isinstance(shape, inspect.LiteralType):
         choices = [str(value) for value in shape.values]
         option = typer.Option(

@@ -33,9 +33,15 @@ def hidden(run: Run, state: State) -> tuple[str, ...]:
     return tuple(name for name in skills if len(skills) > 6 and name not in run.task.mechanisms)
 
 
+def shown(run: Run, state: State, curves: Curves) -> list[list[str]]:
+    """The measures on the chart of losses, and on that of skills."""
+    drawn = curves.series.keys() - hidden(run, state)
+    return [[name for name in group if name in drawn] for group in measures(run)]
+
+
 def stage_marks(run: Run, curves: Curves) -> list[Mark]:
     names = dict(enumerate(stage.name for stage in run.config.stages))
-    return [(step, f"data: {names.get(stage, stage)}") for step, stage in curves.stage_starts]
+    return [(step, names.get(stage, "")) for step, stage in curves.stage_starts]
 
 
 def smoothed(values: Floats, level: int) -> Floats:

@@ -24,7 +24,7 @@ def replaced(text: str, place: int, typed: str) -> str:
     facts = facts_of(text)
     facts[place : place + 1] = [typed]
     if not typed.strip() and place == len(facts) - 1:
-        raise InputError("The last fact is the query. Edit it, or delete another.")
+        raise InputError("That is the query. Choose a fact with the arrows, to delete it.")
     return parse(",".join(facts), "the sequence").text(0)
 
 

@@ -42,6 +42,7 @@ class State(Struct, frozen=True, kw_only=True):
     interventions: Interventions = Interventions()
     specimen: Specimen = Specimen()
     options: dict[str, dict[str, Any]] = {}  # by experiment: those that the user has set
+    scores_intact: bool = True  # the grid leaves the interventions out
     subspace: str | None = None  # the saved one that is chosen, whether or not it is patched
     experiment: str = "eval"  # the one that is open on Mechanisms
     compared: tuple[str, ...] = ()  # runs

@@ -17,8 +17,8 @@ class Stop(NamedTuple):
     arrive: Callable[[Lab], None] = lambda lab: None
 
 
-def _measured(lab: Lab, experiment: str) -> dict[str, Any]:
-    measurement = Measurement().following(lab.worker, lambda: lab.job(experiment, lab.step))
+def _measured(lab: Lab, experiment: str, **fixed: Any) -> dict[str, Any]:
+    measurement = Measurement().following(lab.worker, lambda: lab.job(experiment, lab.step, fixed))
     if not (measurement.answer and measurement.final):
         raise InputError(measurement.error or "One moment: the model is being measured.")
     return measurement.answer.data
@@ -30,7 +30,7 @@ def _begin(lab: Lab) -> None:
     if lab.task != "algebra":
         raise InputError("The tour needs an algebra run. Train one on 1, or open one on 7.")
     lab.intervene(Interventions())
-    lab.change(step=None, pinned=None, options={}, specimen=Specimen())
+    lab.change(step=None, pinned=None, options={}, scores_intact=True, specimen=Specimen())
 
 
 def _go_before_copying(lab: Lab) -> None:
@@ -40,7 +40,7 @@ def _go_before_copying(lab: Lab) -> None:
 
 def _find(lab: Lab) -> None:
     """The best head, and with it the fewest that give most of the copying effect."""
-    joint = _measured(lab, "heads").get("joint")
+    joint = _measured(lab, "heads", ablate=(), patch=None).get("joint")
     if not joint:
         raise InputError("The tour needs the score copy-effect. Press s until it shows.")
     best = max(group["effect"] for group in joint)

@@ -67,6 +67,10 @@ class LabScreen(Following):
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
+    @property
+    def algebra(self) -> bool:
+        return self.lab.task == "algebra" or not self.lab.name
+
     def about(self) -> str:
         return self.ABOUT
 
@@ -81,6 +85,10 @@ class LabScreen(Following):
     def follow(self) -> None:
         if self.is_mounted:
             self.tour_bar.styles.height = self.tour_bar.rows()
+            self.set_class(not self.algebra, "-no-facts")
+            panes = [area for area in self.in_sight() if isinstance(area, Pane)]
+            if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
+                self.set_focus(panes[0])
         super().follow()
 
     def exhibit(self) -> Exhibit:

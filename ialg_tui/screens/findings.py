@@ -24,6 +24,7 @@ _QUICK_SIZE = 0.1
 
 
 class Claims(Measured, Rows):
+    TITLE = "claims"
     START = "r tests the claims at this checkpoint, and f does so faster, on fewer sequences."
 
     @property

@@ -13,6 +13,7 @@ from ialg.experiments.heads import head_scores
 from ialg_tui.keys import after, key
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.accuracy import Accuracy
+from ialg_tui.widgets.attention import Facts
 from ialg_tui.widgets.head_grid import HeadGrid
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.view import ChartPane
@@ -20,6 +21,7 @@ from ialg_tui.worker.jobs import Answer
 
 
 class AblationHistory(ChartPane):
+    TITLE = "over training"
     HELP = "The chart has the chosen mechanism's accuracy at each checkpoint, intact and ablated."
     START = "Press a to measure the chosen mechanism over all of training."
 
@@ -44,7 +46,8 @@ class AblationHistory(ChartPane):
 class Heads(LabScreen):
     ABOUT = "Which heads do the work? Space switches one off, and the accuracies follow."
     TERMS = (
-        "A head is written LAYER.HEAD, from 0. The line under the grid defines its score. "
+        "A head is written LAYER.HEAD, from 0. The text under the grid defines its score, which is "
+        "that in the intact model until you press I. "
         "Ablations stay on as the cursor moves and on every screen, until c clears them."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -55,6 +58,7 @@ class Heads(LabScreen):
         key("a", "history", "over time", "Draw the ablated accuracy over training. A hides it"),
         key("A", "hide_history"),
         key("w", "wrong", "wrong", "The sequences that were wrong, or that the ablation broke"),
+        key("I", "intact", "", "Score the heads under the interventions, or intact"),
         key("o", "options", "options", "Edit the pane's options"),
         key("enter", "app.show('sequence')", "", "See the chosen head's attention on a sequence"),
     ]
@@ -63,6 +67,7 @@ class Heads(LabScreen):
         self.grid, self.accuracy = HeadGrid(), Accuracy()
         self.history = AblationHistory(self.accuracy)
         yield Container(self.grid, self.accuracy, id="now")
+        yield Facts()
         yield self.history
 
     def action_ablate(self) -> None:
@@ -71,6 +76,9 @@ class Heads(LabScreen):
     def action_score(self, by: int) -> None:
         score = after(self.grid.score, list(head_scores(self.lab.task)), by)
         self.lab.set_options("heads", self.lab.options("heads") | {"score": score})
+
+    def action_intact(self) -> None:
+        self.lab.change(scores_intact=not self.lab.state.scores_intact)
 
     def action_history(self) -> None:
         if not self.lab.run:

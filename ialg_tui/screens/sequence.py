@@ -13,8 +13,9 @@ from ialg_tui.keys import after, key
 from ialg_tui.lab import edits
 from ialg_tui.lab.state import Specimen
 from ialg_tui.screens.base import LabScreen
+from ialg_tui.widgets.attention import Facts
 from ialg_tui.widgets.measured import Measured
-from ialg_tui.widgets.microscope import CayleyTable, Facts, LogitLens, Prediction, Pushes
+from ialg_tui.widgets.microscope import CayleyTable, LogitLens, Prediction, Pushes
 from ialg_tui.widgets.reading import Reading
 
 _OF_ALGEBRA = {"edit", "delete", "plant", "rename", "detail", "source"}
@@ -54,10 +55,6 @@ class OneSequence(LabScreen):
         yield from (self.facts, Container(*self.details, id="details"), self.reading)
 
     @property
-    def algebra(self) -> bool:
-        return self.lab.task == "algebra" or not self.lab.name
-
-    @property
     def pane(self) -> Facts | Reading:
         return self.facts if self.algebra else self.reading
 
@@ -66,11 +63,6 @@ class OneSequence(LabScreen):
         if len(tray) > 1 and specimen in tray:
             return f"Sequence {tray.index(specimen) + 1} of {len(tray)}: . is the next, and , back."
         return self.ABOUT
-
-    def arrange_for_state(self) -> None:
-        self.set_class(not self.algebra, "-text")
-        if self.focused is None or not self.focused.size:
-            self.set_focus(self.pane)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "browse":
@@ -86,7 +78,7 @@ class OneSequence(LabScreen):
         return str(answer.data["text"])
 
     def _place(self) -> int:
-        return min(self.facts.place, len(edits.facts_of(self._text())) - 1)
+        return max(len(edits.facts_of(self._text())) - 1 - self.facts.back, 0)
 
     def _become(self, text: str) -> None:
         """A source stays for as long as it has as many facts."""

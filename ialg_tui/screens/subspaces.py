@@ -30,7 +30,7 @@ class Bench(Area):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab = self.lab
         if self.fit and (advance := lab.worker.slow.get(self.fit)):
-            done = f" {advance.done:.0%} {advance.what} (Esc cancels)"
+            done = f" {advance.done:.0%} (Esc cancels)"
             return [line((" fitting ", f"bold {BLUE}"), *bar(advance.done, width // 4), done)]
         kind = (f"   Enter fits: {lab.options('subspace').get('kind', _KINDS[0])}", "dim")
         if not (name := lab.state.subspace):

@@ -12,6 +12,7 @@ from ialg_tui.worker.jobs import Answer
 
 
 class Accuracy(Measured, Rows):
+    TITLE = "accuracy"
     HELP = (
         "Accuracy is the share of queries that the model answers rightly, with its 95% interval. "
         "Chance is a blind guess. With interventions on, the change is measured on the same "
@@ -22,9 +23,6 @@ class Accuracy(Measured, Rows):
     @property
     def experiment(self) -> str:
         return "eval"
-
-    def heading(self, answer: Answer) -> str:
-        return "accuracy"
 
     def chosen_set(self) -> dict[str, Any]:
         """The options that narrow the table to its chosen row."""

@@ -1,10 +1,11 @@
 """A score for every head, by layer. The cursor chooses one, and space ablates it."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 from textual import events
 from textual.binding import BindingType
+from textual.geometry import Size
 from textual.strip import Strip
 
 from ialg.experiments.heads import head_scores
@@ -17,10 +18,13 @@ from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
 
 Scores = Sequence[Sequence[float | None]]
-_GUTTER, _CELL = 3, 6
+_GUTTER = 3
+_NARROW, _WIDE = 6, 10  # cells
+_TEXT_ROWS = 6  # above and below the cells
 
 
 class HeadGrid(Measured):
+    TITLE = "heads"
     HELP = (
         "The grid has a row for each layer and a column for each head, and one for the MLP. "
         "Blue is positive and orange negative. Brackets are the cursor, and x is ablated. "
@@ -34,6 +38,7 @@ class HeadGrid(Measured):
         key("left", "move(0, -1)"),
         key("right", "move(0, 1)"),
     ]
+    _cell = Size(_NARROW, 1)
     _left = 0  # the first column in view
     _seen = (-1, -1)  # where the cursor was last drawn
 
@@ -42,7 +47,11 @@ class HeadGrid(Measured):
         return "heads"
 
     def heading(self, answer: Answer) -> str:
-        return str(answer.data["score"])
+        intact = self.lab.state.interventions and not answer.data["measured_on"]["interventions"]
+        return str(answer.data["score"]) + ", intact" * bool(intact)
+
+    def fixed(self) -> Mapping[str, Any]:
+        return {"ablate": (), "patch": None} if self.lab.state.scores_intact else {}
 
     @property
     def score(self) -> str:
@@ -70,7 +79,8 @@ class HeadGrid(Measured):
 
     def on_click(self, event: events.Click) -> None:
         if self.now.answer and (at := event.get_content_offset(self)) and at.y:
-            place = at.y - 1 + self.top, (at.x - _GUTTER) // _CELL + self._left
+            row, column = at.y - 1 + self.top, (at.x - _GUTTER) // self._cell.width
+            place = row // self._cell.height, column + self._left
             if place == self._within(*place):
                 if place == self.lab.state.head:
                     self.lab.toggle(self._part(*place))
@@ -78,23 +88,28 @@ class HeadGrid(Measured):
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, (layer, column) = answer.data, self._within(*self.lab.state.head)
-        _, heads, mlps = self.shape()
-        abreast = max((width - _GUTTER) // _CELL, 1)
+        layers, heads, mlps = self.shape()
+        across = min(max((width - _GUTTER) // (heads + mlps), _NARROW), _WIDE)
+        roomy = (
+            across >= 8 and 3 * layers * (1 + (self.lab.pinned is not None)) <= height - _TEXT_ROWS
+        )
+        self._cell = Size(across, 3 if roomy else 1)
+        abreast = max((width - _GUTTER) // across, 1)
         self._left = min(max(self._left, column + 1 - abreast), column, heads + mlps - abreast)
         self._left = max(self._left, 0)
         columns = range(self._left, min(self._left + abreast, heads + mlps))
         if (layer, column) != self._seen:
             self._seen = layer, column
-            self.keep_in_view(layer, layer)
+            self.keep_in_view(layer, layer)  # tall cells always fit
 
-        names = "".join(f"{c if c < heads else 'mlp':>{_CELL - 1}} " for c in columns)
+        names = "".join(f" {c if c < heads else 'mlp':>4} ".center(across) for c in columns)
         edges = "←" * (columns.start > 0) + "→" * (columns.stop < heads + mlps)
         lines = [line((f"{edges:{_GUTTER}}{names}", "dim")), *self._rows(data["scores"], columns)]
         if pinned := self.pinned.current:
             lines.append(line((f"◆ at step {pinned.job.step:,}", "dim")))
             lines += self._rows(pinned.data["scores"], columns)
         lines += [line(), line(*self._detail(answer, layer, column))]
-        lines += wrapped(f"{data['about']}. {answer.view.measured_on}", width, "dim")
+        lines += wrapped(f"{data['about']}.\n{answer.view.measured_on}", width, "dim")
         for note in answer.view.notes:
             lines += wrapped(note, width, ORANGE)
         return lines
@@ -104,20 +119,23 @@ class HeadGrid(Measured):
         cursor, ablated = self._within(*self.lab.state.head), self.lab.state.interventions.ablate
         rows = []
         for layer, row in enumerate(scores):
-            cells: list[Part] = [(f"{f'L{layer}':{_GUTTER}}", "dim")]
+            cells: list[tuple[str, str]] = []
             for column in columns:
                 value = row[column] if column < len(row) else None
-                text, style = tight(value, _CELL - 2), heat_style(value, scale)
+                text, style = tight(value, _NARROW - 2), heat_style(value, scale)
                 left, right = "[]" if (layer, column) == cursor else "  "
                 if self._part(layer, column) in ablated:
-                    left, style = "x", f"bold reverse {ORANGE}"
-                cells.append((f"{left}{text}{right}", style))
-            rows.append(line(*cells))
+                    style = f"bold reverse {ORANGE}"
+                    left, text = (left, "x" + text[1:]) if text[0] == " " else ("x", text)
+                cells.append((f"{left}{text}{right}".center(self._cell.width), style))
+            margin = [line(" " * _GUTTER, *((" " * len(text), style) for text, style in cells))]
+            margin *= self._cell.height // 2
+            rows += [*margin, line((f"{f'L{layer}':{_GUTTER}}", "dim"), *cells), *margin]
         return rows
 
     def _detail(self, answer: Answer, layer: int, column: int) -> list[Part]:
         data, part = answer.data, self._part(layer, column)
-        off = (" ablated" * (part in self.lab.state.interventions.ablate), ORANGE)
+        off = (" off" * (part in self.lab.state.interventions.ablate), ORANGE)
         if column >= len(data["scores"][layer]):
             return [(part, "bold"), off]
         parts: list[Part] = [(f"head {part}", "bold"), number(data["scores"][layer][column], 6)]

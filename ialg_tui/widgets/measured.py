@@ -18,6 +18,7 @@ class Measured(Pane):
     """The title comes from the answer and not from the state, so it is always the figures' own."""
 
     now = pinned = Measurement()
+    TITLE = ""  # by default, the experiment's name
     START = "Press Enter to measure."
 
     @property
@@ -34,7 +35,7 @@ class Measured(Pane):
         return {}
 
     def heading(self, answer: Answer) -> str:
-        return self.experiment
+        return self.TITLE or self.experiment
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
@@ -68,10 +69,10 @@ class Measured(Pane):
         self.measure()
         now, advance = self.now, self._advance()
         if not now.answer:
-            self.title_now, self.remark = self.experiment, ""
+            self.title_now, self.remark = self.TITLE or self.experiment, ""
             if now.error:
                 return wrapped(now.error, width, f"bold {ORANGE}")
-            if advance:
+            if advance and self.START:
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]
             return wrapped(self.START if self.waits else "Measuring…", width, "dim")
         self.title_now = "old: " * (not now.current) + self._title(now.answer)

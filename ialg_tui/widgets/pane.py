@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 from textual import events
 from textual.binding import BindingType
 from textual.content import Content
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -30,6 +30,7 @@ class Area(Widget):
         super().__init__(id=id)
         self.auto_links = False
         self.lines: Sequence[Strip] = ()  # those in view
+        self._drawn_at = Size(0, 0)
 
     @property
     def lab_app(self) -> "LabApp":
@@ -47,15 +48,19 @@ class Area(Widget):
         return ()
 
     def follow(self) -> None:
-        width, height = self.size
-        before, self.lines = self.lines, self._in_view(self.draw(width, height), height)
+        before = self.lines
+        self._redraw()
         changed = [
-            Region(0, y, width, 1)
+            Region(0, y, self._drawn_at.width, 1)
             for y in range(max(len(before), len(self.lines)))
             if before[y : y + 1] != self.lines[y : y + 1]
         ]
         if changed:
             self.refresh(*changed)
+
+    def _redraw(self) -> None:
+        width, height = self._drawn_at = self.size
+        self.lines = self._in_view(self.draw(width, height), height)
 
     def _in_view(self, lines: Sequence[Strip], height: int) -> Sequence[Strip]:
         return list(lines[:height])
@@ -65,10 +70,13 @@ class Area(Widget):
 
     def render_line(self, y: int) -> Strip:
         strip = self.lines[y] if y < len(self.lines) else Strip([])
-        return strip.adjust_cell_length(self.size.width).apply_style(self.text_style_now)
+        return strip.adjust_cell_length(self._drawn_at.width).apply_style(self._ink)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self.text_style_now = self.rich_style  # it is slow to work out, so not once a line
+        if self.size.area and self.size != self._drawn_at:  # so that no first frame is blank
+            self._redraw()
+            self.refresh()
+        self._ink = self.rich_style  # it is slow to work out, so not once a line
         return super().render_lines(crop)
 
 

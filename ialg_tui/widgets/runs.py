@@ -8,8 +8,8 @@ from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.runs.folder import Run
-from ialg.views import Table, View
-from ialg_tui.drawing import draw_table
+from ialg.views import View
+from ialg_tui.drawing import draw_chart, draw_table
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.lab.exhibit import Exhibit
@@ -18,7 +18,6 @@ from ialg_tui.lab.shelf import Entry, differences, labels
 from ialg_tui.widgets.easel import Easel
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, rendered, wrapped
 from ialg_tui.widgets.pane import Pane, Rows
-from ialg_tui.widgets.training import draw_plot
 
 _STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}"}
 
@@ -101,7 +100,7 @@ class Overlay(Pane):
         self.title_now = "curves"
         if not self._runs.comparison():
             return []
-        self._easel.show(draw_plot, self._plot(), width, height, self.lab.step)
+        self._easel.show(_draw_plot, self._plot(), width, height, self.lab.step)
         return self._easel.lines
 
     def exhibit(self) -> Exhibit | None:
@@ -136,6 +135,10 @@ class Differences(Pane):
         return Exhibit("configs", lambda: view, None, command, python)
 
 
+def _draw_plot(plot: Plot, width: int, height: int, cursor: int | None) -> list[Strip]:
+    return rendered(draw_chart(charts.thinned(plot), width, height, cursor=cursor), width)
+
+
 def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:
-    table: Table = differences(runs)
+    table = differences(runs)
     return rendered(draw_table(table), width) if table.rows else [line("nothing")]

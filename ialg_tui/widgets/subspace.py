@@ -41,13 +41,11 @@ class SubspacePane(Measured):
 
 
 class Shift(SubspacePane):
+    TITLE = "prediction"
     HELP = (
         "The prediction pane has the share of pairs on which the model says each symbol, with "
         "the patch off and on. The bars show the side that is switched on now."
     )
-
-    def heading(self, answer: Answer) -> str:
-        return "prediction"
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         off, on = answer.data["off"], answer.data["on"]
@@ -79,15 +77,13 @@ class Shift(SubspacePane):
 
 
 class Controls(SubspacePane):
+    TITLE = "controls"
     HELP = (
         "The controls are scored like the fit: by how often the model says the target. They are "
         "no patch, a swap of the whole vector, a random subspace, a fit to shuffled targets and "
         "a fit on an untrained model. A fit means something only where it stands above them all."
     )
     START = ""
-
-    def heading(self, answer: Answer) -> str:
-        return "controls"
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, pinned = answer.data, self.pinned.current
@@ -110,11 +106,9 @@ class Controls(SubspacePane):
 
 
 class Pair(SubspacePane):
+    TITLE = "one pair"
     HELP = "The pair is the first that was scored. b opens it on screen 5."
     START = ""
-
-    def heading(self, answer: Answer) -> str:
-        return "one pair"
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         pair = answer.data["example"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 from textual import events
@@ -14,13 +14,13 @@ from ialg_tui.widgets.lines import BLUE, ORANGE, line
 from ialg_tui.widgets.pane import Area
 
 _LABEL = " loss "
-_BLOCKS = "▁▂▃▄▅▆▇█"
+_BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
 class Timeline(Area):
     HELP = (
-        "The timeline is the loss through training. Under it, ▲ is the cursor, ◆ the pinned "
-        "checkpoint, · a checkpoint, ^ a skill's onset and ┊ a change of training data. "
+        "The timeline is the loss through training, with ┊ where the training data changes. "
+        "Under it, ▲ is the cursor, ◆ the pinned checkpoint, · a checkpoint and ^ a skill's onset. "
         "Click or drag to move the cursor."
     )
 
@@ -38,41 +38,49 @@ class Timeline(Area):
         if lab.step is None:
             absent = "A pretrained model has no checkpoints." if lab.state.model else ""
             return [line(" ", (absent or "·" * (width - 2), "dim"))]
-        curves = lab.snapshot.curves
-        outline = _outline(curves, *self._edges())
-        marks = [(" ", "")] * len(outline)
-        for at in self._columns(lab.snapshot.steps):
+        curves, cursor = lab.snapshot.curves, self._columns([lab.step])[0]
+        stages = tuple(self._columns([step for step, _ in curves.stage_starts]))
+        outline = _outline(curves, self._edges(), stages, height - 1)
+        labels = [" " * len(_LABEL)] * (height - 2) + [_LABEL]
+        return [
+            *(
+                line(
+                    (label, "dim"),
+                    (row[:cursor], BLUE),
+                    (row[cursor], ORANGE),
+                    (row[cursor + 1 :], "dim"),
+                )
+                for label, row in zip(labels, outline, strict=False)
+            ),
+            self._marks(cursor),
+        ]
+
+    def _marks(self, cursor: int) -> Strip:
+        lab = self.lab
+        marks = [(" ", "")] * self._edges()[1]
+        for at in np.unique(self._columns(lab.snapshot.steps)):
             marks[at] = "·", "dim"
-        for at in self._columns([step for step, _ in curves.stage_starts]):
-            marks[at] = "┊", ""
         self._name_onsets(marks)
         if lab.pinned is not None:
             marks[self._columns([lab.pinned])[0]] = "◆", "bold"
-        cursor = self._columns([lab.step])[0]
         marks[cursor] = "▲", f"bold {ORANGE}"
         runs = groupby(marks, lambda mark: mark[1])
-        return [
-            line(
-                (_LABEL, "dim"),
-                (outline[:cursor], BLUE),
-                (outline[cursor], ORANGE),
-                (outline[cursor + 1 :], "dim"),
-            ),
-            line(
-                (f"{' log' * lab.state.log_x:{len(_LABEL)}}", "dim"),
-                *(("".join(glyph for glyph, _ in run), style) for style, run in runs),
-            ),
-        ]
+        return line(
+            (f"{' log' * lab.state.log_x:{len(_LABEL)}}", "dim"),
+            *(("".join(glyph for glyph, _ in run), style) for style, run in runs),
+        )
 
     def _name_onsets(self, marks: list[tuple[str, str]]) -> None:
-        """Each onset gets a caret, and its name if that ends before the next one."""
+        """Each onset gets a caret, and a mechanism's its name too, if that ends before the next."""
+        mechanisms = self.lab.run.task.mechanisms if self.lab.run else ()
         onsets = [onset for onset in self.lab.snapshot.curves.onsets if onset.step]
-        places = self._columns([onset.step or 0 for onset in onsets]).tolist()
-        named = dict(zip(places, (onset.measure for onset in onsets), strict=True))
-        taken = sorted({*named, len(marks), *(i for i, mark in enumerate(marks) if mark[0] == "┊")})
-        for at, name in named.items():
-            room = taken[taken.index(at) + 1] - at - 1
-            label = "^" + (name if len(name) <= room else "")
+        named: dict[int, str] = {}
+        for at, onset in zip(self._columns([o.step or 0 for o in onsets]), onsets, strict=True):
+            marks[at] = "^", "dim"
+            if onset.measure in mechanisms:
+                named.setdefault(at, f"^{onset.measure}")
+        for at, end in pairwise([*sorted(named), len(marks)]):
+            label = named[at] if len(named[at]) <= end - at else "^"
             marks[at : at + len(label)] = [(glyph, "") for glyph in label]
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
@@ -100,15 +108,18 @@ def _steps(last: int, columns: int, log: bool) -> Floats:
 
 
 @lru_cache(maxsize=1)
-def _outline(curves: Curves, last: int, columns: int, log: bool) -> str:
-    steps, losses = curves.series.get("loss") or curves.series.get("train_loss") or ((), ())
-    if not len(steps):
-        return " " * columns
-    places = _steps(last, columns, log)
+def _outline(
+    curves: Curves, edges: tuple[int, int, bool], stages: tuple[int, ...], rows: int
+) -> list[str]:
+    """The loss as blocks, from the top row down."""
+    places = _steps(*edges)
+    steps, losses = curves.series.get("loss") or curves.series.get("train_loss") or ([0], [np.nan])
     heights = np.interp(places, steps, losses, right=np.nan)
     known = np.sort(heights[np.isfinite(heights)])
-    if not len(known):
-        return " " * columns
-    low, high = known[0], known[-min(len(known), 2)]  # the first drop would flatten all the rest
-    levels = np.clip((heights - low) / (high - low or 1) * 7 + 0.5, 0, 7)
-    return "".join(" " if np.isnan(level) else _BLOCKS[int(level)] for level in levels)
+    # The second highest is the top, since the first drop would flatten all the rest.
+    low, high = (known[0], known[-2]) if len(known) > 1 else (0, 0)
+    shares = np.clip((heights - low) / (high - low or 1), 0, 1)
+    eighths = np.nan_to_num(1.5 + shares * (8 * rows - 1)).astype(int)
+    blocks = np.array(list(_BLOCKS))[np.clip(eighths - 8 * np.arange(rows)[::-1, None], 0, 8)]
+    blocks[:, stages] = "┊"
+    return ["".join(row) for row in blocks]

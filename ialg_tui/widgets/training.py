@@ -9,12 +9,24 @@ from textual.strip import Strip
 
 from ialg.runs.folder import Run
 from ialg_tui.drawing import draw_chart, x_at
+from ialg_tui.drawing.chart import glyph
 from ialg_tui.keys import key
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.lab.exhibit import Exhibit
 from ialg_tui.widgets.easel import Easel
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, bar, fit, line, rendered, wrapped
+from ialg_tui.widgets.lines import (
+    BLUE,
+    ORANGE,
+    Part,
+    amount,
+    bar,
+    fit,
+    line,
+    rendered,
+    tight,
+    wrapped,
+)
 from ialg_tui.widgets.pane import Area, Pane, Rows
 
 
@@ -46,8 +58,11 @@ class TrainingStatus(Area):
         return [line(*parts)]
 
 
-def draw_plot(plot: Plot, width: int, height: int, cursor: int | None) -> list[Strip]:
-    return rendered(draw_chart(charts.thinned(plot), width, height, cursor=cursor), width)
+def _draw(plot: Plot, width: int, height: int, cursor: int | None, x_axis: bool) -> list[Strip]:
+    chart = charts.thinned(plot)
+    return rendered(
+        draw_chart(chart, width, height, cursor=cursor, legend=False, x_axis=x_axis), width
+    )
 
 
 class CurvePane(Pane):
@@ -55,24 +70,29 @@ class CurvePane(Pane):
 
     def __init__(self, title: str, *, shares: bool) -> None:
         super().__init__(id=title)
-        self.title_now, self._shares = title, shares
+        self._title, self._shares = title, shares
         self._easel = Easel(self)
 
     def _plot(self, run: Run) -> Plot:
         state, curves = self.lab.state, self.lab.snapshot.curves
-        hidden, names = charts.hidden(run, state), charts.measures(run)[self._shares]
-        traces = (Trace(name, curves, name) for name in names if name not in hidden)
+        traces = (
+            Trace(name, curves, name) for name in charts.shown(run, state, curves)[self._shares]
+        )
         return Plot.of("", traces, charts.stage_marks(run, curves), self._shares, state)
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
-        lab = self.lab
+        lab, state = self.lab, self.lab.state
+        scales = ["log"] * (state.log_y and not self._shares)
+        scales += [f"smoothing {state.smoothing}"] * bool(state.smoothing)
+        self.title_now = ", ".join([f"{self._title} by {'log ' * state.log_x}step", *scales])
         if not lab.run:
             invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
             return wrapped(invitation, width) if self._shares else []
-        self.remark = "reading the metrics" * lab.snapshot.loading
+        self.title_now += ", still being read" * lab.snapshot.loading
         if not lab.snapshot.curves.series:
             return [] if lab.snapshot.loading else [line(("Nothing is recorded yet.", "dim"))]
-        self._easel.show(draw_plot, self._plot(lab.run), width, height, lab.step)
+        x_axis = self._shares or height > 12  # else the losses share that of the skills below
+        self._easel.show(_draw, self._plot(lab.run), width, height, lab.step, x_axis)
         return self._easel.lines
 
     def on_click(self, event: events.Click) -> None:
@@ -82,15 +102,16 @@ class CurvePane(Pane):
 
     def exhibit(self) -> Exhibit | None:
         run = self.lab.run
-        return Exhibit.of_curves(self.title_now, self._plot(run), [run]) if run else None
+        return Exhibit.of_curves(self._title, self._plot(run), [run]) if run else None
 
 
 class Readout(Rows):
     """Each measure's value at the cursor."""
 
     HELP = (
-        "The list gives each measure at the cursor, on the few fixed sequences that the trainer "
-        "tracks. A skill's onset is where it passes halfway from chance to its final level. "
+        "The list is the charts' legend. It gives each measure at the cursor, on the few fixed "
+        "sequences that the trainer tracks, or with a ~ its last value before the cursor. "
+        "A skill's onset is where it passes halfway from chance to its final level. "
         "A * marks an onset straight after a change of training data, which may be its cause."
     )
     HEADINGS = 1
@@ -114,7 +135,9 @@ class Readout(Rows):
             self.title_now = "measures"
             return []
         self.title_now = f"step {lab.step:,}"
-        curves, hidden, roomy = lab.snapshot.curves, charts.hidden(lab.run, lab.state), width > 30
+        curves, roomy = lab.snapshot.curves, width > 30
+        groups = charts.shown(lab.run, lab.state, curves)
+        glyphs = {name: glyph(i) for group in groups for i, name in enumerate(group)}
         onsets = {
             onset.measure: f"{onset.step:,}{'*' if onset.on_boundary else ' '}"
             for onset in curves.onsets
@@ -126,12 +149,12 @@ class Readout(Rows):
         top = "".join(f"{mark:>6}" for mark in "▲◆"[: len(steps)]) + " onset" * with_onset
         lines = [line(" " * (room + 2), (top, "dim"))]
         for row, name in enumerate(names):
-            points = (curves.at(name, step) for step in steps)
             lines.append(
                 line(
-                    ("· ", "dim") if name in hidden else ("■ ", BLUE),
+                    glyphs.get(name, ("·", "dim")),
+                    " ",
                     (fit(name, room), self.row_style(row)),
-                    *(f"{point[1]:6.2f}" if point else f"{'-':>6}" for point in points),
+                    *(_value(curves.at(name, step), step) for step in steps),
                     (f"{onsets.get(name, ''):>7}" * with_onset, "dim"),
                 )
             )
@@ -141,3 +164,10 @@ class Readout(Rows):
         if self.lab.run and self.chosen:
             hidden = {*charts.hidden(self.lab.run, self.lab.state)} ^ {self.chosen}
             self.lab.change(hidden=tuple(sorted(hidden)))
+
+
+def _value(point: tuple[int, float] | None, step: int) -> Part:
+    if not point:
+        return f"{'-':>6}", "dim"
+    text = tight(point[1], 5).strip()
+    return f"{text:>6}" if point[0] == step else (f"{'~' + text:>6}", "dim")

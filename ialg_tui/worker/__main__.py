@@ -42,7 +42,7 @@ class Server:
 
             import ialg.probes.accuracy  # noqa: F401
 
-            self._threads = torch.get_num_threads()
+            self._threads = max(torch.get_num_threads() - 1, 1)  # a core is left for the keys
             gc.freeze()
         finally:
             self._give_turn()

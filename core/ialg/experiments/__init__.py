@@ -15,6 +15,15 @@ from ialg.experiments.copying import FactAttention, HeadOutput, Misleading
 from ialg.experiments.generalisation import Lengths, Structures, ZeroIdentity
 from ialg.experiments.heads import Heads, HeadsHistory, MinimalHeads
 from ialg.experiments.identity import IdentityHeads, IdentityPca, Steering
+from ialg.experiments.induction import (
+    Attention,
+    Circuit,
+    Composition,
+    FunctionVectors,
+    Icl,
+    InductionAblation,
+    PhaseChange,
+)
 from ialg.experiments.phases import Phases
 from ialg.experiments.report import Report
 from ialg.experiments.request import Request
@@ -50,17 +59,25 @@ _REQUESTS: tuple[type[Request], ...] = (
     IdentityHeads,
     Steering,
     Phases,
+    Attention,
+    Icl,
+    PhaseChange,
+    InductionAblation,
+    Circuit,
+    Composition,
+    FunctionVectors,
     Report,
 )
 EXPERIMENTS = {kind.name: kind for kind in _REQUESTS}
 
 
-def make_request(name: str, options: Mapping[str, Any]) -> Request:
+def make_request(name: str, options: Mapping[str, Any], *, pretrained: bool = False) -> Request:
     """The named experiment's request, with every option checked."""
     if name not in EXPERIMENTS:
         raise unknown("experiment", name, EXPERIMENTS)
     plain = {key: str(v) if isinstance(v, Path) else v for key, v in options.items()}
-    return convert(plain, EXPERIMENTS[name])
+    kind = EXPERIMENTS[name]
+    return convert({**(kind.smaller_defaults() if pretrained else {}), **plain}, kind)
 
 
 def measure(

@@ -14,6 +14,9 @@ class HeadScore(NamedTuple):
 
 
 _ALGEBRA = ("algebra",)
+INDUCTIVE = ("induction", "pretrained")
+_SCORES = "ialg.probes.induction_scores"
+_ROUTES = {"q": "queries", "k": "keys", "v": "values"}
 
 # A task's default score is the first that applies to it.
 HEAD_SCORES = {
@@ -42,9 +45,45 @@ HEAD_SCORES = {
         "The push down on a query's identity, and not on its other operand, in logits",
         _ALGEBRA,
     ),
+    "prefix-matching": HeadScore(
+        f"{_SCORES}:prefix_matching", "Attention on what followed this token's earlier occurrences"
+    ),
     "ablation": HeadScore(
         "ialg.probes.heads:ablation_effect", "Accuracy lost when the head is ablated"
     ),
+    "previous-token": HeadScore(f"{_SCORES}:previous_token", "Attention on the token before"),
+    "duplicate-token": HeadScore(
+        f"{_SCORES}:duplicate_token", "Attention on this token's earlier occurrences"
+    ),
+    "copying": HeadScore(
+        f"{_SCORES}:copying", "The direct push on the tokens that the head attends to, in logits"
+    ),
+    "ov-eigenvalues": HeadScore(
+        f"{_SCORES}:ov_eigenvalues", "The share of the OV circuit's eigenvalues that are positive"
+    ),
+    "icl-effect": HeadScore(
+        "ialg.probes.icl:icl_effect",
+        "In-context learning that is lost when the head is ablated, in nats",
+        INDUCTIVE,
+    ),
+    **{
+        f"{route}-composition": HeadScore(
+            f"{_SCORES}:{route}_composition",
+            f"The most that its {name} compose with an earlier head, above random weights",
+        )
+        for route, name in _ROUTES.items()
+    },
+    "qk-diagonal": HeadScore(
+        f"{_SCORES}:qk_diagonal",
+        "Tokens on the diagonal of the virtual QK circuit, through the head that K-composes most",
+    ),
+    **{
+        f"path-{route}": HeadScore(
+            f"{_SCORES}:path_{route}",
+            f"Rise in the loss, in nats, when its path into the receivers' {name} is patched",
+        )
+        for route, name in _ROUTES.items()
+    },
 }
 
 
@@ -60,6 +99,10 @@ Joint = Annotated[
     int, Meta(ge=0, le=64, description="Also measure the best heads together, up to this many.")
 ]
 Pure = Annotated[bool, Meta(description="Only sequences that no other algorithm solves.")]
+Into = Annotated[
+    tuple[str, ...],
+    Meta(description="The heads that paths lead into. By default, the induction or copying heads."),
+]
 
 
 class Heads(Intervened, frozen=True, kw_only=True):
@@ -75,6 +118,7 @@ class Heads(Intervened, frozen=True, kw_only=True):
     dist: Mechanism = None
     pure: Pure = False
     joint: Joint = 3
+    into: Into = ()
     n: Count = 256
     facts: Length = None
     seed: Seed = 0

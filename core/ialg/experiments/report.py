@@ -8,7 +8,7 @@ from ialg.experiments.request import Request, Seed
 
 OtherRuns = Annotated[
     tuple[str, ...],
-    Meta(max_length=64, description="More runs of the same recipe, to compare across seeds."),
+    Meta(max_length=64, description="More runs of the same recipe, with other seeds or layers."),
 ]
 
 
@@ -30,4 +30,7 @@ class Report(Request, frozen=True, kw_only=True):
         tuple[str, ...], Meta(description="The ids of the claims to test. By default, all.")
     ] = ()
     others: OtherRuns = ()
+    pretrained: Annotated[
+        str, Meta(description="The model to compare an induction run with. It is never downloaded.")
+    ] = "openai-community/gpt2"
     seed: Seed = 0

@@ -8,10 +8,15 @@ from msgspec.structs import fields
 from ialg.experiments.request import Request
 
 
-def options(request: Request) -> dict[str, Any]:
-    """The options that differ from their defaults."""
+def options(request: Request, model: str | None = None) -> dict[str, Any]:
+    """The options that differ from their defaults, for a run or for a pretrained `model`."""
+    smaller = {} if model is None else request.smaller_defaults()
     values = ((field, getattr(request, field.name)) for field in fields(request))
-    return {field.name: value for field, value in values if value != field.default}
+    return {
+        field.name: value
+        for field, value in values
+        if value != smaller.get(field.name, field.default)
+    }
 
 
 def flag(option: str) -> str:
@@ -20,7 +25,7 @@ def flag(option: str) -> str:
 
 def command(request: Request, run: str | None, step: int | None, model: str | None = None) -> str:
     words = ["ialg", request.name, *([] if run is None else [run])]
-    for option, value in (_subject(step, model) | options(request)).items():
+    for option, value in (_subject(step, model) | options(request, model)).items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
         if isinstance(value, bool):
             words.append(flag(option if value else f"no_{option}"))
@@ -31,7 +36,9 @@ def command(request: Request, run: str | None, step: int | None, model: str | No
 
 def python(request: Request, run: str | None, step: int | None, model: str | None = None) -> str:
     arguments = [repr(request.name), *([] if run is None else [repr(run)])]
-    arguments += [f"{k}={v!r}" for k, v in (_subject(step, model) | options(request)).items()]
+    arguments += [
+        f"{k}={v!r}" for k, v in (_subject(step, model) | options(request, model)).items()
+    ]
     return f"import ialg\n\nresult = ialg.measure({', '.join(arguments)})"
 
 

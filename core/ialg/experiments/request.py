@@ -1,5 +1,6 @@
 """What every experiment's request is made of."""
 
+from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
@@ -28,6 +29,13 @@ class Request(Settings, frozen=True, kw_only=True):
     tasks: ClassVar[tuple[str, ...] | None] = None  # those that it applies to. None is all
     slow: ClassVar[bool] = False  # it takes seconds, so the app waits to be asked
     spans_training: ClassVar[bool] = False  # it looks at every checkpoint, not at the cursor's
+    pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 16}  # since each pass costs more
+
+    @classmethod
+    def smaller_defaults(cls) -> dict[str, int]:
+        """Those of its options that have another default for a pretrained model."""
+        offered = cls.__struct_fields__ if cls.applies_to("pretrained") else ()
+        return {name: value for name, value in cls.pretrained_defaults.items() if name in offered}
 
     @classmethod
     def applies_to(cls, task: str) -> bool:

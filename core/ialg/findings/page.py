@@ -1,6 +1,6 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -11,6 +11,7 @@ from ialg.exports.cells import inert
 from ialg.exports.text import panel_html
 from ialg.findings.claim import Evidence
 from ialg.findings.report import VERDICTS, Findings
+from ialg.task import Progress
 from ialg.views import View
 
 
@@ -22,14 +23,14 @@ class _Figure:
     panels: list[Markup]
 
 
-def page(report: Findings, evidence: Sequence[Sequence[Evidence]], tick: Callable[[], None]) -> str:
+def page(report: Findings, evidence: Sequence[Sequence[Evidence]], progress: Progress) -> str:
     """`evidence` is each finding's. A figure that several cite is drawn once."""
     figures: dict[str, _Figure] = {}
-    for e in (e for cited in evidence for e in cited):
-        if e.command not in figures:
-            tick()
-            panels = [Markup(panel_html(panel)) for panel in e.view.panels]
-            figures[e.command] = _Figure(len(figures) + 1, e.view, e.command, panels)
+    views = {e.command: e.view for cited in evidence for e in cited}
+    for i, (command, view) in enumerate(views.items()):
+        progress(i / len(views), view.title)
+        panels = [Markup(panel_html(panel)) for panel in view.panels]
+        figures[command] = _Figure(i + 1, view, command, panels)
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,

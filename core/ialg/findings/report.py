@@ -13,6 +13,7 @@ from ialg.experiments.report import Report
 from ialg.experiments.reproduce import options
 from ialg.files import write_atomically, writing
 from ialg.findings.claim import Bench, Claim, Evidence, Verdict
+from ialg.probes.progress import portion
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.runs.folder import open_run
@@ -22,7 +23,9 @@ from ialg.views import Table, View
 
 # Each task's tables of claims, as `module:name`, in the order of the report.
 CLAIMS: dict[str, tuple[str, ...]] = {
-    "algebra": ("ialg.findings.algebra:CLAIMS",),
+    "algebra": ("ialg.findings.algebra:CLAIMS", "ialg.findings.induction.algebra:CLAIMS"),
+    "induction": ("ialg.findings.induction:CLAIMS",),
+    "pretrained": ("ialg.findings.induction:PRETRAINED_CLAIMS",),
 }
 VERDICTS = {True: "holds", False: "fails", None: "untested"}
 
@@ -89,6 +92,7 @@ def make_report(subject: Subject, request: Report, progress: Progress) -> Findin
             raise InputError(f"{other.name} has another task than {subject.name}.")
 
     bench, done, total = Bench(subject, request), 0.0, sum(claim.cost for claim in claims)
+    total *= 1 if out is None else 1.1  # the rest draws the figures
     findings, figures = [], []
     for claim in claims:
         bench.progress = _never_back(progress, done / total, claim.cost / total, claim.id)
@@ -106,7 +110,8 @@ def make_report(subject: Subject, request: Report, progress: Progress) -> Findin
     if out is not None:
         from ialg.findings.page import page
 
-        write_atomically(out, page(report, figures, lambda: progress(1, "Drawing")).encode())
+        drawing = portion(progress, done / total, 1, "Drawing the figures")
+        write_atomically(out, page(report, figures, drawing).encode())
     progress(1, "Done")
     return report
 
@@ -174,7 +179,7 @@ def _test(claim: Claim, bench: Bench) -> tuple[Finding, list[Evidence]]:
         commands=tuple(e.command for e in evidence),
         notes=tuple(dict.fromkeys(note for e in evidence for note in e.view.notes)),
         experiment=on.request.name,
-        options=options(on.request),
+        options=options(on.request, on.model),
     )
     if elsewhere:
         finding = replace(finding, run=on.run, step=on.step, model=on.model)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ialg import limits
 from ialg.errors import InputError, unknown, within
+from ialg.induction.score import windows
 from ialg.task import Batch, Ints
 
 SHORTEST = 16
@@ -28,9 +29,19 @@ class Alphabet:
     start: int
     symbols: Ints
 
-    def repeats(self, rng: np.random.Generator, n: int, length: int, jump: float = 0.0) -> Ints:
-        """[n, length + 1]. With probability `jump`, a copy goes on from a random place."""
+    def repeats(self, rng: np.random.Generator, n: int, length: int) -> Ints:
+        """[n, length + 1]: a passage of a quarter to half the length, over and over."""
         passages, period = self._passages(rng, n, length)
+        return self._started(np.take_along_axis(passages, np.arange(length) % period, 1))
+
+    def copies(self, rng: np.random.Generator, n: int, length: int, jump: float) -> Ints:
+        """[n, length + 1], to train on. With probability `jump` a copy goes on from a random place.
+
+        The passage covers the score's early positions and never its late ones. It may reach
+        anywhere between, since a model learns to look back only as far as passages have reached.
+        """
+        early, late = windows(length)
+        passages, period = self._passages(rng, n, length, early.stop, late.start)
         t = np.arange(length)
         jumps = (rng.random((n, length)) < jump) & (t >= period)
         latest = np.maximum.accumulate(jumps * t, axis=1)
@@ -42,14 +53,11 @@ class Alphabet:
         if name not in SETS:
             raise unknown("distribution", name, SETS)
         rng = np.random.default_rng(seed)
-        draw = {"repeat": self._literal, "noisy": self._noisy, "lookup": self._lookup}[name]
+        draw = {"repeat": self.repeats, "noisy": self._noisy, "lookup": self._lookup}[name]
         tokens = draw(rng, n, length)
         shown = 1 + (np.diff(np.sort(tokens[:, 1:-1]), axis=1) != 0).sum(1)
         about = f"{n:,} sequences of {length:,} tokens, seed {seed}: {SETS[name]}"
         return Batch(name, about, tokens[:, :-1], tokens[:, -1], 1 / shown)
-
-    def _literal(self, rng: np.random.Generator, n: int, length: int) -> Ints:
-        return self.repeats(rng, n, length)
 
     def _noisy(self, rng: np.random.Generator, n: int, length: int) -> Ints:
         passages, period = self._passages(rng, n, length)
@@ -70,16 +78,18 @@ class Alphabet:
         index = np.pad(index, ((0, 0), (length % 2, 0)), constant_values=1)  # a value, never a key
         return self._started(np.take_along_axis(passages, index, 1))
 
-    def _passages(self, rng: np.random.Generator, n: int, length: int) -> tuple[Ints, Ints]:
+    def _passages(
+        self, rng: np.random.Generator, n: int, length: int, least: int = 0, most: int = 0
+    ) -> tuple[Ints, Ints]:
         """Distinct tokens [n, longest], and how many of them each passage has, [n, 1]."""
         within("The number of tokens in a sequence", length, SHORTEST, limits.CONTEXT)
         within("The number of tokens in a set", n * length, 1, limits.TOKENS // _POOL)
         if len(self.symbols) < 8:
             raise InputError("Repeated random tokens need at least 8 different tokens.")
-        longest = min(length // 2, len(self.symbols))
+        longest = min(most or length // 2, len(self.symbols))
         pool = rng.choice(self.symbols, min(len(self.symbols), _POOL * length), replace=False)
         passages = rng.permuted(np.tile(pool.astype(np.int32), (n, 1)), axis=1)[:, :longest]
-        return passages, rng.integers(longest // 2, longest + 1, (n, 1))
+        return passages, rng.integers(min(least or longest, longest // 2), longest + 1, (n, 1))
 
     def _started(self, tokens: Ints) -> Ints:
         return np.pad(tokens, ((0, 0), (1, 0)), constant_values=self.start)

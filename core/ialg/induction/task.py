@@ -36,6 +36,7 @@ class Data(Settings, frozen=True, kw_only=True):
 class Induction:
     mechanisms: tuple[str, ...] = tuple(SETS)
     measures: tuple[str, ...] = MEASURES
+    example = "quick brown flags quick brow"
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.settings = settings = convert(table, InductionSettings, "task")
@@ -74,6 +75,15 @@ class Induction:
             )
         return levels | {name: float(batch.chance.mean()) for name, batch in sets.items()}
 
+    def encode(self, text: str) -> Ints:
+        """A typed text's tokens. Among random letters and digits, spaces mean nothing."""
+        if self.settings.text:
+            return np.frombuffer(text.encode(errors="replace"), np.uint8)
+        symbols = "".join(text.split()).removeprefix(VOCABULARY[-1])
+        if stray := next((symbol for symbol in symbols if symbol not in VOCABULARY[:-1]), None):
+            raise InputError(f"{stray!r} is not a token of this run. Use a-z, A-Z and 0-9.")
+        return np.array([VOCABULARY.index(symbol) for symbol in symbols], dtype=np.int64)
+
     def tokens_in(self, length: int) -> int:
         return length
 
@@ -100,6 +110,6 @@ class Induction:
 
     def _draw(self, rng: np.random.Generator, n: int, length: int, *, held_out: bool) -> Ints:
         if not self.settings.text:
-            return self.alphabet.repeats(rng, n, length, self.settings.jump)
+            return self.alphabet.copies(rng, n, length, self.settings.jump)
         within("The number of tokens in a set", n * length, 1, limits.TOKENS)
         return self.corpus.excerpts(rng, n, length, held_out=held_out)

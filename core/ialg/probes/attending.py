@@ -34,10 +34,11 @@ def attention_on(
     pattern: Pattern,
     under: Sequence[Intervention] = (),
     progress: Progress = silent,
+    others: Ints | None = None,
 ) -> Floats:
     """[sequence, layer, head]: mean attention on the targets, over the queries that have one."""
     shares = np.empty((len(tokens), model.shape.layers, model.shape.heads), np.float32)
-    for chunk in chunks(model, tokens, progress=progress, what="Reading attention"):
+    for chunk in chunks(model, tokens, others=others, progress=progress, what="Reading attention"):
         targets = pattern(tokens[chunk.rows])
         queries = targets.any(2).sum(1).clip(min=1)
         shares[chunk.rows] = attention_in(chunk, model, targets, under) / queries[:, None, None]

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ialg import stats
 from ialg.algebra.roles import ROLES, roles
 from ialg.algebra.tokens import TOKENS_PER_FACT, to_facts
 from ialg.experiments.copying import FactAttention
 from ialg.probes.active import active
 from ialg.probes.progress import portion
-from ialg.probes.reading import chosen_head, readings
+from ialg.probes.reading import chosen_head, mean_share, readings
 from ialg.probes.sets import draw_set
 from ialg.probes.subject import Subject
 from ialg.results import Result
@@ -76,7 +75,7 @@ def attention_by_role(
         even += by_place(np.full(tokens.shape, 1 / tokens.shape[1]), tokens).sum(0)
         its = placed[:, head.layer, head.head]
         chosen[..., reading.rows] = its.sum(2).T, its[..., SLOTS.index("answer")].T
-    by_role, on_answers = (dict(zip(PLACES, map(stats.mean, x), strict=True)) for x in chosen)
+    by_role, on_answers = (dict(zip(PLACES, map(mean_share, x), strict=True)) for x in chosen)
     return RoleAttention(
         measured_on=subject.measured_on(request, batch.about, under),
         notes=(*notes, *subject.length_notes(facts)),

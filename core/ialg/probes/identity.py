@@ -20,7 +20,7 @@ from ialg.probes.active import active
 from ialg.probes.heads import Scores, head_grid
 from ialg.probes.interventions import Intervention
 from ialg.probes.model import Model
-from ialg.probes.reading import best_head, paper_group_notes, readings
+from ialg.probes.reading import best_head, mean_share, paper_group_notes, readings
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.stats import Estimate
@@ -54,7 +54,7 @@ class Push:
             on_other,
             min(on_identity, on_other, key=lambda push: push.value),
             stats.mean(other * (on_other.value < 0) - identity),
-            None if attention is None else stats.mean(attention),
+            None if attention is None else mean_share(attention),
         )
 
 

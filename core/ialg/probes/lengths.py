@@ -14,7 +14,7 @@ from ialg.experiments.generalisation import USUAL_LENGTHS, Lengths
 from ialg.probes.active import active
 from ialg.probes.evaluation import evaluate
 from ialg.probes.progress import portion
-from ialg.probes.reading import longest_planned, own_structures
+from ialg.probes.reading import longest_planned, mean_share, own_structures
 from ialg.probes.sets import draw_set
 from ialg.probes.subject import Subject
 from ialg.results import Result
@@ -82,11 +82,11 @@ def is_solved(batch: Batch) -> Bools:
     return np.asarray(solved(facts).any(1))
 
 
-def area(lengths: list[int], values: Floats) -> Estimate:
-    """The mean height of a curve, from independent trials [length, n] at each length."""
+def heights(lengths: list[int], trials: Floats) -> Floats:
+    """[n]: the mean height of the curve through each column of independent trials [length, n]."""
     if len(lengths) == 1:
-        return stats.mean(values[0])
-    return stats.mean(np.asarray(np.trapezoid(values, lengths, axis=0)) / np.ptp(lengths))
+        return np.asarray(trials[0])
+    return np.asarray(np.trapezoid(trials, lengths, axis=0) / np.ptp(lengths))
 
 
 def _usual_lengths(subject: Subject) -> list[int]:
@@ -125,8 +125,9 @@ def accuracy_by_length(subject: Subject, request: Lengths, progress: Progress) -
                 Point(k, found.estimate, float(solvable[-1].mean()), found.chance, trained)
             )
         if points:
-            model, solvers = np.array(right, float), np.array(solvable, float)
-            areas = (area([p.facts for p in points], y) for y in (model, solvers, model - solvers))
+            at = [point.facts for point in points]
+            model, solvers = (heights(at, np.array(y, float)) for y in (right, solvable))
+            areas = mean_share(model), mean_share(solvers), stats.mean(model - solvers)
             curves.append(LengthCurve(dist, tuple(points), *areas))
     if not curves:
         raise next(iter(refusals.values()))

@@ -11,7 +11,7 @@ from ialg.probes.active import active
 from ialg.probes.fact_attention import PLACES, by_place
 from ialg.probes.lengths import is_solved
 from ialg.probes.progress import portion
-from ialg.probes.reading import chosen_head, paper_group_notes, readings
+from ialg.probes.reading import chosen_head, mean_share, paper_group_notes, readings
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.stats import Estimate
@@ -23,6 +23,9 @@ from ialg.views import Table, View
 class Choices:
     answer: Estimate
     lure: Estimate  # the answer of `ba=`
+
+    def figures(self) -> list[float]:
+        return [x for e in (self.answer, self.lure) for x in (e.value, e.low, e.high)]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,11 +44,7 @@ class Misled(Result):
             "the model, where an algorithm solves it": self.where_solved,
             f"head {self.head} alone": self.head_alone,
         }
-        rows = tuple(
-            (name, *(x for e in (c.answer, c.lure) for x in (e.value, e.low, e.high)), c.lure.n)
-            for name, c in named.items()
-            if c.lure.n
-        )
+        rows = tuple((name, *c.figures(), c.lure.n) for name, c in named.items() if c.lure.n)
         columns = ("who", "the answer", "low", "high", "that of ba=", "low", "high", "n")
         more = {
             "its attention on ba=": self.attention,
@@ -86,6 +85,6 @@ def mislead(subject: Subject, request: Misleading, progress: Progress) -> Misled
         where_solved=choices(predicted, is_solved(batch)),
         head_alone=choices(raised),
         overruled=stats.paired(raised == drawn.lures, predicted == drawn.lures),
-        attention=stats.mean(attention),
+        attention=mean_share(attention),
         chance=float(batch.chance.mean()),
     )

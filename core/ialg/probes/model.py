@@ -66,8 +66,38 @@ class Unembedding:
         return part / scale @ (self.matrix if tokens is None else self.matrix.T[tokens].mT)
 
 
+@dataclass(frozen=True, eq=False)
+class Projections:
+    """A layer's queries, keys and values, with the gain and bias of the norm before folded in."""
+
+    weight: Tensor  # [route, head, d_model, d_head]
+    bias: Tensor  # [route, head, d_head]
+    epsilon: float
+    centres: bool = True
+
+    @staticmethod
+    def folded(
+        weight: Tensor,
+        bias: Tensor | None,
+        gain: Tensor | None,
+        shift: Tensor | None,
+        epsilon: float,
+        centres: bool = True,
+    ) -> "Projections":
+        bias = torch.zeros_like(weight[:, :, 0]) if bias is None else bias
+        bias = bias if shift is None else bias + shift @ weight
+        weight = weight if gain is None else gain[:, None] * weight
+        return Projections(weight.detach(), bias.detach(), epsilon, centres)
+
+    def __call__(self, residual: Tensor, route: int, head: int) -> Tensor:
+        x = residual - residual.mean(-1, keepdim=True) * self.centres
+        x = x / (x.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
+        return x @ self.weight[route, head] + self.bias[route, head]
+
+
 class Model(ABC):
     shape: Shape
+    rotary = False
     key: str = ""  # names the weights' content. Nothing is cached for a model without one
     device = torch.device("cpu")
     chunk_tokens = 1024  # in one forward pass, which bounds the memory
@@ -83,6 +113,14 @@ class Model(ABC):
     @abstractmethod
     def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
         """W_O [head, d_head, d_model], and b_O [d_model]."""
+
+    @abstractmethod
+    def attention_input(self, layer: int) -> Projections: ...
+
+    @property
+    @abstractmethod
+    def embedding(self) -> Tensor:
+        """W_E [token, d_model]."""
 
     @property
     @abstractmethod

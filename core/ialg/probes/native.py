@@ -5,9 +5,9 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from ialg.model.transformer import EPSILON, Transformer
+from ialg.model.transformer import EPSILON, Block, Transformer
 from ialg.probes.incremental import Incremental
-from ialg.probes.model import Hooks, Model, Shape, Unembedding
+from ialg.probes.model import Hooks, Model, Projections, Shape, Unembedding
 from ialg.probes.stages import Stages
 from ialg.probes.trace import Hook, Trace
 
@@ -19,6 +19,7 @@ class Native(Model):
         c = module.config
         self.module, self.key, self.device = module, key, module.embed.weight.device
         self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0)
+        self.rotary = c.positions == "rotary"
         self._stages: dict[int, Stages] = {}  # for the latest length
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
@@ -34,8 +35,20 @@ class Native(Model):
     def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
         out = self.module.get_submodule(f"blocks.{layer}.attn.out")
         assert isinstance(out, torch.nn.Linear)
-        weight = out.weight.detach().T.unflatten(0, (self.shape.heads, -1))
+        weight = torch.unflatten(out.weight.detach().T, 0, (self.shape.heads, -1))
         return weight, weight.new_zeros(self.shape.width) if out.bias is None else out.bias.detach()
+
+    def attention_input(self, layer: int) -> Projections:
+        block, by_head = self.module.blocks[layer], (3, self.shape.heads, -1)
+        assert isinstance(block, Block)
+        qkv, norm = block.attn.qkv, block.ln1
+        bias = None if qkv.bias is None else qkv.bias.unflatten(0, by_head)
+        weight = qkv.weight.unflatten(0, by_head).mT
+        return Projections.folded(weight, bias, norm.weight, norm.bias, EPSILON)
+
+    @property
+    def embedding(self) -> Tensor:
+        return self.module.embed.weight.detach()
 
     @cached_property
     @torch.no_grad()

@@ -1,11 +1,12 @@
 """What experiments on the algebra read: a run's training, and the model at the final `=`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from ialg import stats
 from ialg.algebra.structures import TRAINING
 from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import SYMBOLS
@@ -19,6 +20,7 @@ from ialg.probes.heads import measure_heads
 from ialg.probes.interventions import Intervention, Part, ablate, parse_part
 from ialg.probes.model import Model
 from ialg.probes.subject import Subject
+from ialg.stats import Estimate
 from ialg.task import Floats, Ints, Progress
 
 _SEARCH_PAIRS = 128
@@ -42,6 +44,12 @@ def paper_group_notes(subject: Subject, facts: int) -> tuple[str, ...]:
     """The warnings of an experiment that draws from the paper's groups, whatever the run."""
     note = "These sequences are from the paper's groups, and this run trains on other structures."
     return subject.length_notes(facts) + (note,) * (set(own_structures(subject)) != set(TRAINING))
+
+
+def mean_share(values: Floats) -> Estimate:
+    """The mean of numbers from 0 to 1, whose interval stays between those."""
+    mean = stats.mean(values)
+    return replace(mean, low=max(mean.low, 0.0), high=min(mean.high, 1.0))
 
 
 def best_head(scores: Floats) -> Part:

@@ -22,7 +22,7 @@ from ialg.runs.metrics import Metrics
 from ialg.runs.weights import load_model
 from ialg.task import Task
 
-_PRETRAINED = "ialg.induction.pretrained:open_pretrained"  # a function (name) -> Subject
+_PRETRAINED = "ialg.probes.hub:open_pretrained"  # a function (name) -> Subject
 _MODELS: LRUCache[object, Native] = LRUCache(
     2**26, lambda model: max(model.module.config.parameters, 2**23)
 )

@@ -107,7 +107,8 @@ class Trace:
             return activation
 
         wanted = {*sites, *editors} - reached
-        logits = self._forward(self.tokens, {site: partial(hook, site) for site in wanted}, last)
+        hooks = {site: partial(hook, site) for site in wanted}
+        logits = self._forward(self.tokens, hooks, last or "logits" not in sites)
         if absent := wanted - reached:
             raise InputError(f"This model has no site {min(absent)}.")
         if last or "logits" in sites:

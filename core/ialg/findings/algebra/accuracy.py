@@ -96,10 +96,11 @@ def _as_the_paper(dist: str, most: int, n: int, bench: Bench) -> Verdict:
 
 def _associate(bench: Bench) -> Verdict:
     own = _as_the_paper("associate", SHORT, 512, bench)
-    five = {dist: _accuracy(bench, dist, up_to(bench, SHORT))[0].value for dist in ALGORITHMS}
-    lowest = min(five, key=five.__getitem__)
+    five = {dist: _accuracy(bench, dist, up_to(bench, SHORT)) for dist in ALGORITHMS}
+    lowest = min(five, key=lambda dist: five[dist][0].value)
+    others = tuple(result for dist, (_, result) in five.items() if dist != "associate")
     detail = f"{own.detail} The lowest of the five is {lowest}."
-    return Verdict(own.holds and lowest == "associate", own.measured, detail, own.evidence)
+    return Verdict(own.holds and lowest == "associate", own.measured, detail, own.evidence, others)
 
 
 def _families(
@@ -150,7 +151,10 @@ def _non_groups(bench: Bench) -> Verdict:
 def _zero(bench: Bench) -> Verdict:
     needs_identities(bench)
     if not algebra_of(bench.subject).settings.withhold_zero:
-        raise Untestable("This run trains with identities at symbol 0.")
+        raise Untestable(
+            "This run trains with identities at symbol 0. Test this on one that withholds it "
+            "(task.withhold_zero), such as one of the preset `natural`."
+        )
     request = ZeroIdentity(n=bench.n(256), facts=up_to(bench, SHORT), seed=bench.seed)
     result = bench.measure(request, ZeroIdentityResult)
     detail = (
@@ -175,7 +179,7 @@ CLAIMS = (
     Claim(
         "coverage-holdout",
         partial(_covered, "holdout"),
-        "They solve most hold-out sequences too.",
+        "Five algorithms solve most hold-out sequences.",
         "AUC 0.847",
         "the AUC is within 0.02 of the paper's",
         about_learning=False,
@@ -185,9 +189,9 @@ CLAIMS = (
         "more-facts",
         _more_facts,
         "Hold-out accuracy improves with more facts.",
-        "0.66 at 20 facts, 0.97 at 200",
+        "improves with more facts",
         "by the intervals, accuracy at the longest trained length is above chance and above that "
-        "at 5 facts, and below that at no other length",
+        "at 5 facts, and is not below that at any other length",
         cost=10,
     ),
     Claim(
@@ -201,14 +205,14 @@ CLAIMS = (
         "holdout",
         partial(_as_the_paper, "holdout", LONGEST, 192),
         "The model answers queries that it cannot copy.",
-        "0.66, 0.83, 0.91, 0.97 at 20, 50, 100, 200 facts",
+        "0.66 at 20 facts to 0.97 at 200 (its released weights)",
         _AS_THE_PAPER,
         cost=4,
     ),
     Claim(
         "groups",
         _groups,
-        "It is near-perfect on cyclic and on dihedral groups.",
+        "The model is near-perfect on cyclic and on dihedral groups.",
         "near-perfect",
         f"hold-out accuracy at {LONG} facts is at least 0.90 on each family",
         cost=8,
@@ -216,21 +220,21 @@ CLAIMS = (
     Claim(
         "unseen-groups",
         partial(_unseen, "unseen-groups", 0.9),
-        "It generalises to groups that it never saw.",
+        "The model generalises to groups that it never saw.",
         "near-perfect",
         f"hold-out accuracy at {LONG} facts is at least 0.90",
     ),
     Claim(
         "semigroups",
         partial(_unseen, "semigroups", 0.7),
-        "It does well on semigroups.",
+        "The model does well on semigroups.",
         "good",
         f"hold-out accuracy at {LONG} facts is at least 0.70, on semigroups that are not groups",
     ),
     Claim(
         "non-groups",
         _non_groups,
-        "It does worse on quasigroups, and collapses on magmas.",
+        "The model does worse on quasigroups, and collapses on magmas.",
         "worse, then collapse",
         "by the intervals, unseen groups beat quasigroups and those beat magmas, which are at most "
         "0.10 above chance",
@@ -238,22 +242,22 @@ CLAIMS = (
     *(
         Claim(dist, partial(_near_perfect, dist), claim, "about 1.0", "accuracy is at least 0.90")
         for dist, claim in (
-            ("copy", "It copies the answer of an earlier ab=."),
-            ("commute", "It copies the answer of an earlier ba=."),
-            ("identity", "It answers queries with an identity operand."),
+            ("copy", "The model copies the answer of an earlier ab=."),
+            ("commute", "The model copies the answer of an earlier ba=."),
+            ("identity", "The model answers queries with an identity operand."),
         )
     ),
     Claim(
         "cancel",
         partial(_as_the_paper, "cancel", SHORT, 512),
-        "It answers by closure-based cancellation.",
+        "The model answers by closure-based cancellation.",
         "0.76 at 10 facts, 0.94 at 25",
         _AS_THE_PAPER,
     ),
     Claim(
         "associate",
         _associate,
-        "It learns associativity, but only in part.",
+        "The model learns associativity, but only in part.",
         "0.64 at 10 facts, 0.63 at 25",
         f"{_AS_THE_PAPER}, and is the lowest of the five targeted sets'",
     ),

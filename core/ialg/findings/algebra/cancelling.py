@@ -104,8 +104,8 @@ def _spread(bench: Bench) -> Verdict:
 
 
 _PATCH_RULE = (
-    f"in the best layer, a rank-{_RANK} patch gives the target on at least 0.90 of fresh pairs, and "
-    "the random, shuffled and untrained controls on under 0.50"
+    f"in the best layer, a rank-{_RANK} patch gives the target on at least 0.90 of fresh pairs, "
+    "and the random, shuffled and untrained controls on under 0.50"
 )
 
 CLAIMS = (
@@ -139,6 +139,6 @@ CLAIMS = (
         _spread,
         "Several heads share the work of cancelling.",
         "spread across several heads",
-        f"both patches reach {_CAUSAL:.2f}, and no head writes over two thirds of either's variance",
+        f"both patches reach {_CAUSAL:.2f}, and no head writes over 2/3 of either's variance",
     ),
 )

@@ -120,7 +120,7 @@ CLAIMS = (
     Claim(
         "copy-commutative",
         _commutative,
-        "The same head copies from the commuted fact.",
+        "The copying head copies from the commuted fact too.",
         "0.48",
         "the copying head is the best head on commutative pairs too, with at least 0.38",
         cost=1,
@@ -128,7 +128,7 @@ CLAIMS = (
     Claim(
         "copy-attention",
         _attends_and_writes,
-        "That head attends to the earlier answer, and promotes it.",
+        "The copying head attends to the earlier answer, and promotes it.",
         "like an induction head",
         "at least half of its attention is on that answer, which is the symbol that it raises "
         "most on at least 0.90 of copy sequences",
@@ -136,7 +136,7 @@ CLAIMS = (
     Claim(
         "copy-misled",
         _misled,
-        "In a dihedral group ba= misleads that head, and the rest of the model corrects it.",
+        "In a dihedral group ba= misleads the copying head, and the model corrects it.",
         "other mechanisms refine the prediction",
         "the head raises the wrong answer most on at least half of the sequences, and the model "
         "gives it less often, by the paired interval",

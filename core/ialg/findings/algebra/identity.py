@@ -113,7 +113,7 @@ CLAIMS = (
     Claim(
         "steering",
         _steering,
-        "Adding that component makes the model answer with an operand.",
+        "Steering toward the identity cluster makes the model answer with an operand.",
         "0.992",
         "the share is at least 0.89, and above the unsteered one by the intervals",
         cost=7,
@@ -121,7 +121,7 @@ CLAIMS = (
     Claim(
         "false-identity",
         _false_identity,
-        "With a false identity fact too, it answers with the other operand.",
+        "Steered and told a false identity, the model answers with the other operand.",
         "0.796 (b) and 0.980 (a)",
         "the shares are at least 0.70 and 0.88, and above the unsteered ones by the intervals",
     ),

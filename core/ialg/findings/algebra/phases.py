@@ -203,7 +203,7 @@ CLAIMS = (
     Claim(
         "seeds",
         _across_seeds,
-        "The order is the same across seeds.",
+        "Skills arrive in the same order across seeds.",
         "similar across seeds",
         "every run has onsets of structure, closure, copy, commute, and elimination with demotion, "
         "none of them before an earlier one in that list",

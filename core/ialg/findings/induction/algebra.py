@@ -1,0 +1,50 @@
+"""Generality, on an algebra run: whether its copying head is an induction head, and what feeds it."""
+
+from ialg.experiments.induction import Circuit
+from ialg.findings.claim import Bench, Claim, Verdict
+from ialg.findings.induction.heads import BOTH_TESTS, both_tests
+from ialg.probes.circuit import Wiring
+from ialg.probes.induction_scores import INDUCTION_HEAD
+from ialg.probes.interventions import parse_part
+
+
+def _wiring(bench: Bench) -> Wiring:
+    return bench.measure(Circuit(receivers=1, senders=8, n=bench.n(32), seed=bench.seed), Wiring)
+
+
+def _on_facts(bench: Bench) -> Verdict:
+    result = _wiring(bench)
+    (head,) = result.receivers
+    matching, keys = result.node(head).matching, result.together(head, "K").attention_lost
+    edges = [edge for edge in result.into(head) if edge.drawn][:6]
+    feeders = ", ".join(f"{e.sender} into {e.route} ({e.attention_lost.value:z.2f})" for e in edges)
+    detail = (
+        f"The attention that {head} loses, of {matching:.2f} on the answer of the same fact, when "
+        f"all paths into its keys are patched. Heads that feed it: {feeders or 'no single one'}."
+    )
+    return Verdict(matching >= INDUCTION_HEAD and keys.value >= matching / 2, keys, detail, result)
+
+
+def _on_random_tokens(bench: Bench) -> Verdict:
+    return both_tests(bench, head=parse_part(_wiring(bench).receivers[0]))
+
+
+CLAIMS = (
+    Claim(
+        "induction-on-facts",
+        _on_facts,
+        "The copying head works as an induction head does, with `ab=` as its prefix",
+        "Olsson et al.: variants of the circuit may do more",
+        f"it gives {INDUCTION_HEAD} of its attention or more to the answer of the same fact, and "
+        "patching what earlier heads give its keys takes half of that",
+        cost=5,
+    ),
+    Claim(
+        "induction-on-random-tokens",
+        _on_random_tokens,
+        "The copying head is an induction head by the usual test, on repeated random symbols",
+        "Olsson et al.: the definition",
+        f"its {BOTH_TESTS}",
+        cost=1,
+    ),
+)

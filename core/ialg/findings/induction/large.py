@@ -1,0 +1,79 @@
+"""Continuity from a small model to a pretrained one, and what later work found in those."""
+
+import os
+import shlex
+
+from ialg.experiments.induction import FunctionVectors
+from ialg.findings.claim import Bench, Claim, Untestable, Verdict
+from ialg.findings.induction.heads import ABLATION, BOTH_TESTS, ablation, both_tests
+from ialg.probes.function_vectors import Condition, FoundVectors
+from ialg.probes.hub import downloaded, open_pretrained
+from ialg.results import Result
+
+
+def _continuity(bench: Bench) -> Verdict:
+    small = [both_tests(bench), ablation(bench)]
+    if failed := next((verdict for verdict in small if verdict.holds is False), None):
+        return Verdict(False, None, f"This run fails already. {failed.detail}", failed.evidence)
+    name = bench.request.pretrained
+    if not os.path.isdir(os.path.expanduser(name)) and not downloaded(name):  # noqa: PTH111, PTH112
+        raise Untestable(
+            f"{name} is not on this machine, and the report downloads nothing. Run "
+            f"`ialg heads --model {shlex.quote(name)}` once, or give --pretrained a folder."
+        )
+    large = open_pretrained(name)
+    head, removed = both_tests(bench, large), ablation(bench, large)
+    verdicts = [verdict.holds for verdict in (*small, head, removed)]
+    holds = all(verdicts) if None not in verdicts or False in verdicts else None
+    also = tuple(v.evidence for v in (head, *small) if isinstance(v.evidence, Result))
+    detail = f"In {name}: {removed.detail} Its best prefix matching is {head.measured}."
+    return Verdict(holds, removed.measured, detail, removed.evidence, also)
+
+
+def _vectors(bench: Bench) -> FoundVectors:
+    return bench.measure(FunctionVectors(n=bench.n(16), seed=bench.seed), FoundVectors)
+
+
+def _listed(conditions: dict[str, Condition]) -> str:
+    return "; ".join(f"{name} {c.accuracy['all'].value:.2f}" for name, c in conditions.items())
+
+
+def _added(bench: Bench) -> Verdict:
+    result = _vectors(bench)
+    nothing, vector, random = (c.accuracy["all"] for c in result.zero_shot.values())
+    detail = f"Accuracy with no examples, by what is added: {_listed(result.zero_shot)}."
+    return Verdict(vector.low > max(nothing.high, random.high), vector, detail, result)
+
+
+def _ablated(bench: Bench) -> Verdict:
+    result = _vectors(bench)
+    _, vector, induction, random = (c.accuracy["all"] for c in result.few_shot.values())
+    detail = f"Accuracy with examples, by what is ablated: {_listed(result.few_shot)}."
+    return Verdict(vector.high < min(induction.low, random.low), vector, detail, result)
+
+
+CONTINUITY = Claim(
+    "continuity",
+    _continuity,
+    "6. The same measures find induction heads, and credit them, in a pretrained model",
+    "smooth from small to large, and least certain",
+    f"in both models the best head's {BOTH_TESTS}; and for the induction heads, {ABLATION}",
+    cost=20,
+)
+FUNCTION_VECTORS = (
+    Claim(
+        "function-vector",
+        _added,
+        "The sum of a few heads' mean outputs brings a task back to a prompt with no examples",
+        "Todd et al. 2024: it does, in larger models",
+        "the accuracy's interval lies above those with nothing added and with random heads' sum",
+        cost=10,
+    ),
+    Claim(
+        "function-vector-ablation",
+        _ablated,
+        "Few-shot accuracy depends more on function-vector heads than on induction heads",
+        "Yin and Steinhardt 2025: especially in larger models",
+        "the accuracy's interval lies below those for as many induction heads and random heads",
+    ),
+)

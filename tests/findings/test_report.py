@@ -1,0 +1,197 @@
+import json
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from ialg.errors import InputError
+from ialg.experiments import make_request, measure
+from ialg.findings.algebra import CLAIMS, cancelling
+from ialg.probes.subject import open_subject
+from ialg.results import to_json
+from ialg_tui.cli import app
+from tests.findings.oracle import Oracle
+from tests.probes.test_subspace import Canceller
+
+IDS = [claim.id for claim in CLAIMS]
+ABOUT_THE_MODEL = [claim.id for claim in CLAIMS if claim.about_learning]
+
+
+def report(subject, step=None, progress=None, **options):
+    request = make_request("report", {"size": 0.01, **options})
+    return {f["id"]: f for f in to_json(measure(subject, step, request, progress))["findings"]}
+
+
+@pytest.fixture(scope="module")
+def untrained(plain_run):
+    """The report on step 0, and the progress that it showed."""
+    shown = []
+    return report(plain_run, 0, lambda done, _: shown.append(done), only=IDS), shown
+
+
+def test_on_step_0_the_claims_about_learning_are_false_and_those_about_data_hold(untrained):
+    expected = {claim.id: not claim.about_learning for claim in CLAIMS} | {"seeds": None}
+    assert {name: row["holds"] for name, row in untrained[0].items()} == expected
+
+
+def test_on_step_0_nothing_holds_where_the_heads_start_at_zero(tiny_run, tmp_path):
+    rows = report(shutil.copytree(tiny_run.path, tmp_path / "tiny"), 0, only=ABOUT_THE_MODEL)
+    assert {row["holds"] for row in rows.values()} == {False, None}
+    assert not any(re.search(r"\b(nan|inf)\b", row["detail"]) for row in rows.values())
+
+
+def test_every_row_has_the_contracts_fields_and_opens_a_view(untrained):
+    assert len(set(IDS)) == len(IDS) >= 15
+    for row in untrained[0].values():
+        assert all(row[field] for field in ("id", "claim", "paper", "rule", "detail"))
+        if row["low"] is not None:
+            assert row["low"] <= row["measured"] <= row["high"]
+        if row["holds"] is not None:
+            assert "step 0" in row["measured_on"] or not row["about_learning"]
+            assert make_request(row["experiment"], row["options"]).applies_to("algebra")
+
+
+def test_progress_runs_from_0_to_1_and_never_back(untrained):
+    shown = [round(done, 9) for done in untrained[1]]
+    assert (shown[0], shown[-1]) == (0, 1) and shown == sorted(shown)
+
+
+def test_each_rows_command_gives_its_figure_again(untrained):
+    printed = {}
+    for row in untrained[0].values():
+        if row["low"] is None:
+            continue
+        if (command := row["commands"][0]) not in printed:
+            done = CliRunner().invoke(app, [*shlex.split(command)[1:], "--json"])
+            assert done.exit_code == 0, done.output
+            printed[command] = set()
+            json.loads(done.stdout, parse_float=lambda x, c=command: printed[c].add(float(x)))
+        wanted = ("measured", "low", "high") if row["about_learning"] else ("measured",)
+        assert {row[field] for field in wanted} <= printed[command] | {0, 1}, row["id"]
+
+
+def test_the_claims_about_planted_circuits_hold_and_the_others_fail(oracle):
+    planted = "copy commute identity zero-identity copy-head copy-heads copy-commutative"
+    planted += " copy-attention identity-pca query-promotion identity-demotion steering"
+    absent = "holdout cancel associate groups copy-misled"
+    rows = report(oracle, size=0.1, only=[*planted.split(), *absent.split()])
+    assert {name for name, row in rows.items() if row["holds"]} == set(planted.split())
+    assert {name for name, row in rows.items() if row["holds"] is False} == set(absent.split())
+    assert "1.0, the best head" in rows["copy-head"]["detail"]
+
+
+def test_a_claim_that_a_run_cannot_test_is_null_and_says_why(tiny_run, make_run):
+    rows = report(tiny_run, only=["groups", "order-commute", "together", "seeds"])
+    no_identity = make_run("q", 'task.structures=["quasigroup5-1"]')
+    rows |= report(make_run("z", "task.withhold_zero=false"), only=["zero-identity"])
+    rows |= report(no_identity, only=["identity", "steering", "skills", "non-groups", "cancel"])
+    assert rows.pop("cancel")["holds"] is False
+    reasons = {
+        "groups": "trains on at most 10",
+        "order-commute": "changes in stages",
+        "together": "changes in stages",
+        "seeds": "--others",
+        "zero-identity": "trains with identities at symbol 0",
+        "identity": "has an identity",
+        "steering": "has an identity",
+        "skills": "no sequences that test promotion",
+        "non-groups": "trains on quasigroups",
+    }
+    for name, reason in reasons.items():
+        assert rows[name]["holds"] is None and reason in rows[name]["detail"]
+
+
+def test_planted_subspaces_are_found_in_their_layer_and_one_writer_is_not_a_spread(make_run):
+    class WithLayer0(Canceller):
+        attention_input = embedding = None
+
+        def forward(self, tokens, hooks, last):
+            hook = hooks.get("blocks.0.hook_attn_out", lambda x: x)
+            unread = hook(torch.zeros(len(tokens), 1, 160))[..., :19]
+            return super().forward(tokens, hooks, last) + 0 * unread
+
+    run = make_run("wide", "model.width=160", "model.heads=4", "stages=[{lengths=[8]}]")
+    ids = [claim.id for claim in cancelling.CLAIMS]
+    rows = report(replace(open_subject(run), model=WithLayer0()), size=0.4, only=ids)
+    assert [row["holds"] for row in rows.values()] == [True, True, True, False]
+    assert rows["closure-subspace"]["options"]["layer"] == 1
+    assert "from 1.2" in rows["subspace-spread"]["detail"]
+
+
+def test_claims_that_share_an_experiment_run_it_once(oracle):
+    class Counting(Oracle):
+        passes = 0
+
+        def forward(self, *arguments):
+            self.passes += 1
+            return super().forward(*arguments)
+
+    one, two = Counting(), Counting()
+    report(replace(oracle, model=one), only=["query-promotion"])
+    report(replace(oracle, model=two), only=["query-promotion", "identity-demotion"])
+    assert one.passes == two.passes > 0
+
+
+def test_a_cancelled_report_stops_and_writes_nothing(plain_run, tmp_path):
+    def cancel(done, what):
+        if done > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        report(plain_run, None, cancel, only=["copy", "commute"], out=tmp_path / "r.html")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"only": ["copy-hed"]}, "Did you mean 'copy-head'"),
+        ({"out": "run.toml"}, "end run.toml in .html"),
+        ({"out": "no/such/report.html"}, "folder does not exist"),
+        ({"others": ["no/such"]}, "no run at no/such"),
+        ({"size": 0}, "Bad value for size"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(plain_run, options, cause):
+    with pytest.raises(InputError, match=cause):
+        report(plain_run, None, lambda *_: pytest.fail("it began"), **options)
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
+    name = "<script>alert(1)<b x=\"'>{{7*7}} $a$ é"
+    run, out = shutil.copytree(plain_run.path, tmp_path / name), tmp_path / "report.html"
+    rows = report(run, only=["query-promotion", "identity-demotion", "copy", "seeds"], out=out)
+    page = Page(out.read_text("utf-8"))
+    tags = [tag for tag, _ in page.tags]
+    assert not {"script", "b", "link"} & set(tags) and f"Findings on {name}" in page.texts
+    assert (tags.count("figure"), tags.count("img")) == (2, 3)
+    anchors = {f"#{a['id']}" for _, a in page.tags if "id" in a}
+    assert {a["href"] for _, a in page.tags if "href" in a} <= anchors
+    assert all(a["src"].startswith("data:image/svg+xml") for _, a in page.tags if "src" in a)
+    for row in rows.values():
+        assert {row["claim"], row["rule"], row["detail"], *row["commands"]} <= set(page.texts)
+    assert shlex.split(rows["copy"]["commands"][0])[2] == str(run)
+
+
+def test_the_manual_gives_every_claims_rule_as_the_code_has_it():
+    manual = (Path(__file__).parents[2] / "docs" / "findings.md").read_text("utf-8")
+    assert all(f"| `{c.id}` | {c.claim} | {c.paper} | {c.rule} |" in manual for c in CLAIMS)
