@@ -19,11 +19,11 @@ from benchmarks.common import Row, benchmark_run, best_of
 from ialg.algebra.pairs import Pairs, copy_pairs, subspace_pairs
 from ialg.experiments import make_request, measure
 from ialg.model.lens import to_transformer_lens
-from ialg.probes.alignment import Aim, fit
-from ialg.probes.engine import Chunk, chunks
-from ialg.probes.interventions import Intervention, Part, ablate, patch, swap
-from ialg.probes.native import Native
-from ialg.probes.subspace import FITTING, outcomes
+from ialg.probes.engine.interventions import Intervention, Part, ablate, patch, swap
+from ialg.probes.engine.native import Native
+from ialg.probes.engine.running import Chunk, chunks
+from ialg.probes.subspaces.alignment import Aim, fit
+from ialg.probes.subspaces.fitting import FITTING, outcomes
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.task import Ints

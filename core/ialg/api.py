@@ -16,8 +16,8 @@ from ialg.views import View
 if TYPE_CHECKING:
     from ialg.model.hooked import HookedModel
     from ialg.model.transformer import Transformer
-    from ialg.probes.evaluation import Evaluation
-    from ialg.probes.interventions import Intervention
+    from ialg.probes.engine.evaluation import Evaluation
+    from ialg.probes.engine.interventions import Intervention
     from ialg.results import Result
 
 
@@ -72,7 +72,7 @@ def evaluate(
 
     Subtract two evaluations of one batch for the paired difference, with its interval.
     """
-    from ialg.probes import evaluation
+    from ialg.probes.engine import evaluation
 
     hooked: dict[str, object] = getattr(model, "active_hooks", dict)()
     if hooked:

@@ -10,7 +10,7 @@ from textual.containers import Container
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg.probes.saved import saved_subspaces
+from ialg.probes.subspaces.saved import saved_subspaces
 from ialg_tui.keys import after, key
 from ialg_tui.lab.state import Specimen
 from ialg_tui.screens.base import LabScreen

@@ -6,7 +6,7 @@ A residual's first 19 numbers are the logits, and its last says that an operand 
 import numpy as np
 import torch
 
-from ialg.probes.model import Model, Shape, Unembedding
+from ialg.probes.engine.model import Model, Shape, Unembedding
 
 FLAG, WIDTH = 19, 20
 COPIER, PROMOTER, DEMOTER = "1.0", "1.1", "1.2"

@@ -10,7 +10,7 @@ from ialg.algebra.sampler import draw
 from ialg.algebra.structures import FAMILIES
 from ialg.errors import InputError
 from ialg.experiments import make_request, measure
-from ialg.probes.lengths import heights
+from ialg.probes.algebra.lengths import heights
 from ialg.probes.subject import open_subject
 from tests.findings.oracle import Oracle, shown_identities
 

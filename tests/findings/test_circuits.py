@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from ialg.algebra.sampler import draw
-from ialg.probes.clusters import Clusters
-from ialg.probes.identity import identity_queries
+from ialg.probes.algebra.clusters import Clusters
+from ialg.probes.algebra.identity import identity_queries
 from ialg.probes.subject import open_subject
 from tests.findings import oracle as planted
 from tests.findings.test_accuracy import run

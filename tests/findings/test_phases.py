@@ -8,7 +8,7 @@ from ialg.algebra.tracking import AlgebraTracker
 from ialg.experiments.report import Report
 from ialg.findings.algebra.phases import CLAIMS
 from ialg.findings.claim import Bench
-from ialg.probes.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
+from ialg.probes.algebra.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
 from ialg.probes.subject import open_subject
 from ialg.task import silent
 from tests.findings.oracle import Oracle

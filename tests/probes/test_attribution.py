@@ -3,10 +3,10 @@ import torch
 from torch.testing import assert_close
 
 from ialg.algebra.sampler import sample
-from ialg.probes.attribution import attribute, lens, residual_sites
-from ialg.probes.engine import chunks
-from ialg.probes.interventions import ablate
-from ialg.probes.native import Native
+from ialg.probes.engine.attribution import attribute, lens, residual_sites
+from ialg.probes.engine.interventions import ablate
+from ialg.probes.engine.native import Native
+from ialg.probes.engine.running import chunks
 
 BATCH = sample("train", 5, 4, 0)
 

@@ -7,12 +7,20 @@ from torch.testing import assert_close
 
 from ialg.algebra.sampler import sample
 from ialg.errors import InputError
-from ialg.probes import engine
-from ialg.probes.engine import chunks, other_rows
-from ialg.probes.evaluation import evaluate
-from ialg.probes.interventions import LAST, Intervention, ablate, patch, steer, swap, take_source
-from ialg.probes.model import Model
-from ialg.probes.native import Native
+from ialg.probes.engine import running as engine
+from ialg.probes.engine.evaluation import evaluate
+from ialg.probes.engine.interventions import (
+    LAST,
+    Intervention,
+    ablate,
+    patch,
+    steer,
+    swap,
+    take_source,
+)
+from ialg.probes.engine.model import Model
+from ialg.probes.engine.native import Native
+from ialg.probes.engine.running import chunks, other_rows
 
 BASE, SOURCE = (sample("train", 7, 4, seed) for seed in (0, 1))
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}

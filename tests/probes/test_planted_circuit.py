@@ -3,7 +3,7 @@ import pytest
 
 from ialg import InputError, measure
 from ialg.experiments.heads import head_scores
-from ialg.probes.interventions import Part
+from ialg.probes.engine.interventions import Part
 from ialg.probes.minimal import other_sets
 
 CIRCUIT = [(0, 0), (0, 2), (1, 1)]

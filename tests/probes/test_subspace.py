@@ -7,14 +7,14 @@ from ialg import InputError, measure
 from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import to_facts
-from ialg.probes import alignment
-from ialg.probes.alignment import Aim, fit, random_basis
-from ialg.probes.interventions import swap
-from ialg.probes.model import Model, Shape, Unembedding
-from ialg.probes.readout import logistic
-from ialg.probes.saved import load_subspace, save_subspace, saved_subspaces
+from ialg.probes.engine.interventions import swap
+from ialg.probes.engine.model import Model, Shape, Unembedding
 from ialg.probes.subject import Subject
-from ialg.probes.subspace import outcomes
+from ialg.probes.subspaces import alignment
+from ialg.probes.subspaces.alignment import Aim, fit, random_basis
+from ialg.probes.subspaces.fitting import outcomes
+from ialg.probes.subspaces.readout import logistic
+from ialg.probes.subspaces.saved import load_subspace, save_subspace, saved_subspaces
 from ialg.results import to_json
 
 TURN = random_basis(160, 160, seed=7).T  # a row for each of the heads' 160 outputs
@@ -106,7 +106,7 @@ def test_a_reloaded_subspace_is_orthonormal_and_scores_the_same(run, layer, monk
     first = measure("subspace", run, layer=layer, **SMALL)
     basis = load_subspace(run, first.name).basis
     assert np.allclose(basis.T @ basis, np.eye(4), atol=1e-5)
-    monkeypatch.delattr("ialg.probes.subspace.fit")
+    monkeypatch.delattr("ialg.probes.subspaces.fitting.fit")
     assert to_json(measure("subspace", run, layer=layer, **SMALL)) == to_json(first)
     by_name = measure("subspace", run, patch=first.name, n=24, facts=8)
     assert (by_name.on, by_name.controls) == (first.on, first.controls)

@@ -10,10 +10,10 @@ from ialg.algebra.tokens import VOCABULARY
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
 from ialg.probes.copying import indirect_effects
-from ialg.probes.engine import chunks
-from ialg.probes.evaluation import evaluate
-from ialg.probes.interventions import ablate, swap
-from ialg.probes.native import Native
+from ialg.probes.engine.evaluation import evaluate
+from ialg.probes.engine.interventions import ablate, swap
+from ialg.probes.engine.native import Native
+from ialg.probes.engine.running import chunks
 
 PAIRS = copy_pairs("verbatim", 12, 6, 0)
 BASE, SOURCE = (torch.tensor(side.tokens).long() for side in (PAIRS.base, PAIRS.source))

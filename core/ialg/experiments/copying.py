@@ -26,7 +26,7 @@ class FactAttention(OneHead, frozen=True, kw_only=True):
     """Show where heads attend from the final `=`, by the role of the fact and by its slot."""
 
     name = "fact-attention"
-    function = "ialg.probes.fact_attention:attention_by_role"
+    function = "ialg.probes.algebra.fact_attention:attention_by_role"
 
     dist: Dist = "copy"
 
@@ -35,7 +35,7 @@ class HeadOutput(OneHead, frozen=True, kw_only=True):
     """Read a head's output in the vocabulary, beside the symbol that it attends to."""
 
     name = "head-output"
-    function = "ialg.probes.head_output:read_head"
+    function = "ialg.probes.algebra.head_output:read_head"
 
     dist: Dist = "copy"
 
@@ -44,4 +44,4 @@ class Misleading(OneHead, frozen=True, kw_only=True):
     """Ask dihedral queries `ab=` after a `ba=` with another answer, and see what gets copied."""
 
     name = "misleading"
-    function = "ialg.probes.misleading:mislead"
+    function = "ialg.probes.algebra.misleading:mislead"

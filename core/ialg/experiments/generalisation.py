@@ -16,7 +16,7 @@ class Lengths(Intervened, frozen=True, kw_only=True):
     """Chart accuracy against the number of facts, beside what the five algorithms solve."""
 
     name = "lengths"
-    function = "ialg.probes.lengths:accuracy_by_length"
+    function = "ialg.probes.algebra.lengths:accuracy_by_length"
     tasks = ("algebra",)
     slow = True
 
@@ -43,7 +43,7 @@ class Structures(Intervened, frozen=True, kw_only=True):
     """Measure hold-out accuracy on each group, and on structures that training never shows."""
 
     name = "structures"
-    function = "ialg.probes.generalisation:accuracy_by_structure"
+    function = "ialg.probes.algebra.generalisation:accuracy_by_structure"
     tasks = ("algebra",)
     slow = True
 
@@ -63,7 +63,7 @@ class ZeroIdentity(Intervened, frozen=True, kw_only=True):
     """Make symbol 0 the identity, which it never is in training, and compare the accuracy."""
 
     name = "zero-identity"
-    function = "ialg.probes.generalisation:zero_identity"
+    function = "ialg.probes.algebra.generalisation:zero_identity"
     tasks = ("algebra",)
 
     n: Several = 512

@@ -15,7 +15,7 @@ class HeadScore(NamedTuple):
 
 _ALGEBRA = ("algebra",)
 INDUCTIVE = ("induction", "pretrained")
-_SCORES = "ialg.probes.induction_scores"
+_SCORES = "ialg.probes.induction.scores"
 _ROUTES = {"q": "queries", "k": "keys", "v": "values"}
 
 # A task's default score is the first that applies to it.
@@ -36,12 +36,12 @@ HEAD_SCORES = {
         _ALGEBRA,
     ),
     "query-promotion": HeadScore(
-        "ialg.probes.identity:query_promotion",
+        "ialg.probes.algebra.identity:query_promotion",
         "The lesser push on the two operands of an identity query, in logits",
         _ALGEBRA,
     ),
     "identity-demotion": HeadScore(
-        "ialg.probes.identity:identity_demotion",
+        "ialg.probes.algebra.identity:identity_demotion",
         "The push down on a query's identity, and not on its other operand, in logits",
         _ALGEBRA,
     ),
@@ -62,7 +62,7 @@ HEAD_SCORES = {
         f"{_SCORES}:ov_eigenvalues", "The share of the OV circuit's eigenvalues that are positive"
     ),
     "icl-effect": HeadScore(
-        "ialg.probes.icl:icl_effect",
+        "ialg.probes.induction.icl:icl_effect",
         "In-context learning that is lost when the head is ablated, in nats",
         INDUCTIVE,
     ),

@@ -12,7 +12,7 @@ class IdentityPca(Request, frozen=True, kw_only=True):
     """Plot identity queries and the rest on the principal components of the attention output."""
 
     name = "identity-pca"
-    function = "ialg.probes.clusters:plot_clusters"
+    function = "ialg.probes.algebra.clusters:plot_clusters"
     tasks = ("algebra",)
 
     layer: Annotated[
@@ -28,7 +28,7 @@ class IdentityHeads(Intervened, frozen=True, kw_only=True):
     """Find query promotion and identity demotion, by direct logit attribution."""
 
     name = "identity-heads"
-    function = "ialg.probes.identity:attribute_identity"
+    function = "ialg.probes.algebra.identity:attribute_identity"
     tasks = ("algebra",)
 
     n: Several = 256
@@ -40,7 +40,7 @@ class Steering(IdentityPca, frozen=True, kw_only=True):
     """Steer ordinary queries toward the identity cluster, with and without a false fact."""
 
     name = "steering"
-    function = "ialg.probes.steering:steer_to_identity"
+    function = "ialg.probes.algebra.steering:steer_to_identity"
     slow = True
 
     scales: Annotated[

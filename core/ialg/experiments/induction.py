@@ -13,7 +13,7 @@ class Attention(Intervened, frozen=True, kw_only=True):
     """Show a head's attention on a text that you type, and what ablations do to its predictions."""
 
     name = "attention"
-    function = "ialg.probes.typed:read_text"
+    function = "ialg.probes.induction.typed:read_text"
     tasks = INDUCTIVE
 
     text: Annotated[
@@ -30,7 +30,7 @@ class Icl(Intervened, frozen=True, kw_only=True):
     """Measure the in-context learning score, and the loss by position."""
 
     name = "icl"
-    function = "ialg.probes.icl:measure_icl"
+    function = "ialg.probes.induction.icl:measure_icl"
     tasks = INDUCTIVE
 
     n: Count = 256
@@ -42,7 +42,7 @@ class PhaseChange(Request, frozen=True, kw_only=True):
     """Find the window in which induction heads form, and how far the score drops in it."""
 
     name = "phase-change"
-    function = "ialg.probes.phase_change:find_phase_change"
+    function = "ialg.probes.induction.phase_change:find_phase_change"
     tasks = ("induction",)
     spans_training = True
 
@@ -55,7 +55,7 @@ class InductionAblation(Request, frozen=True, kw_only=True):
     """Ablate all the induction heads, and as many others, and compare what is left of the score."""
 
     name = "induction-ablation"
-    function = "ialg.probes.knockout:remove_heads"
+    function = "ialg.probes.induction.knockout:remove_heads"
     tasks = INDUCTIVE
     slow = True
     pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 8, "controls": 2}
@@ -74,7 +74,7 @@ class Circuit(Request, frozen=True, kw_only=True):
     """Draw which heads feed the induction or copying heads, with the evidence for each edge."""
 
     name = "circuit"
-    function = "ialg.probes.circuit:trace_circuit"
+    function = "ialg.probes.induction.circuit:trace_circuit"
     slow = True
     pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 4, "receivers": 2, "senders": 2}
 
@@ -94,14 +94,14 @@ class Composition(Request, frozen=True, kw_only=True):
     """Score the Q, K and V composition of every pair of heads, against random weights."""
 
     name = "composition"
-    function = "ialg.probes.circuit:measure_composition"
+    function = "ialg.probes.induction.circuit:measure_composition"
 
 
 class FunctionVectors(Request, frozen=True, kw_only=True):
     """Find a pretrained model's function-vector heads, add their sum, and ablate them."""
 
     name = "function-vectors"
-    function = "ialg.probes.function_vectors:find_vectors"
+    function = "ialg.probes.induction.function_vectors:find_vectors"
     tasks = ("pretrained",)
     slow = True
 

@@ -13,7 +13,7 @@ class Phases(Request, frozen=True, kw_only=True):
     """Follow the seven skills through training, and mark each one's onset on the loss curve."""
 
     name = "phases"
-    function = "ialg.probes.phases:measure_phases"
+    function = "ialg.probes.algebra.phases:measure_phases"
     tasks = ("algebra",)
     slow = True
     spans_training = True

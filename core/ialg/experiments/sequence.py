@@ -11,7 +11,7 @@ class OneSequence(Intervened, frozen=True, kw_only=True):
     """Take one prediction apart: solvers, attention, the logit lens and each head's push."""
 
     name = "sequence"
-    function = "ialg.probes.microscope:examine"
+    function = "ialg.probes.algebra.microscope:examine"
     tasks = ("algebra",)
 
     text: Annotated[

@@ -21,7 +21,7 @@ class Subspace(Intervened, frozen=True, kw_only=True):
     """Fit a closure or elimination subspace, patch it, and compare it with five controls."""
 
     name = "subspace"
-    function = "ialg.probes.subspace:measure_subspace"
+    function = "ialg.probes.subspaces.fitting:measure_subspace"
     slow = True
     tasks = ("algebra",)
 
@@ -45,14 +45,14 @@ class SubspaceReadout(Subspace, frozen=True, kw_only=True):
     """Read a subspace's set out with linear probes, and find the heads that write it."""
 
     name = "subspace-readout"
-    function = "ialg.probes.readout:read_out"
+    function = "ialg.probes.subspaces.readout:read_out"
 
 
 class SubspaceRanks(Request, frozen=True, kw_only=True):
     """Fit a subspace at each rank and layer, to see where the set lives and how wide it is."""
 
     name = "subspace-ranks"
-    function = "ialg.probes.ranks:accuracy_by_rank"
+    function = "ialg.probes.subspaces.ranks:accuracy_by_rank"
     slow = True
     tasks = ("algebra",)
 

@@ -12,9 +12,9 @@ from ialg.errors import InputError
 from ialg.experiments.accuracy import Eval, Sets
 from ialg.experiments.reproduce import flag, options
 from ialg.probes.active import active
-from ialg.probes.evaluation import Evaluation, evaluate_each
+from ialg.probes.engine.evaluation import Evaluation, evaluate_each
+from ialg.probes.engine.interventions import Intervention
 from ialg.probes.examples import Example, examples
-from ialg.probes.interventions import Intervention
 from ialg.probes.progress import each, portion
 from ialg.probes.sets import FEW, SPARE, Questions, draw_set, named_sets, sampler_options
 from ialg.probes.subject import Subject

@@ -3,9 +3,9 @@
 import torch
 
 from ialg.experiments.request import Intervened
-from ialg.probes.interventions import SOURCE_OF_MODE, Intervention, ablate, parse_part, swap
-from ialg.probes.saved import load_subspace
+from ialg.probes.engine.interventions import SOURCE_OF_MODE, Intervention, ablate, parse_part, swap
 from ialg.probes.subject import Subject
+from ialg.probes.subspaces.saved import load_subspace
 
 
 def ablations(subject: Subject, request: Intervened) -> list[Intervention]:

@@ -8,10 +8,10 @@ from ialg import stats
 from ialg.algebra.pairs import Pairs, copy_pairs
 from ialg.experiments.heads import Heads
 from ialg.probes.active import active
-from ialg.probes.evaluation import evaluate_each
+from ialg.probes.engine.evaluation import evaluate_each
+from ialg.probes.engine.interventions import Intervention, Part, patch
+from ialg.probes.engine.model import Model
 from ialg.probes.heads import Joint, Scores, best_sets
-from ialg.probes.interventions import Intervention, Part, patch
-from ialg.probes.model import Model
 from ialg.probes.progress import portion
 from ialg.probes.sets import FEW, SPARE
 from ialg.probes.subject import Subject

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ialg.experiments.accuracy import Eval
-from ialg.probes.engine import other_rows
-from ialg.probes.evaluation import Evaluation
+from ialg.probes.engine.evaluation import Evaluation
+from ialg.probes.engine.running import other_rows
 from ialg.probes.sets import Questions
 from ialg.probes.subject import Subject
 from ialg.task import Batch

@@ -9,9 +9,9 @@ import numpy as np
 from ialg.errors import InputError, unknown
 from ialg.experiments.heads import HEAD_SCORES, Heads, head_scores
 from ialg.probes.active import active
-from ialg.probes.evaluation import evaluate_each
-from ialg.probes.interventions import Intervention, Part, ablate
-from ialg.probes.model import Shape
+from ialg.probes.engine.evaluation import evaluate_each
+from ialg.probes.engine.interventions import Intervention, Part, ablate
+from ialg.probes.engine.model import Shape
 from ialg.probes.progress import portion
 from ialg.probes.sets import questions
 from ialg.probes.subject import Subject

@@ -9,7 +9,7 @@ import torch
 from ialg import limits
 from ialg.errors import InputError
 from ialg.induction.language import Language
-from ialg.probes.pretrained import Pretrained
+from ialg.probes.engine.pretrained import Pretrained
 from ialg.probes.subject import Subject
 
 

@@ -9,8 +9,8 @@ from math import comb
 import numpy as np
 
 from ialg.experiments.heads import MinimalHeads
-from ialg.probes.evaluation import Evaluation, evaluate_each
-from ialg.probes.interventions import Part, ablate
+from ialg.probes.engine.evaluation import Evaluation, evaluate_each
+from ialg.probes.engine.interventions import Part, ablate
 from ialg.probes.progress import portion
 from ialg.probes.sets import Questions, questions
 from ialg.probes.subject import Subject

@@ -13,9 +13,9 @@ from cachetools import LRUCache
 from ialg.errors import InputError
 from ialg.experiments.request import Request
 from ialg.model.transformer import Transformer
-from ialg.probes.interventions import Intervention, describe
-from ialg.probes.model import Model
-from ialg.probes.native import Native
+from ialg.probes.engine.interventions import Intervention, describe
+from ialg.probes.engine.model import Model
+from ialg.probes.engine.native import Native
 from ialg.results import MeasuredOn
 from ialg.runs.folder import METRICS, Run, open_run
 from ialg.runs.metrics import Metrics

@@ -25,8 +25,8 @@ class _Observer:
 
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
         # Imported here, so that a task without patterns trains without the probes' libraries.
-        from ialg.probes.attending import attention_on
-        from ialg.probes.native import Native
+        from ialg.probes.engine.attending import attention_on
+        from ialg.probes.engine.native import Native
 
         return np.asarray(attention_on(Native(self.model), tokens, pattern).mean(0))
 

@@ -11,9 +11,13 @@ from ialg.experiments.generalisation import USUAL_LENGTHS, Lengths, Structures, 
 from ialg.findings.algebra.scope import LONG, LONGEST, SHORT, needs_identities, up_to
 from ialg.findings.claim import Bench, Claim, Evidence, Untestable, Verdict
 from ialg.probes.accuracy import Accuracies
-from ialg.probes.generalisation import StructureAccuracies, StructureAccuracy, ZeroIdentityResult
-from ialg.probes.lengths import LengthCurves
-from ialg.probes.reading import algebra_of
+from ialg.probes.algebra.generalisation import (
+    StructureAccuracies,
+    StructureAccuracy,
+    ZeroIdentityResult,
+)
+from ialg.probes.algebra.lengths import LengthCurves
+from ialg.probes.algebra.reading import algebra_of
 from ialg.stats import Estimate
 
 _COVERAGE = {"train": 0.904, "holdout": 0.847}

@@ -8,9 +8,9 @@ import numpy as np
 from ialg.experiments.subspaces import Subspace, SubspaceRanks, SubspaceReadout
 from ialg.findings.algebra.scope import SHORT, up_to
 from ialg.findings.claim import Bench, Claim, Verdict
-from ialg.probes.ranks import RankCurves
-from ialg.probes.readout import Readout
-from ialg.probes.subspace import FITTING, SubspaceResult
+from ialg.probes.subspaces.fitting import FITTING, SubspaceResult
+from ialg.probes.subspaces.ranks import RankCurves
+from ialg.probes.subspaces.readout import Readout
 from ialg.results import Result
 from ialg.stats import Estimate
 

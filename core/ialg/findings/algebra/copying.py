@@ -10,12 +10,12 @@ from ialg.experiments.heads import Heads
 from ialg.findings.algebra.scope import LONG, SHORT, up_to
 from ialg.findings.claim import Bench, Claim, Verdict
 from ialg.probes.accuracy import Accuracies
-from ialg.probes.fact_attention import RoleAttention
-from ialg.probes.head_output import HeadVocabulary
+from ialg.probes.algebra.fact_attention import RoleAttention
+from ialg.probes.algebra.head_output import HeadVocabulary
+from ialg.probes.algebra.misleading import Misled
+from ialg.probes.algebra.reading import best_head
+from ialg.probes.engine.interventions import Part
 from ialg.probes.heads import HeadScores
-from ialg.probes.interventions import Part
-from ialg.probes.misleading import Misled
-from ialg.probes.reading import best_head
 from ialg.results import Result
 from ialg.stats import Estimate
 

@@ -3,9 +3,9 @@
 from ialg.experiments.identity import IdentityHeads, IdentityPca, Steering
 from ialg.findings.algebra.scope import LONG, SHORT, needs_identities, up_to
 from ialg.findings.claim import Bench, Claim, Verdict
-from ialg.probes.clusters import IdentityClusters
-from ialg.probes.identity import IdentityAttribution
-from ialg.probes.steering import SteeringResult
+from ialg.probes.algebra.clusters import IdentityClusters
+from ialg.probes.algebra.identity import IdentityAttribution
+from ialg.probes.algebra.steering import SteeringResult
 
 
 def _clusters(bench: Bench) -> Verdict:

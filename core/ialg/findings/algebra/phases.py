@@ -5,7 +5,7 @@ from itertools import pairwise
 from ialg.experiments.phases import Phases
 from ialg.findings.algebra.scope import SHORT, up_to
 from ialg.findings.claim import Bench, Claim, Untestable, Verdict
-from ialg.probes.phases import SKILLS, PhasesResult, Training
+from ialg.probes.algebra.phases import SKILLS, PhasesResult, Training
 from ialg.runs.folder import Run, open_run
 
 _SEVEN = tuple(SKILLS)[:7]

@@ -2,7 +2,7 @@
 
 from ialg.algebra.structures import structure
 from ialg.findings.claim import Bench, Untestable
-from ialg.probes.reading import longest_planned, own_structures
+from ialg.probes.algebra.reading import longest_planned, own_structures
 
 SHORT, LONG, LONGEST = 20, 100, 200  # facts
 

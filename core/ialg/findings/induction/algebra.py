@@ -3,9 +3,9 @@
 from ialg.experiments.induction import Circuit
 from ialg.findings.claim import Bench, Claim, Verdict
 from ialg.findings.induction.heads import BOTH_TESTS, both_tests
-from ialg.probes.circuit import Wiring
-from ialg.probes.induction_scores import INDUCTION_HEAD
-from ialg.probes.interventions import parse_part
+from ialg.probes.engine.interventions import parse_part
+from ialg.probes.induction.circuit import Wiring
+from ialg.probes.induction.scores import INDUCTION_HEAD
 
 
 def _wiring(bench: Bench) -> Wiring:

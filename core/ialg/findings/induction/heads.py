@@ -7,11 +7,11 @@ from ialg.experiments.heads import Heads
 from ialg.experiments.induction import Circuit, InductionAblation
 from ialg.findings.claim import Bench, Claim, Untestable, Verdict
 from ialg.probes.accuracy import Accuracies
-from ialg.probes.circuit import Wiring
+from ialg.probes.engine.interventions import Part
 from ialg.probes.heads import HeadScores
-from ialg.probes.induction_scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD
-from ialg.probes.interventions import Part
-from ialg.probes.knockout import Removals
+from ialg.probes.induction.circuit import Wiring
+from ialg.probes.induction.knockout import Removals
+from ialg.probes.induction.scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD
 from ialg.probes.subject import Subject
 from ialg.stats import Estimate
 

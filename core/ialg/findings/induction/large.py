@@ -6,8 +6,8 @@ import shlex
 from ialg.experiments.induction import FunctionVectors
 from ialg.findings.claim import Bench, Claim, Untestable, Verdict
 from ialg.findings.induction.heads import ABLATION, BOTH_TESTS, ablation, both_tests
-from ialg.probes.function_vectors import Condition, FoundVectors
 from ialg.probes.hub import downloaded, open_pretrained
+from ialg.probes.induction.function_vectors import Condition, FoundVectors
 from ialg.results import Result
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ialg.config import MachineConfig, RunConfig, TrackingConfig
 from ialg.experiments.induction import PhaseChange
 from ialg.findings.claim import Bench, Claim, Untestable, Verdict
-from ialg.probes.phase_change import Course, Courses
+from ialg.probes.induction.phase_change import Course, Courses
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 

@@ -1,0 +1,134 @@
+"""`identity-pca`: identity queries and the rest, in each layer's attention output."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ialg import stats
+from ialg.algebra.queries import non_identity_queries
+from ialg.errors import InputError
+from ialg.experiments.identity import IdentityPca
+from ialg.probes.algebra.identity import identity_queries
+from ialg.probes.algebra.reading import paper_group_notes
+from ialg.probes.engine.running import chunks
+from ialg.probes.progress import each, portion
+from ialg.probes.subject import Subject
+from ialg.probes.subspaces.fitting import FITTING
+from ialg.results import Result
+from ialg.stats import Estimate
+from ialg.task import Floats, Progress
+from ialg.views import Chart, Grid, Series, Table, View
+
+_COMPONENTS = 6
+_POINTS = 500  # of each cluster, in the plot
+
+
+def site_of(layer: int) -> str:
+    return f"blocks.{layer}.hook_attn_out"
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """One layer's two clusters. Every direction is a unit vector toward the identity queries."""
+
+    centre: Floats  # [d_model], midway between the clusters' means
+    directions: Floats  # [direction, d_model]: the components, then the line through the means
+    distances: Floats  # [direction], between the means
+    variance: Floats  # [direction], as shares of the whole
+
+    @staticmethod
+    def of(points: Floats) -> "Clusters":
+        """From [cluster, sequence, d_model], identity queries first."""
+        means = points.mean(1, dtype=np.float64)
+        centred = (points - means.mean(0)).reshape(-1, points.shape[2])
+        scatter, line = centred.T @ centred, means[0] - means[1]
+        components = np.linalg.eigh(scatter).eigenvectors.T[::-1][:_COMPONENTS]
+        directions = np.vstack([components, line / (np.linalg.norm(line) or 1)])
+        directions *= np.where(directions @ line < 0, -1, 1)[:, None]
+        variance = (directions @ scatter * directions).sum(1) / (scatter.trace() or 1)
+        return Clusters(means.mean(0), directions, directions @ line, variance)
+
+    def coordinates(self, points: Floats) -> Floats:
+        return np.asarray((points - self.centre) @ self.directions.T)
+
+    def separation(self, points: Floats) -> list[Estimate]:
+        """For each direction, the share of the points that are on their own cluster's side."""
+        identity, rest = self.coordinates(points) > 0
+        return [stats.share(column) for column in np.vstack([identity, ~rest]).T]
+
+
+def cluster_points(subject: Subject, n: int, facts: int, seed: int, progress: Progress) -> Floats:
+    """[layer, cluster, sequence, d_model]: the attention output at the final `=`."""
+    shape = subject.model.shape
+    samples = [identity_queries(n, facts, seed), non_identity_queries(n, facts, seed)]
+    sites = [site_of(layer) for layer in range(shape.layers)]
+    points = np.empty((shape.layers, 2, n, shape.width), np.float32)
+    for cluster, (sample, part) in enumerate(each(samples, progress)):
+        for chunk in chunks(subject.model, sample.batch.tokens, progress=part):
+            seen = chunk.read(sites)
+            points[:, cluster, chunk.rows] = torch.stack([seen[s] for s in sites]).cpu().numpy()
+    if not np.isfinite(points).all():
+        raise InputError(f"The activations of {subject.name} are not finite: training diverged.")
+    return points
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class IdentityClusters(Result):
+    layer: int
+    separation: Estimate  # along that layer's first component. Chance is 0.5
+    distance: float  # between the clusters' means, along it
+    directions: tuple[str, ...]
+    separations: Floats  # [layer, direction]
+    variance: Floats  # [layer, direction]
+    identity: Floats  # [point, 2], on the first two components
+    rest: Floats
+
+    def view(self) -> View:
+        clouds = {"identity queries": self.identity, "other queries": self.rest}
+        series = tuple(Series(name, *map(tuple, xy.T.tolist())) for name, xy in clouds.items())
+        x, y = (f"component {i + 1} ({self.variance[self.layer, i]:.0%})" for i in (0, 1))
+        e, layers = self.separation, tuple(f"L{i}" for i in range(len(self.separations)))
+        return self._view(
+            f"Identity queries in the attention output of layer {self.layer}",
+            Chart("At the final =", x, y, series, scatter=True),
+            Table(
+                "Along the first component (chance 0.50)",
+                ("separation", "low", "high", "distance between the means"),
+                ((e.value, e.low, e.high, self.distance),),
+            ),
+            Grid(
+                "Separation in each layer, along each direction",
+                layers,
+                self.directions,
+                tuple(map(tuple, self.separations.tolist())),
+            ),
+        )
+
+
+def plot_clusters(subject: Subject, request: IdentityPca, progress: Progress) -> IdentityClusters:
+    n, facts, layer = request.n, subject.length(request.facts), request.layer
+    subject.model.shape.check_layer(layer or 0)
+    fitting = cluster_points(subject, n, facts, FITTING + request.seed, portion(progress, 0, 0.5))
+    fits = [Clusters.of(points) for points in fitting]
+    if layer is None:
+        layer = max(range(len(fits)), key=lambda i: (fits[i].separation(fitting[i])[0].value, i))
+    fresh = cluster_points(subject, n, facts, request.seed, portion(progress, 0.5, 1))
+    separations = [fit.separation(points) for fit, points in zip(fits, fresh, strict=True)]
+    identity, rest = fits[layer].coordinates(fresh[layer, :, :_POINTS])[..., :2]
+    about = (
+        f"{n:,} identity and {n:,} other hold-out queries of {facts:,} facts, seed {request.seed}; "
+        "components fitted on as many others"
+    )
+    return IdentityClusters(
+        measured_on=subject.measured_on(request, about),
+        notes=paper_group_notes(subject, facts),
+        layer=layer,
+        separation=separations[layer][0],
+        distance=float(fits[layer].distances[0]),
+        directions=(*(f"PC{i}" for i in range(1, len(separations[0]))), "means"),
+        separations=np.array([[e.value for e in row] for row in separations]),
+        variance=np.array([fit.variance for fit in fits]),
+        identity=identity,
+        rest=rest,
+    )

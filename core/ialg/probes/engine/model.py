@@ -1,0 +1,130 @@
+"""What a probe may ask of a model. Any model with TransformerLens's sites can serve."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ialg.errors import InputError
+from ialg.probes.engine.interventions import Intervention, Part, locate
+from ialg.probes.engine.trace import Trace
+
+Hooks = Mapping[str, Callable[[Tensor], Tensor]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    layers: int
+    heads: int
+    width: int
+    vocabulary: int
+    has_mlps: bool
+
+    @property
+    def all_heads(self) -> list[Part]:
+        return [Part(layer, head) for layer in range(self.layers) for head in range(self.heads)]
+
+    def check_layer(self, layer: int) -> None:
+        if not 0 <= layer < self.layers:
+            raise InputError(f"There is no layer {layer}: the layers are 0 to {self.layers - 1}.")
+
+    def check(self, intervention: Intervention) -> None:
+        (layer, name), head = locate(intervention.site), intervention.head
+        if layer is None:
+            return
+        if head is not None and not (layer < self.layers and 0 <= head < self.heads):
+            raise InputError(
+                f"There is no head {layer}.{head}: the layers are 0 to {self.layers - 1}, "
+                f"and each has heads 0 to {self.heads - 1}."
+            )
+        if "mlp" in name and not self.has_mlps:
+            raise InputError(f"There is no mlp.{layer}: this model is attention-only.")
+        self.check_layer(layer)
+
+
+@dataclass(frozen=True, eq=False)
+class Unembedding:
+    """The final norm and the unembedding, with the norm's gain and bias folded in."""
+
+    matrix: Tensor  # [d_model, token]
+    bias: Tensor  # [token]
+    epsilon: float
+    centres: bool = True  # LayerNorm does, and RMSNorm does not
+
+    def __call__(self, residual: Tensor) -> Tensor:
+        return self.share(residual, residual) + self.bias
+
+    def share(self, part: Tensor, residual: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """What a term of the final residual adds to the logits, at that residual's scale.
+
+        With `tokens` [sequence, some], `part` is [sequence, part, d_model].
+        """
+        part, residual = (x - x.mean(-1, keepdim=True) * self.centres for x in (part, residual))
+        scale = (residual.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
+        return part / scale @ (self.matrix if tokens is None else self.matrix.T[tokens].mT)
+
+
+@dataclass(frozen=True, eq=False)
+class Projections:
+    """A layer's queries, keys and values, with the gain and bias of the norm before folded in."""
+
+    weight: Tensor  # [route, head, d_model, d_head]
+    bias: Tensor  # [route, head, d_head]
+    epsilon: float
+    centres: bool = True
+
+    @staticmethod
+    def folded(
+        weight: Tensor,
+        bias: Tensor | None,
+        gain: Tensor | None,
+        shift: Tensor | None,
+        epsilon: float,
+        centres: bool = True,
+    ) -> "Projections":
+        bias = torch.zeros_like(weight[:, :, 0]) if bias is None else bias
+        bias = bias if shift is None else bias + shift @ weight
+        weight = weight if gain is None else gain[:, None] * weight
+        return Projections(weight.detach(), bias.detach(), epsilon, centres)
+
+    def __call__(self, residual: Tensor, route: int, head: int) -> Tensor:
+        x = residual - residual.mean(-1, keepdim=True) * self.centres
+        x = x / (x.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
+        return x @ self.weight[route, head] + self.bias[route, head]
+
+
+class Model(ABC):
+    shape: Shape
+    rotary = False
+    key: str = ""  # names the weights' content. Nothing is cached for a model without one
+    device = torch.device("cpu")
+    chunk_tokens = 1024  # in one forward pass, which bounds the memory
+
+    @abstractmethod
+    def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
+        """Logits [sequence, position, token]. If `last`, only the last position's are read.
+
+        A hook takes its site's activation and returns the one to go on with. None may outlast
+        the call, even if it raises.
+        """
+
+    @abstractmethod
+    def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
+        """W_O [head, d_head, d_model], and b_O [d_model]."""
+
+    @abstractmethod
+    def attention_input(self, layer: int) -> Projections: ...
+
+    @property
+    @abstractmethod
+    def embedding(self) -> Tensor:
+        """W_E [token, d_model]."""
+
+    @property
+    @abstractmethod
+    def unembedding(self) -> Unembedding: ...
+
+    def trace(self, tokens: Tensor) -> Trace:
+        return Trace(self.forward, tokens)

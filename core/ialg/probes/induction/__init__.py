@@ -1,0 +1,1 @@
+"""The experiments of the induction-heads paper, for any subject."""

@@ -1,0 +1,1 @@
+"""The closure and elimination subspaces: fitting, saving and reading them."""

@@ -1,0 +1,71 @@
+"""`subspace-ranks`: a subspace's accuracy against its rank, in each layer."""
+
+from dataclasses import dataclass
+
+from ialg.algebra.pairs import subspace_pairs
+from ialg.errors import within
+from ialg.experiments.subspaces import SubspaceRanks
+from ialg.probes.engine.interventions import swap
+from ialg.probes.progress import each, portion
+from ialg.probes.subject import Subject
+from ialg.probes.subspaces.alignment import Aim, fit
+from ialg.probes.subspaces.fitting import FITTING, outcomes, target_chance
+from ialg.results import Result
+from ialg.task import Progress
+from ialg.views import Chart, Grid, Series, View
+
+_ByLayerAndRank = tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RankCurves(Result):
+    kind: str
+    layers: tuple[int, ...]
+    ranks: tuple[int, ...]
+    accuracy: _ByLayerAndRank
+    low: _ByLayerAndRank
+    high: _ByLayerAndRank
+    chance: float
+    n: int
+
+    def view(self) -> View:
+        names = tuple(f"L{layer}" for layer in self.layers)
+        lines = zip(names, self.accuracy, self.low, self.high, strict=True)
+        series = tuple(Series(name, self.ranks, y, low, high) for name, y, low, high in lines)
+        title = f"Predictions of the target (chance {self.chance:.2f})"
+        return self._view(
+            f"The {self.kind} subspace, by rank and layer",
+            Chart(title, "rank", "accuracy", series, y_range=(0, 1), log_x=True),
+            Grid("Accuracy, by layer and rank", names, tuple(map(str, self.ranks)), self.accuracy),
+        )
+
+
+def accuracy_by_rank(subject: Subject, request: SubspaceRanks, progress: Progress) -> RankCurves:
+    model, shape = subject.model, subject.model.shape
+    layers = sorted(set(request.layers or range(shape.layers)))
+    ranks = sorted(set(request.ranks or [2**i for i in range(7) if 2**i <= shape.width]))
+    shape.check_layer(layers[-1])
+    within("A rank", ranks[-1], 1, shape.width)
+    fitting, scoring = (
+        subspace_pairs(request.kind, request.n, request.facts, seed)
+        for seed in (FITTING + request.seed, request.seed)
+    )
+    aims, patches = [Aim(rank, fitting.targets) for rank in ranks], []
+    for layer, part in each(layers, portion(progress, 0, 0.85)):
+        named = portion(part, 0, 1, f"Fitting in layer {layer}")
+        bases = fit(model, fitting, layer, aims, request.updates, request.seed, named)
+        patches += [[swap(f"blocks.{layer}.hook_attn_out", basis)] for basis in bases]
+    scored = iter(outcomes(model, scoring, patches, None, portion(progress, 0.85, 1)))
+    table = [[next(scored).accuracy for _ in ranks] for _ in layers]
+    return RankCurves(
+        measured_on=subject.measured_on(request, f"{scoring.base.about}; fitted on as many others"),
+        notes=subject.length_notes(request.facts),
+        kind=request.kind,
+        layers=tuple(layers),
+        ranks=tuple(ranks),
+        accuracy=tuple(tuple(cell.value for cell in row) for row in table),
+        low=tuple(tuple(cell.low for cell in row) for row in table),
+        high=tuple(tuple(cell.high for cell in row) for row in table),
+        chance=target_chance(scoring),
+        n=len(scoring),
+    )
