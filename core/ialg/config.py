@@ -35,6 +35,7 @@ class Stage(Settings, frozen=True, kw_only=True):
     name: Annotated[str, Meta(max_length=100)] = "main"
     lengths: Annotated[tuple[Length, ...], Meta(min_length=1, max_length=100)] = (20,)  # in turn
     data: dict[str, Any] = field(default_factory=dict)  # the task says what it may hold
+    emphasis: Annotated[float, Meta(gt=0, le=1e6)] = 1.0  # multiplies answer_weight
     share: Share = 1.0
     until: str = ""
     level: Share = 0.9

@@ -43,7 +43,7 @@ class Learner:
         rng = np.random.default_rng([config.seed, step])  # so the step is the sampler's whole state
         size = shape(config, self.task, stage.lengths[step % len(stage.lengths)])
         lesson = self.task.lesson(rng, stage.data, size.sequences, size.length)
-        loss = self.team.total(self._gradients(lesson, rng))
+        loss = self.team.total(self._gradients(lesson, config.answer_weight * stage.emphasis, rng))
         if config.optimiser.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), config.optimiser.clip, foreach=True)
         for optimiser in self.optimisers:
@@ -53,13 +53,13 @@ class Learner:
             optimiser.zero_grad()
         return loss, size
 
-    def _gradients(self, lesson: Lesson, rng: np.random.Generator) -> float:
+    def _gradients(self, lesson: Lesson, answer_weight: float, rng: np.random.Generator) -> float:
         """Accumulate this process's share of the gradient, and give its share of the loss."""
         config, team, is_answer = self.config, self.team, lesson.answer_positions
         others = rng.permutation(np.flatnonzero(~is_answer))
         unscored = others[round(config.others_scored * len(others)) :]
         scored = np.delete(np.arange(len(is_answer)), unscored)
-        weights = np.where(is_answer, config.answer_weight, 1)[scored]
+        weights = np.where(is_answer, answer_weight, 1)[scored]
         weights = weights / (weights.sum() * len(lesson.tokens))
 
         rows = torch.as_tensor(scored, device=self.device)

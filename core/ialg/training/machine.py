@@ -16,7 +16,7 @@ from ialg.errors import InputError
 from ialg.task import Task
 from ialg.training.schedule import planned_flop, planned_steps
 
-_FLOP_TO_REPAY_A_COMPILE = 1.5e13  # for each length, since each is compiled apart
+_FLOP_TO_REPAY_A_COMPILE = 8e12  # for each length, since each is compiled apart
 _MOST_THREADS = 8  # a small model's products are too small for more
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
