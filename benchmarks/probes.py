@@ -8,28 +8,40 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
+from unittest.mock import patch as mock
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.common import Row, benchmark_run, best_of
 from ialg.algebra.pairs import Pairs, copy_pairs, subspace_pairs
 from ialg.experiments import make_request, measure
 from ialg.model.lens import to_transformer_lens
-from ialg.probes.engine.interventions import Intervention, Part, ablate, patch, swap
+from ialg.probes.engine.interventions import (
+    Intervention,
+    Part,
+    ablate,
+    attention_site,
+    patch,
+    swapped,
+)
 from ialg.probes.engine.native import Native
 from ialg.probes.engine.running import Chunk, chunks
+from ialg.probes.engine.trace import Tail
+from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import Aim, fit
-from ialg.probes.subspaces.fitting import FITTING, outcomes
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.task import Ints
 
 PAIRS, FACTS = 256, 50
 TOLERANCE = 1e-4
+CLOSE = 0.01  # in accuracy, for two fits to count as equally good
 LOOP = "TransformerLens run_with_hooks"
 _MEMORY = """
 import sys, ialg
@@ -41,8 +53,8 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 class Peer:
     def __init__(self, model: Native, example: Ints) -> None:
         self.model, self.heads = to_transformer_lens(model.module), model.shape.all_heads
-        sizes = (8, 32, 128)
-        times = best_of(*(partial(self.forward, example[:128], size) for size in sizes), rounds=2)
+        sizes = (4, 16, 64)
+        times = best_of(*(partial(self.forward, example[:64], size) for size in sizes), rounds=2)
         self.size = sizes[int(np.argmin(times))]
 
     def forward(self, tokens: Ints, size: int | None = None) -> Tensor:
@@ -85,15 +97,14 @@ def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def _race(
-    work: str, ours: Callable[[], Tensor], peer: Callable[[], Tensor], name: str, target: float
+    work: str, ours: Callable[[], Tensor], peer: tuple[float, Tensor], name: str, target: float
 ) -> Row:
-    """Each side's best of as many turns as fit in half a minute, if their results agree."""
-    (mine, a), (theirs, b) = _timed(ours), _timed(peer)
+    """Against the peer's seconds, if the results agree. Its loops are long enough to time once."""
+    (seconds, a), (theirs, b) = _timed(ours), peer
     torch.testing.assert_close(a.softmax(-1), b.softmax(-1), atol=TOLERANCE, rtol=0)
     # At these lengths float32 itself moves a logit of 25 by more than 1e-4, on either side.
     torch.testing.assert_close(a, b, atol=TOLERANCE * float(b.abs().max()), rtol=0)
-    again = best_of(ours, peer, rounds=min(4, int(30 / theirs)))
-    return Row(work, min(mine, again[0]), min(theirs, again[1]), name, target)
+    return Row(work, min(seconds, *best_of(ours, rounds=1)), theirs, name, target)
 
 
 @torch.no_grad()
@@ -103,85 +114,119 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     ablations = [[ablate(head)] for head in peer.heads]
     size, last = f"{PAIRS} of {FACTS} facts", slice(-1, None)
 
+    forward, intact = _timed(partial(peer.forward, base))
+    forward = min(forward, *best_of(partial(peer.forward, base), rounds=1))
     yield _race(
         f"one evaluation, {size}",
-        lambda: _logits(chunks(model, source), [[]]),
-        lambda: peer.forward(source),
+        lambda: _logits(chunks(model, base), [[]]),
+        (forward, intact),
         "TransformerLens forward",
         2,
     )
+    caching, (copied, zs) = _timed(partial(peer.cache, source))
+    looping, patched = _timed(partial(peer.each_head, base, zs, last))
     yield _race(
         f"patch each head at the last position, {size}, from cold",
         lambda: _logits(chunks(model, base, paired=source), [[], *patches]),
-        lambda: torch.cat([peer.forward(base), peer.each_head(base, peer.cache(source)[1], last)]),
+        (forward + caching + looping, torch.cat([intact, patched])),
         LOOP,
         15,
     )
-    prepared, (_, zs) = list(chunks(model, base, paired=source)), peer.cache(source)
+    prepared = list(chunks(model, base, paired=source))
     for chunk in prepared:  # the intact passes alone
         next(chunk.logits([[]]))
         chunk.read_paired({head.site for head in peer.heads})
     yield _race(
         "the same, with base and source prepared",
         lambda: _logits(iter(prepared), patches),
-        lambda: peer.each_head(base, zs, last),
+        (looping, patched),
         LOOP,
         100,
     )
     prepared.clear()
 
-    def resampled() -> Tensor:
-        intact, zs = peer.cache(source)
-        others = {site: z.roll(1, 0) for site, z in zs.items()}
-        return torch.cat([intact, peer.each_head(source, others, slice(None))])
-
+    others = {site: z.roll(1, 0) for site, z in zs.items()}
+    looping, ablated = _timed(partial(peer.each_head, source, others, slice(None)))
     yield _race(
         f"ablate each head at all positions, {size}",
         lambda: _logits(chunks(model, source), [[], *ablations]),
-        resampled,
+        (caching + looping, torch.cat([copied, ablated])),
         LOOP,
         4,
     )
 
 
-def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
-    """Both fit rank 16 on the same 2,000 pairs, and are scored on 2,000 others."""
-    from transformer_lens.tools.analysis.interchange import fit_das
+def _fit_das(
+    peer: Peer, site: str, rank: int, pairs: Pairs, accuracy: Callable[[Tensor], float], goal: float
+) -> tuple[float, float, int]:
+    """Its seconds, accuracy and updates, at its own settings, stopped when it reaches the goal."""
+    from transformer_lens.tools.analysis import interchange
 
-    layer = model.shape.layers - 1
-    site, rank = f"blocks.{layer}.hook_attn_out", min(16, model.shape.width)
-    pairs, fresh = (subspace_pairs("closure", 2000, 20, seed) for seed in (FITTING, 0))
     base, source, targets = map(_tensor, (pairs.base.tokens, pairs.source.tokens, pairs.targets))
+    last, subspace = torch.full((len(base),), base.shape[1] - 1), None
+    reached, updates, scoring, make = 0.0, 0, 0.0, interchange.LearnedSubspace
 
-    def accuracy(basis: Tensor) -> float:
-        return outcomes(model, fresh, [[swap(site, basis)]])[0].accuracy.value
+    def keep(*arguments: int) -> Any:
+        nonlocal subspace
+        return (subspace := make(*arguments))
 
-    def theirs(epochs: int) -> Tensor:
-        last = torch.full((len(base),), base.shape[1] - 1)
-        found = fit_das(
+    def score(*_: object) -> None:
+        nonlocal reached, updates, scoring
+        assert subspace is not None
+        seconds, reached = _timed(partial(accuracy, subspace.basis.detach()))
+        updates, scoring = updates + 1, scoring + seconds
+        if reached >= goal:
+            raise StopIteration
+
+    start = time.perf_counter()
+    with (
+        mock.object(interchange, "LearnedSubspace", keep),
+        register_optimizer_step_post_hook(score),
+        suppress(StopIteration),
+    ):
+        interchange.fit_das(
             *(peer.model, site, base, source, targets, lambda tokens: peer.model(tokens)[:, -1]),
             rank=rank,
             base_positions=last,
             source_positions=last,
-            epochs=epochs,
-            micro_batch_size=32,
+            micro_batch_size=peer.size * 2,  # its sequences are under half as long here
         )
-        basis: Tensor = found.basis
-        return basis
+    return time.perf_counter() - start - scoring, reached, updates
 
-    ours = partial(fit, model, pairs, layer, [Aim(rank, pairs.targets)], 200, 0)
-    seconds, (basis,) = min((_timed(ours) for _ in range(2)), key=lambda turn: turn[0])
-    reached, matched = accuracy(basis), False
-    for epochs in (2, 5, 10, 20):  # 20 is its default
-        if matched and epochs < 20:
-            continue
-        peer_seconds, basis = _timed(partial(theirs, epochs))
-        peer_reached = accuracy(basis)
-        matched = peer_reached >= reached - 0.005
-        if matched or epochs == 20:
-            how = "its default 20 epochs" if epochs == 20 else f"stopped at {epochs} epochs"
-            work = f"fit a closure subspace, to an accuracy of {reached:.3f}"
-            yield Row(work, seconds, peer_seconds, f"fit_das, {how}: {peer_reached:.3f}", 50)
+
+def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
+    """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others.
+
+    The peer pays for each update and the engine for each pair, so each stops short in its own way.
+    """
+    layer, rank = model.shape.layers - 1, min(16, model.shape.width)
+    site, pairs = attention_site(layer), subspace_pairs("closure", 2000, 20, FITTING)
+    fresh, parts = subspace_pairs("closure", 1000, 20, 0), []
+    for chunk in chunks(model, fresh.base.tokens, paired=fresh.source.tokens):
+        parts.append((chunk.tail(layer), chunk.read([site])[site], chunk.read_paired([site])[site]))
+    tails, bases, sources = zip(*parts, strict=True)
+    tail, base, source = Tail.concatenate(tails), torch.cat(bases), torch.cat(sources)
+
+    @torch.no_grad()
+    def accuracy(basis: Tensor) -> float:
+        return float(np.mean(tail(swapped(base, source, basis)).argmax(1).numpy() == fresh.targets))
+
+    def ours(n: int, updates: int) -> tuple[float, float]:
+        aims = [Aim(rank, pairs.targets[:n])]
+        seconds, ((basis,),) = _timed(partial(fit, model, pairs[:n], [layer], aims, updates, 0))
+        return seconds, accuracy(basis)
+
+    seconds, best = ours(2000, 200)
+    theirs, reached, updates = _fit_das(peer, site, rank, pairs, accuracy, best - CLOSE)
+    name = f"fit_das, {updates} updates: {reached:.3f}"
+    yield Row(
+        f"fit a closure subspace as `ialg subspace` does: {best:.3f}", seconds, theirs, name, 50
+    )
+    for n in (256, 512, 1024):
+        seconds, found = ours(n, 100)
+        if found >= min(reached, best - CLOSE):
+            yield Row(f"the same, from {n:,} of the pairs: {found:.3f}", seconds, theirs, name, 50)
+            break
 
 
 def _first_figure(run: str) -> Row:

@@ -12,7 +12,7 @@ from ialg_tui.widgets.lines import ORANGE, bar, fit, line, number, signed, wrapp
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
 
-_OF_A_FIT = ("kind", "layer", "rank", "updates")
+_OF_A_FIT = ("kind", "layer", "all_layers", "rank", "updates")
 _CONTROLS = {
     "none": "no patch",
     "whole": "whole vector",

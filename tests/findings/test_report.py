@@ -7,7 +7,6 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-import torch
 from typer.testing import CliRunner
 
 from ialg.errors import InputError
@@ -108,20 +107,20 @@ def test_a_claim_that_a_run_cannot_test_is_null_and_says_why(tiny_run, make_run)
 
 
 def test_planted_subspaces_are_found_in_their_layer_and_one_writer_is_not_a_spread(make_run):
-    class WithLayer0(Canceller):
-        attention_input = embedding = None
-
-        def forward(self, tokens, hooks, last):
-            hook = hooks.get("blocks.0.hook_attn_out", lambda x: x)
-            unread = hook(torch.zeros(len(tokens), 1, 160))[..., :19]
-            return super().forward(tokens, hooks, last) + 0 * unread
-
     run = make_run("wide", "model.width=160", "model.heads=4", "stages=[{lengths=[8]}]")
     ids = [claim.id for claim in cancelling.CLAIMS]
-    rows = report(replace(open_subject(run), model=WithLayer0()), size=0.4, only=ids)
+    rows = report(replace(open_subject(run), model=Canceller()), size=0.2, only=ids)
     assert [row["holds"] for row in rows.values()] == [True, True, True, False]
-    assert rows["closure-subspace"]["options"]["layer"] == 1
+    assert "in layer 1, the best" in rows["closure-subspace"]["detail"]
     assert "from 1.2" in rows["subspace-spread"]["detail"]
+
+
+def test_a_set_that_layers_share_fails_the_papers_claim_and_the_row_says_where_it_is(make_run):
+    run = make_run("wide", "model.width=160", "model.heads=4", "stages=[{lengths=[8]}]")
+    shared = replace(open_subject(run), model=Canceller(early=8))
+    (row,) = report(shared, size=0.1, only=["closure-subspace"]).values()
+    assert row["holds"] is False and "--all-layers" in row["commands"][1]
+    assert re.search(r"patched together, gives (0\.9|1\.0)", row["detail"])
 
 
 def test_claims_that_share_an_experiment_run_it_once(oracle):

@@ -111,7 +111,8 @@ def test_a_tail_gives_the_logits_and_gradients_of_the_whole_model(any_module):
         found = []
         for kind in (Native, Plain):
             x = torch.linspace(-1, 1, 7 * 16).view(7, 16).requires_grad_()
-            out = next(chunks(kind(any_module), BASE.tokens)).tail(layer)(x)
+            later = dict.fromkeys(range(layer + 1, any_module.config.layers)[-1:], torch.sin)
+            out = next(chunks(kind(any_module), BASE.tokens)).tail(layer)(x, later)
             found.append((out, *torch.autograd.grad(out[:, 3].sum(), x)))
         assert_close(*found, **CLOSE)
 

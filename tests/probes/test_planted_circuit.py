@@ -3,8 +3,11 @@ import pytest
 
 from ialg import InputError, measure
 from ialg.experiments.heads import head_scores
+from ialg.probes.copying import grow
 from ialg.probes.engine.interventions import Part
 from ialg.probes.minimal import other_sets
+from ialg.stats import Estimate
+from ialg.task import silent
 
 CIRCUIT = [(0, 0), (0, 2), (1, 1)]
 
@@ -23,6 +26,15 @@ def test_the_copying_effect_singles_out_the_planted_head(planted, score):
     assert [len(joint.heads) for joint in found.joint] == [1, 2, 3]
     assert found.joint[0].heads == ("1.1",)
     assert found.joint[2].effect == pytest.approx(found.scores[1, 1], abs=0.05)
+    assert found.every_head.value == pytest.approx(found.scores[1, 1], abs=0.05)
+
+
+def test_the_search_finds_a_head_that_counts_only_beside_another():
+    def effects(sets, _):
+        worth = (0.3 * (0 in s) + 0.2 * (1 in s) + 0.5 * ({0, 3} <= set(s)) for s in sets)
+        return [Estimate(value, value, value, 1) for value in worth]
+
+    assert grow(range(4), 9, effects, silent) == [[0], [0, 3], [0, 3, 1], [0, 3, 1, 2]]
 
 
 def test_a_head_that_is_ablated_has_no_effect_left_to_patch(planted):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,12 +9,11 @@ from ialg import InputError, measure
 from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import to_facts
-from ialg.probes.engine.interventions import swap
 from ialg.probes.engine.model import Model, Shape, Unembedding
 from ialg.probes.subject import Subject
 from ialg.probes.subspaces import alignment
-from ialg.probes.subspaces.alignment import Aim, fit, random_basis
-from ialg.probes.subspaces.fitting import outcomes
+from ialg.probes.subspaces.alignment import Aim, fit, random_basis, swaps
+from ialg.probes.subspaces.outcomes import outcomes
 from ialg.probes.subspaces.readout import logistic
 from ialg.probes.subspaces.saved import load_subspace, save_subspace, saved_subspaces
 from ialg.results import to_json
@@ -28,7 +29,6 @@ class Canceller(Model):
     """
 
     shape = Shape(layers=2, heads=4, width=160, vocabulary=19, has_mlps=False)
-    key = "canceller"
     chunk_tokens = 2**14
     attention_input = embedding = None  # it has no weights but those below
     unembedding = Unembedding(
@@ -37,18 +37,23 @@ class Canceller(Model):
         1e-5,
     )
 
+    def __init__(self, early=0):
+        self.early = early  # layer 0 writes this many of the closure's symbols, in layer 1's stead
+        self.key = f"canceller {early}"
+
     def attention_output(self, layer):
         return TURN.view(4, 40, 160), torch.zeros(160)
 
     def forward(self, tokens, hooks, last):
-        def site(name, x):
-            return hooks.get(f"blocks.1.{name}", lambda x: x)(x)
+        def write(layer, z):
+            z = hooks.get(f"blocks.{layer}.attn.hook_z", lambda x: x)(z.view(-1, 1, 4, 40))
+            return hooks.get(f"blocks.{layer}.hook_attn_out", lambda x: x)(z.flatten(2) @ TURN)
 
         facts = to_facts(tokens.numpy())
         z = 0.3 * (tokens.float() @ random_basis(160, tokens.shape[1], seed=8).T).sin()
         z[:, 80:96], z[:, :16] = torch.tensor(closure(facts)), torch.tensor(eliminated(facts))
-        z = site("attn.hook_z", z.view(-1, 1, 4, 40))
-        return site("hook_attn_out", z.flatten(2) @ TURN) @ self.unembedding.matrix
+        first = z * ((torch.arange(160) >= 80) & (torch.arange(160) < 80 + self.early))
+        return (write(0, first) + write(1, z - first)) @ self.unembedding.matrix
 
 
 @pytest.fixture
@@ -71,9 +76,12 @@ def test_the_fit_finds_a_planted_subspace_and_every_control_fails(canceller, kin
     assert found.off.base_answer == 1 and found.on.base_answer < 0.03
     assert set(found.controls) == {"none", "whole", "random", "shuffled", "untrained"}
     assert max(found.controls.values()) < 0.4 and found.controls["whole"] == 0
-    basis = torch.from_numpy(load_subspace(canceller.run, found.name).basis)
+    basis = torch.from_numpy(load_subspace(canceller.run, found.name).basis[0])
     assert (basis.T @ PLANTED[kind]).square().sum() / 16 > 0.7  # a random one has 0.1
 
+    assert found.layer == 1 and found.by_layer[0] == 0 and not found.notes
+
+    options["layer"] = 1
     read = measure("subspace-readout", canceller, **options)
     assert read.name == found.name
     assert read.writers[0].head == writer and read.writers[0].accuracy > 0.99
@@ -86,6 +94,19 @@ def test_the_fit_finds_a_planted_subspace_and_every_control_fails(canceller, kin
     assert broken.accuracy < 0.6 and broken.name == found.name
 
 
+def test_a_set_that_two_layers_share_is_said_to_be_and_found_in_both_together(canceller):
+    shared, options = replace(canceller, model=Canceller(8)), {"n": 256, "facts": 8, "updates": 60}
+    one = measure("subspace", shared, **options)
+    assert one.accuracy < 0.7 and min(one.by_layer) > 0.15 and "--all-layers" in one.notes[0]
+    both = measure("subspace", shared, all_layers=True, **options)
+    assert both.accuracy > 0.93 and max(both.controls.values()) < 0.5 and both.layer is None
+    read = measure("subspace-readout", shared, patch=both.name, **options)
+    assert {writer.head for writer in read.writers[:2]} == {"0.2", "1.2"}
+    assert sum(one.share for one in read.writers) == pytest.approx(1, abs=1e-4)
+    off = measure("eval", shared, dist="cancel", facts=8, n=64, patch=both.name).results[0]
+    assert off.intact == 1 and off.accuracy < 0.5
+
+
 def test_accuracy_rises_with_the_rank_up_to_the_planted_one(canceller):
     found = measure(
         "subspace-ranks", canceller, layers=[1], ranks=[2, 16], n=256, facts=8, updates=60
@@ -96,15 +117,15 @@ def test_accuracy_rises_with_the_rank_up_to_the_planted_one(canceller):
 def test_pairs_past_the_memory_limit_are_fitted_a_portion_at_a_time(monkeypatch):
     monkeypatch.setattr(alignment, "_MEMORY", 300_000)
     pairs, fresh = (subspace_pairs("closure", 700, 8, seed) for seed in (0, 1))
-    (basis,) = fit(Canceller(), pairs, 1, [Aim(16, pairs.targets)], 100, 0)
-    (scored,) = outcomes(Canceller(), fresh, [[swap("blocks.1.hook_attn_out", basis)]])
+    (basis,) = fit(Canceller(), pairs, [1], [Aim(16, pairs.targets)], 100, 0)
+    (scored,) = outcomes(Canceller(), fresh, [swaps([1], basis)])
     assert scored.accuracy.value > 0.9
 
 
 @pytest.mark.parametrize("layer", [0, 1])
 def test_a_reloaded_subspace_is_orthonormal_and_scores_the_same(run, layer, monkeypatch):
     first = measure("subspace", run, layer=layer, **SMALL)
-    basis = load_subspace(run, first.name).basis
+    (basis,) = load_subspace(run, first.name).basis
     assert np.allclose(basis.T @ basis, np.eye(4), atol=1e-5)
     monkeypatch.delattr("ialg.probes.subspaces.fitting.fit")
     assert to_json(measure("subspace", run, layer=layer, **SMALL)) == to_json(first)
@@ -114,11 +135,18 @@ def test_a_reloaded_subspace_is_orthonormal_and_scores_the_same(run, layer, monk
 
 def test_other_weights_or_options_never_reuse_a_saved_fit(run):
     first = measure("subspace", run, **SMALL)
-    changes = [{"seed": 1}, {"updates": 11}, {"n": 25}, {"facts": 9}, {"kind": "elimination"}]
+    changes = [
+        {"all_layers": True},
+        {"seed": 1},
+        {"updates": 11},
+        {"n": 25},
+        {"facts": 9},
+        {"kind": "elimination"},
+    ]
     names = {first.name} | {measure("subspace", run, **SMALL | change).name for change in changes}
     run.checkpoint(40).write_bytes(run.checkpoint(run.steps()[-2]).read_bytes())
     names.add(measure("subspace", run, **SMALL).name)
-    assert len(names) == 7 and names == {fitted.name for fitted in saved_subspaces(run)}
+    assert len(names) == 8 and names == {fitted.name for fitted in saved_subspaces(run)}
 
 
 def test_a_saved_subspace_is_patched_at_other_steps_and_with_ablations(run):
@@ -161,7 +189,12 @@ def test_a_subspace_that_cannot_be_saved_is_still_reported(run):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"rank": 17}, "from 1 to 16"), ({"layer": 2}, "no layer 2")]
+    ("options", "message"),
+    [
+        ({"rank": 17}, "from 1 to 16"),
+        ({"layer": 2}, "no layer 2"),
+        ({"layer": 0, "all_layers": True}, "give one"),
+    ],
 )
 def test_a_subspace_that_the_model_cannot_hold_is_refused(tiny_run, options, message):
     with pytest.raises(InputError, match=message):

@@ -28,8 +28,11 @@ class Subspace(Intervened, frozen=True, kw_only=True):
     kind: Kind = "closure"
     layer: Annotated[
         Annotated[int, Meta(ge=0)] | None,
-        Meta(description="The layer whose attention output is patched. By default, the last."),
+        Meta(description="The layer to patch. By default, the best in a short fit on other pairs."),
     ] = None
+    all_layers: Annotated[
+        bool, Meta(description="Fit a subspace in every layer, and patch them together.")
+    ] = False
     rank: Annotated[int, Meta(ge=1, description="Dimensions of the subspace.")] = 16
     n: PairCount = 2000
     facts: Facts = 20

@@ -1,10 +1,9 @@
 """The interventions that a request switches on."""
 
-import torch
-
 from ialg.experiments.request import Intervened
-from ialg.probes.engine.interventions import SOURCE_OF_MODE, Intervention, ablate, parse_part, swap
+from ialg.probes.engine.interventions import SOURCE_OF_MODE, Intervention, ablate, parse_part
 from ialg.probes.subject import Subject
+from ialg.probes.subspaces.alignment import swaps
 from ialg.probes.subspaces.saved import load_subspace
 
 
@@ -21,7 +20,6 @@ def active(subject: Subject, request: Intervened) -> list[Intervention]:
     interventions = ablations(subject, request)
     if request.patch is not None:
         saved = load_subspace(subject.its_run(), request.patch)
-        basis, source = torch.from_numpy(saved.basis), SOURCE_OF_MODE[request.mode]
         name = f"{request.patch} ({request.mode})"
-        interventions.append(swap(saved.fitted.site, basis, source, name))
+        interventions += swaps(saved.fitted.layers, saved.basis, SOURCE_OF_MODE[request.mode], name)
     return interventions

@@ -1,8 +1,10 @@
 """The copying effect: the average indirect effect of patching heads at the last position."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from ialg import stats
 from ialg.algebra.pairs import Pairs, copy_pairs
@@ -11,11 +13,13 @@ from ialg.probes.active import active
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Intervention, Part, patch
 from ialg.probes.engine.model import Model
-from ialg.probes.heads import Joint, Scores, best_sets
-from ialg.probes.progress import portion
-from ialg.probes.sets import FEW, SPARE
+from ialg.probes.heads import Joint, Scores
+from ialg.probes.progress import each, portion
+from ialg.probes.sets import FEW, FITTING, SPARE
 from ialg.probes.subject import Subject
 from ialg.task import Batch, Progress, silent
+
+_SEARCH_PAIRS = 64
 
 
 def indirect_effects(
@@ -38,22 +42,38 @@ def indirect_effects(
     return [stats.mean(after.probabilities - before.probabilities) for after in afters]
 
 
+def grow(
+    heads: Sequence[Part],
+    most: int,
+    effects: Callable[[Sequence[Sequence[Part]], Progress], list[stats.Estimate]],
+    progress: Progress,
+) -> list[list[Part]]:
+    """Sets of 1 to `most` heads. Each is the one before, and the head that adds most to it."""
+    sets: list[list[Part]] = [[]]
+    for _, part in each(range(min(most, len(heads))), progress):
+        larger = [[*sets[-1], head] for head in heads if head not in sets[-1]]
+        sets.append(larger[int(np.argmax([effect.value for effect in effects(larger, part)]))])
+    return sets[1:]
+
+
 def _effect(kind: str, subject: Subject, request: Heads, progress: Progress) -> Scores:
     model, under, facts = subject.model, active(subject, request), subject.length(request.facts)
     pairs = copy_pairs(kind, request.n, facts, request.seed)
     others = copy_pairs(kind, SPARE, facts, request.seed + 1).base if len(pairs) < FEW else None
 
-    def effects(sets: Sequence[Sequence[Part]], start: float, end: float) -> list[stats.Estimate]:
-        part = portion(progress, start, end, "Patching heads")
-        return indirect_effects(model, pairs, sets, under, others, part)
+    def effects(on: Pairs, sets: Sequence[Sequence[Part]], part: Progress) -> list[stats.Estimate]:
+        named = portion(part, 0, 1, "Patching heads")
+        return indirect_effects(model, on, sets, under, others, named)
 
-    split = 0.5 if request.joint > 1 else 1
-    singles = effects([[head] for head in model.shape.all_heads], 0, split)
-    sets = best_sets(model.shape, singles, request.joint)
-    together = [max(singles, key=lambda effect: effect.value)]
-    together += effects(sets[1:], split, 1) if sets[1:] else []
-    joint = tuple(map(Joint.of, sets, together))
-    return Scores.of(model.shape, singles, pairs.base.about, under, joint)
+    heads, sets = model.shape.all_heads, list[list[Part]]()
+    if request.joint:
+        spare = copy_pairs(kind, _SEARCH_PAIRS, facts, FITTING + request.seed)
+        sets = grow(heads, request.joint, partial(effects, spare), portion(progress, 0, 0.4))
+    measured = [*([head] for head in heads), *sets, heads]
+    *found, ceiling = effects(pairs, measured, portion(progress, 0.4 * bool(sets), 1))
+    joint = tuple(map(Joint.of, sets, found[len(heads) :]))
+    scores = Scores.of(model.shape, found[: len(heads)], pairs.base.about, under, joint)
+    return replace(scores, every_head=ceiling)
 
 
 verbatim_effect = partial(_effect, "verbatim")

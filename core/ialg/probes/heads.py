@@ -44,6 +44,7 @@ class Scores:
     high: Floats | None = None
     under: Sequence[Intervention] = ()  # those of the request that it was measured under
     joint: tuple[Joint, ...] = ()
+    every_head: Estimate | None = None
     notes: tuple[str, ...] = ()
 
     @staticmethod
@@ -72,11 +73,14 @@ class HeadScores(Result):
     low: Floats | None
     high: Floats | None
     joint: tuple[Joint, ...]  # the best head, the best two, and so on
+    every_head: Estimate | None  # the effect of all together, to judge a set's by
 
     def view(self) -> View:
         panels: list[Panel] = [head_grid(self.about, self.scores)]
         if self.joint:
             rows = tuple((" ".join(j.heads), j.effect, j.low, j.high) for j in self.joint)
+            if e := self.every_head:
+                rows += (("every head", e.value, e.low, e.high),)
             panels.append(
                 Table("The best heads together", ("heads", "effect", "low", "high"), rows)
             )
@@ -121,6 +125,7 @@ def measure_heads(subject: Subject, request: Heads, progress: Progress) -> HeadS
         low=found.low,
         high=found.high,
         joint=found.joint,
+        every_head=found.every_head,
     )
 
 

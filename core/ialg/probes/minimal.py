@@ -12,13 +12,12 @@ from ialg.experiments.heads import MinimalHeads
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each
 from ialg.probes.engine.interventions import Part, ablate
 from ialg.probes.progress import portion
-from ialg.probes.sets import Questions, questions
+from ialg.probes.sets import FITTING, Questions, questions
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.task import Progress
 from ialg.views import Chart, Series, Table, View
 
-SEARCHING = 2**62  # added to a seed for the sequences to search on
 _CANDIDATES = 6  # heads whose removal is measured again in each round
 
 
@@ -116,7 +115,7 @@ def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -
     heads = subject.model.shape.all_heads
     off = {head: ablate(head, request.mode) for head in heads}
     fresh = questions(subject, request, request.dist)
-    searched = questions(subject, request, request.dist, SEARCHING + request.seed)
+    searched = questions(subject, request, request.dist, FITTING + request.seed)
 
     def keeping(asked: Questions, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
         variants = [[off[h] for h in heads if h not in kept] for kept in sets]

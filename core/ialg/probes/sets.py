@@ -18,6 +18,7 @@ from ialg.task import Batch, Progress, silent
 
 FEW = 8  # fewer sequences than this are too few to stand in for each other
 SPARE = 64  # drawn to take their place in ablations
+FITTING = 2**62  # added to a seed to fit or search on sequences that no request can score on
 
 _SAMPLER_OPTIONS = ("pure", "mix", "structures", "withhold_zero")
 _DRAWN: LRUCache[object, Batch] = LRUCache(2**23, lambda batch: batch.tokens.nbytes + 2**14)

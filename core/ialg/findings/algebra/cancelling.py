@@ -1,20 +1,19 @@
 """Claims about the closure and elimination subspaces."""
 
 from functools import partial
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
-from ialg.experiments.subspaces import Subspace, SubspaceRanks, SubspaceReadout
+from ialg.experiments.subspaces import Subspace, SubspaceReadout
 from ialg.findings.algebra.scope import SHORT, up_to
 from ialg.findings.claim import Bench, Claim, Verdict
-from ialg.probes.subspaces.fitting import FITTING, SubspaceResult
-from ialg.probes.subspaces.ranks import RankCurves
+from ialg.probes.subspaces.fitting import GOOD, SubspaceResult
 from ialg.probes.subspaces.readout import Readout
 from ialg.results import Result
 from ialg.stats import Estimate
 
-R = TypeVar("R", bound=Result)
 Kind = Literal["closure", "elimination"]
 
 _KINDS: tuple[Kind, ...] = ("closure", "elimination")
@@ -23,49 +22,47 @@ _CONTROLS = ("random", "shuffled", "untrained")
 _CAUSAL = 0.5  # below this accuracy, what a subspace holds says nothing about the model
 
 
-def _by_layer(bench: Bench, kind: Kind) -> RankCurves:
-    """A short fit in every layer, on other pairs than those that score the chosen one."""
-    request = SubspaceRanks(
+def _request(bench: Bench, kind: Kind) -> Subspace:
+    return Subspace(
         kind=kind,
-        ranks=(min(_RANK, bench.subject.model.shape.width),),
-        n=bench.n(256),
+        rank=min(_RANK, bench.subject.model.shape.width),
+        n=bench.n(2000),
         facts=up_to(bench, SHORT, at_least=3),
-        seed=(bench.seed + 1) % FITTING,
-        updates=min(bench.n(100), 100),
-    )
-    return bench.measure(request, RankCurves)
-
-
-def _in_best_layer(bench: Bench, kind: Kind, request: type[Subspace], result: type[R]) -> R:
-    trial = _by_layer(bench, kind)
-    asked = request(
-        kind=kind,
-        layer=max(trial.layers, key=lambda layer: (trial.accuracy[layer], layer)),
-        rank=trial.ranks[0],
-        n=bench.n(1000),
-        facts=up_to(bench, SHORT),
         seed=bench.seed,
         updates=min(bench.n(800), 200),
     )
-    return bench.measure(asked, result)
+
+
+def _controls(result: SubspaceResult) -> str:
+    return ", ".join(f"{name} {accuracy:.2f}" for name, accuracy in result.controls.items())
 
 
 def _subspace(kind: Kind, bench: Bench) -> Verdict:
-    r = _in_best_layer(bench, kind, Subspace, SubspaceResult)
-    controls = ", ".join(f"{name} {accuracy:.2f}" for name, accuracy in r.controls.items())
-    return Verdict(
-        r.accuracy >= 0.9 and all(r.controls[name] < 0.5 for name in _CONTROLS),
-        Estimate(r.accuracy, r.low, r.high, r.n),
-        f"Predictions of the target, in layer {r.layer}, the best. Controls: {controls}.",
-        r,
-        (_by_layer(bench, kind),),
+    request = _request(bench, kind)
+    r, also = bench.measure(request, SubspaceResult), list[Result]()
+    detail = (
+        f"Predictions of the target, in layer {r.layer}, the best. Controls: {_controls(r)}. "
+        f"Without a patch, the model gets {r.off.base_answer:.2f} of the bases right."
     )
+    if r.by_layer and r.accuracy < GOOD and r.off.base_answer >= _CAUSAL:
+        spread = bench.measure(replace(request, all_layers=True), SubspaceResult)
+        also.append(spread)
+        detail += (
+            f" A subspace in every layer, all patched together, gives {spread.accuracy:.2f} "
+            f"({_controls(spread)})."
+        )
+    holds = r.accuracy >= 0.9 and all(r.controls[name] < 0.5 for name in _CONTROLS)
+    return Verdict(holds, Estimate(r.accuracy, r.low, r.high, r.n), detail, r, tuple(also))
 
 
 def _readouts(bench: Bench) -> tuple[list[Readout], bool, str]:
     """Both subspaces' readouts, whether both patches work, and that in words."""
-    patches = [_in_best_layer(bench, kind, Subspace, SubspaceResult).accuracy for kind in _KINDS]
-    readouts = [_in_best_layer(bench, kind, SubspaceReadout, Readout) for kind in _KINDS]
+    readouts, patches = [], []
+    for request in (_request(bench, kind) for kind in _KINDS):
+        fitted = bench.measure(request, SubspaceResult)
+        patches.append(fitted.accuracy)
+        asked = SubspaceReadout(**asdict(replace(request, layer=fitted.layer)))
+        readouts.append(bench.measure(asked, Readout))
     return (
         readouts,
         min(patches) >= _CAUSAL,
@@ -115,7 +112,7 @@ CLAIMS = (
         "A subspace carries the closure of the query.",
         "0.999",
         _PATCH_RULE,
-        cost=15,
+        cost=30,
     ),
     Claim(
         "elimination-subspace",
@@ -123,7 +120,7 @@ CLAIMS = (
         "A subspace carries the eliminated symbols.",
         "0.997",
         _PATCH_RULE,
-        cost=15,
+        cost=30,
     ),
     Claim(
         "subspace-probes",

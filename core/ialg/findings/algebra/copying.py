@@ -61,9 +61,11 @@ def _few_heads(bench: Bench) -> Verdict:
     )
     ablated = bench.measure(request, Accuracies)
     left = ablated.results[0]
+    assert result.every_head is not None
     detail = (
-        f"The indirect effect of {', '.join(best.heads)} together. Resampling them takes copy "
-        f"from {left.intact:.2f} to {left.accuracy:.2f}."
+        f"The indirect effect of {', '.join(best.heads)} together, where all heads have "
+        f"{result.every_head.value:z.2f}. Resampling them takes copy from {left.intact:.2f} to "
+        f"{left.accuracy:.2f}."
     )
     effect = Estimate(best.effect, best.low, best.high, result.n)
     return Verdict(best.effect >= 0.8 and left.accuracy < 0.6, effect, detail, result, (ablated,))

@@ -11,10 +11,11 @@ from ialg.errors import InputError
 from ialg.experiments.identity import IdentityPca
 from ialg.probes.algebra.identity import identity_queries
 from ialg.probes.algebra.reading import paper_group_notes
+from ialg.probes.engine.interventions import attention_site
 from ialg.probes.engine.running import chunks
 from ialg.probes.progress import each, portion
+from ialg.probes.sets import FITTING
 from ialg.probes.subject import Subject
-from ialg.probes.subspaces.fitting import FITTING
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Floats, Progress
@@ -22,10 +23,6 @@ from ialg.views import Chart, Grid, Series, Table, View
 
 _COMPONENTS = 6
 _POINTS = 500  # of each cluster, in the plot
-
-
-def site_of(layer: int) -> str:
-    return f"blocks.{layer}.hook_attn_out"
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ def cluster_points(subject: Subject, n: int, facts: int, seed: int, progress: Pr
     """[layer, cluster, sequence, d_model]: the attention output at the final `=`."""
     shape = subject.model.shape
     samples = [identity_queries(n, facts, seed), non_identity_queries(n, facts, seed)]
-    sites = [site_of(layer) for layer in range(shape.layers)]
+    sites = [attention_site(layer) for layer in range(shape.layers)]
     points = np.empty((shape.layers, 2, n, shape.width), np.float32)
     for cluster, (sample, part) in enumerate(each(samples, progress)):
         for chunk in chunks(subject.model, sample.batch.tokens, progress=part):

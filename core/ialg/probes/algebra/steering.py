@@ -11,15 +11,15 @@ from ialg import stats
 from ialg.algebra.queries import non_identity_queries, plant_identity
 from ialg.algebra.sampler import Sample
 from ialg.experiments.identity import Steering
-from ialg.probes.algebra.clusters import Clusters, cluster_points, site_of
+from ialg.probes.algebra.clusters import Clusters, cluster_points
 from ialg.probes.algebra.reading import paper_group_notes
 from ialg.probes.engine.evaluation import evaluate_each
-from ialg.probes.engine.interventions import Intervention, steer
+from ialg.probes.engine.interventions import Intervention, attention_site, steer
 from ialg.probes.engine.model import Model
 from ialg.probes.progress import each, portion
+from ialg.probes.sets import FITTING
 from ialg.probes.subject import Subject
 from ialg.probes.subspaces.alignment import random_basis
-from ialg.probes.subspaces.fitting import FITTING
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Floats, Progress
@@ -103,7 +103,8 @@ def steer_to_identity(subject: Subject, request: Steering, progress: Progress) -
 
     def push(index: int, layer: int, scale: float, way: Floats | None = None) -> list[Intervention]:
         way = clusters[layer].directions[index] if way is None else way
-        return [steer(site_of(layer), torch.tensor(scale * clusters[layer].distances[index] * way))]
+        vector = torch.tensor(scale * clusters[layer].distances[index] * way)
+        return [steer(attention_site(layer), vector)]
 
     # Of equal trials the first wins: the smallest scale, then the latest layer.
     trials = [(i, layer, s) for i, s, layer in product(_DIRECTIONS.values(), scales, layers)]

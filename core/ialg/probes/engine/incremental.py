@@ -63,17 +63,20 @@ class Incremental(Trace):
                     yield self._rerun(stage, edits, last)[0]
 
     def tail(self, layer: int) -> Tail:
-        stages, later = self._stages, range(layer + 1, self._layers)
+        stages, rest_of = self._stages, range(layer + 1, self._layers)
 
-        def rest(activation: Tensor, x: Tensor, *state: Tensor) -> Tensor:
+        def rest(
+            activation: Tensor, later: Mapping[int, Hook], x: Tensor, *state: Tensor
+        ) -> Tensor:
             x = stages.feed_forward(layer, x + activation[:, None], NO_SITES)
-            for i, after in enumerate(later):
+            for i, after in enumerate(rest_of):
                 z, _ = stages.attend_last(after, x, Past(*state[3 * i : 3 * i + 3]))
-                x = stages.finish(after, x, z, NO_SITES)
+                sites = Sites({"hook_attn_out": later[after]} if after in later else {})
+                x = stages.finish(after, x[:, 0], z[:, 0], sites)[:, None]
             return stages.logits(x)[:, 0]
 
         self._residual(self._layers - 1)
-        state = [self._residual(layer)[:, -1:], *(x for after in later for x in self._past(after))]
+        state = [self._residual(layer)[:, -1:], *(x for i in rest_of for x in self._past(i))]
         return Tail(rest, tuple(x.clone(memory_format=torch.contiguous_format) for x in state))
 
     def shrink(self) -> int:

@@ -87,6 +87,11 @@ def locate(site: str) -> tuple[int | None, str]:
     return (int(match[1]), match[2]) if match else (None, site)
 
 
+def attention_site(layer: int) -> str:
+    """What the layer's heads write together."""
+    return f"blocks.{layer}.hook_attn_out"
+
+
 def take_source(base: Tensor, source: Tensor) -> Tensor:
     return source
 

@@ -58,7 +58,7 @@ class Stages:
 
     def finish(self, layer: int, x: Tensor, z: Tensor, sites: Sites) -> Tensor:
         out = self.blocks[layer].attn.out
-        z = sites("attn.hook_z", z).flatten(2)
+        z = sites("attn.hook_z", z).flatten(-2)
         return self.feed_forward(layer, _write(out, z, x, sites, "hook_attn_out"), sites)
 
     def feed_forward(self, layer: int, x: Tensor, sites: Sites) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ialg.errors import InputError
-from ialg.probes.engine.interventions import Edit
+from ialg.probes.engine.interventions import Edit, attention_site
 
 Hook = Callable[[Tensor], Tensor]
 Variant = Sequence[Edit]
@@ -38,15 +38,15 @@ def hooks_for(edits: Variant) -> dict[str, Hook]:
 class Tail:
     """The rest of a model after one site at the last position, as a function with gradients."""
 
-    function: Callable[..., Tensor]  # of the activation, then of each tensor in `state`
+    function: Callable[..., Tensor]  # of the activation, `later`, and each tensor in `state`
     state: tuple[Tensor, ...]  # each [sequence, ...]
 
-    def __call__(self, activation: Tensor) -> Tensor:
-        """Logits [sequence, token], from the activation [sequence, d_model]."""
-        return self.function(activation, *self.state)
+    def __call__(self, activation: Tensor, later: Mapping[int, Hook] | None = None) -> Tensor:
+        """Logits [sequence, token], from the activation [sequence, d_model].
 
-    def __getitem__(self, rows: slice) -> "Tail":
-        return Tail(self.function, tuple(tensor[rows] for tensor in self.state))
+        `later` changes the same site in later layers.
+        """
+        return self.function(activation, later or {}, *self.state)
 
     @staticmethod
     def concatenate(tails: Sequence["Tail"]) -> "Tail":
@@ -84,11 +84,13 @@ class Trace:
         """The model after this layer's attention output."""
         forward = self._forward
 
-        def rest(activation: Tensor, tokens: Tensor) -> Tensor:
-            def put(x: Tensor) -> Tensor:
-                return torch.cat([x[:, :-1], activation[:, None]], 1)
+        def at_last(change: Hook, x: Tensor) -> Tensor:
+            return torch.cat([x[:, :-1], change(x[:, -1])[:, None]], 1)
 
-            return forward(tokens, {f"blocks.{layer}.hook_attn_out": put}, True)[:, -1]
+        def rest(activation: Tensor, later: Mapping[int, Hook], tokens: Tensor) -> Tensor:
+            changes = {layer: lambda _: activation, **later}
+            hooks = {attention_site(i): partial(at_last, change) for i, change in changes.items()}
+            return forward(tokens, hooks, True)[:, -1]
 
         return Tail(rest, (self.tokens,))
 

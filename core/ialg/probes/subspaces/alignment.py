@@ -1,6 +1,7 @@
 """Distributed alignment search: the subspace whose swap makes a frozen model give a target."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from ialg.algebra.pairs import Pairs
-from ialg.probes.engine.interventions import swapped
+from ialg.probes.engine.interventions import Intervention, Source, attention_site, swap, swapped
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import chunks
 from ialg.probes.engine.trace import Tail
-from ialg.task import Ints, Progress, silent
+from ialg.task import Floats, Ints, Progress, silent
 
 _BATCH = 128  # pairs in an update
 _MEMORY = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
@@ -27,58 +28,80 @@ class Aim(NamedTuple):
 
 class _Prepared(NamedTuple):
     rows: slice
-    base: Tensor  # [pair, d_model]
-    source: Tensor
+    base: Tensor  # [pair, d_model], in the first of the layers
+    source: Tensor  # [pair, layer, d_model]
     tail: Tail
 
 
 def random_basis(width: int, rank: int, seed: int) -> Tensor:
-    return _orthonormal(torch.randn(width, rank, generator=torch.Generator().manual_seed(seed)))
+    return random_bases(1, width, rank, seed)[0]
+
+
+def random_bases(layers: int, width: int, rank: int, seed: int) -> Tensor:
+    generator = torch.Generator().manual_seed(seed)
+    return _orthonormal(torch.randn(layers, width, rank, generator=generator))
+
+
+def swaps(
+    layers: Sequence[int],
+    bases: Tensor | Floats,
+    source: Source = "paired",
+    name: str = "a subspace",
+) -> list[Intervention]:
+    """Swap each of `bases` [layer, d_model, rank] in its layer's attention output."""
+    names = [name] if len(layers) == 1 else [f"{name} in layer {layer}" for layer in layers]
+    each = zip(layers, torch.as_tensor(bases), names, strict=True)
+    return [swap(attention_site(layer), basis, source, its) for layer, basis, its in each]
 
 
 def _orthonormal(columns: Tensor) -> Tensor:
-    """The nearby orthonormal basis of the same span: no column flips its sign."""
+    """The nearby orthonormal bases of the same spans: no column flips its sign."""
     q, r = torch.linalg.qr(columns)
-    basis: Tensor = q * torch.where(r.diagonal() < 0, -1, 1)
-    return basis
+    bases: Tensor = q * torch.where(r.diagonal(0, -2, -1) < 0, -1, 1)[:, None]
+    return bases
 
 
 class _Search:
     """Gradient descent with momentum along the manifold of subspaces, in steps of a set length."""
 
-    def __init__(self, basis: Tensor, targets: Tensor) -> None:
-        self.basis, self._targets, self._velocity = basis, targets, torch.zeros_like(basis)
+    def __init__(self, layers: Sequence[int], bases: Tensor, targets: Tensor) -> None:
+        self.bases, self._velocity = bases, torch.zeros_like(bases)
+        self._layers, self._targets = layers, targets
 
     def update(self, pairs: _Prepared, rate: float) -> None:
-        basis = self.basis.detach()
+        bases = self.bases.detach()
         with torch.enable_grad():
-            logits = pairs.tail(swapped(pairs.base, pairs.source, basis.requires_grad_()))
-            (gradient,) = torch.autograd.grad(
-                cross_entropy(logits, self._targets[pairs.rows]), basis
+            first, *later = (
+                partial(swapped, source=pairs.source[:, i], basis=basis)
+                for i, basis in enumerate(bases.requires_grad_())
             )
+            logits = pairs.tail(first(pairs.base), dict(zip(self._layers[1:], later, strict=True)))
+            loss = cross_entropy(logits, self._targets[pairs.rows])
+            (gradient,) = torch.autograd.grad(loss, bases)
         velocity = _MOMENTUM * self._velocity + gradient
-        self._velocity = velocity - self.basis @ (self.basis.T @ velocity)
-        if (speed := self._velocity.norm()) > 1e-12:
-            step = self._velocity * (rate * basis.shape[1] ** 0.5 / speed)
-            self.basis = _orthonormal(self.basis - step)
+        self._velocity = velocity - self.bases @ (self.bases.mT @ velocity)
+        speed = torch.linalg.matrix_norm(self._velocity, keepdim=True)
+        step = self._velocity * (rate * bases.shape[2] ** 0.5 / speed)
+        self.bases = _orthonormal(self.bases - torch.where(speed > 1e-12, step, 0))
 
 
 def fit(
     model: Model,
     pairs: Pairs,
-    layer: int,
+    layers: Sequence[int],
     aims: Sequence[Aim],
     updates: int,
     seed: int,
     progress: Progress = silent,
 ) -> list[Tensor]:
-    """A basis [d_model, rank] for each aim, in this layer's attention output at the last position.
+    """Bases [layer, d_model, rank] for each aim, in attention outputs at the last position.
 
-    The pairs go through the model once. An update runs only what follows the site.
+    The pairs go through the model once. An update runs only what follows the first site.
     """
     searches = [
         _Search(
-            random_basis(model.shape.width, rank, seed).to(model.device),
+            layers,
+            random_bases(len(layers), model.shape.width, rank, seed).to(model.device),
             torch.tensor(targets, dtype=torch.long, device=model.device),
         )
         for rank, targets in aims
@@ -89,7 +112,7 @@ def fit(
         progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
 
     held: list[_Prepared] = []
-    for batch in _prepare(model, pairs, layer, lambda *_: report("Running the pairs")):
+    for batch in _prepare(model, pairs, layers, lambda *_: report("Running the pairs")):
         held.append(batch)
         prepared = batch.rows.stop
         size = sum(x.nbytes for x in (batch.base, batch.source, *batch.tail.state))
@@ -100,16 +123,22 @@ def fit(
                     search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
                 done += 1
             held.clear()
-    return [search.basis.cpu().contiguous() for search in searches]
+    return [search.bases.cpu().contiguous() for search in searches]
 
 
-def _prepare(model: Model, pairs: Pairs, layer: int, progress: Progress) -> Iterator[_Prepared]:
-    site = f"blocks.{layer}.hook_attn_out"
+def _prepare(
+    model: Model, pairs: Pairs, layers: Sequence[int], progress: Progress
+) -> Iterator[_Prepared]:
+    sites = [attention_site(layer) for layer in layers]
     for start in range(0, len(pairs), _BATCH):
         rows = slice(start, min(start + _BATCH, len(pairs)))
         base, source = pairs.base.tokens[rows], pairs.source.tokens[rows]
         parts = [
-            (chunk.tail(layer), chunk.read([site])[site], chunk.read_paired([site])[site])
+            (
+                chunk.tail(layers[0]),
+                chunk.read(sites[:1])[sites[0]],
+                torch.stack(list(chunk.read_paired(sites).values()), 1),
+            )
             for chunk in chunks(model, base, paired=source, progress=progress)
         ]
         tails, bases, sources = zip(*parts, strict=True)

@@ -3,34 +3,33 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from cachetools import LRUCache
 from torch import Tensor
 
 from ialg import stats
 from ialg.algebra.pairs import Pairs, subspace_pairs
 from ialg.algebra.text import format_facts
-from ialg.algebra.tokens import shown, to_facts
+from ialg.algebra.tokens import to_facts
 from ialg.errors import InputError, within
-from ialg.experiments.subspaces import Subspace
+from ialg.experiments.subspaces import Subspace, SubspaceRanks
 from ialg.model.init import initialise
 from ialg.probes.active import ablations
-from ialg.probes.engine.interventions import LAST, Intervention, swap, take_source
+from ialg.probes.engine.interventions import LAST, Intervention, attention_site, take_source
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.native import Native
-from ialg.probes.engine.running import chunks
 from ialg.probes.progress import portion
-from ialg.probes.sets import FEW, SPARE
+from ialg.probes.sets import FEW, FITTING, SPARE
 from ialg.probes.subject import Subject
-from ialg.probes.subspaces.alignment import Aim, fit, random_basis
+from ialg.probes.subspaces.alignment import Aim, fit, random_bases, swaps
+from ialg.probes.subspaces.outcomes import Outcome, Where, outcomes, target_chance
+from ialg.probes.subspaces.ranks import accuracy_by_rank
 from ialg.probes.subspaces.saved import Fitted, Saved, load_subspace, save_subspace
 from ialg.results import Result
-from ialg.task import Batch, Floats, Ints, Progress, silent
+from ialg.task import Batch, Floats, Progress
 from ialg.views import Table, View
-
-FITTING = 2**62  # added to a seed for the pairs to fit on, which no request can then score on
 
 _CONTROLS = {
     "none": "no patch",
@@ -39,42 +38,11 @@ _CONTROLS = {
     "shuffled": "a fit to shuffled targets",
     "untrained": "a fit on an untrained model",
 }
+_TRIAL_PAIRS, _TRIAL_UPDATES = 256, 60  # of the short fits that choose a layer
+GOOD = 0.9  # the accuracy below which a result says what may hold it back
 # The untrained control is the same at every checkpoint: its bases, and its scores.
 _UNTRAINED_BASES: LRUCache[object, Floats] = LRUCache(16)
 _UNTRAINED_SCORES: LRUCache[object, stats.Estimate] = LRUCache(64)
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What a model says to each pair's base."""
-
-    pairs: Pairs
-    predictions: Ints
-    base_probabilities: Floats  # of the base's own answer
-    target_probabilities: Floats
-
-    @property
-    def accuracy(self) -> stats.Estimate:
-        return stats.share(self.predictions == self.pairs.targets)
-
-
-@dataclass(frozen=True)
-class Where:
-    """The shares of predictions that are each symbol, and the mean probabilities of two."""
-
-    base_answer: float
-    target: float
-    source_answer: float
-    base_probability: float
-    target_probability: float
-
-    @staticmethod
-    def of(outcome: Outcome) -> "Where":
-        pairs = outcome.pairs
-        symbols = pairs.base.answers, pairs.targets, pairs.source.answers
-        shares = [outcome.predictions == symbol for symbol in symbols]
-        columns = *shares, outcome.base_probabilities, outcome.target_probabilities
-        return Where(*(float(np.mean(column)) for column in columns))
 
 
 @dataclass(frozen=True)
@@ -90,7 +58,8 @@ class PairExample:
 class SubspaceResult(Result):
     name: str
     kind: str
-    layer: int
+    layer: int | None  # None where every layer has a subspace
+    by_layer: tuple[float, ...]  # each layer's accuracy in the short fits, if they chose the layer
     rank: int
     fitted_step: int
     n: int
@@ -119,8 +88,13 @@ class SubspaceResult(Result):
             )
             for name, w in (("off", self.off), ("on", self.on))
         )
+        trial = Table(
+            "The short fits that chose the layer, on other pairs",
+            ("layer", "accuracy"),
+            tuple(enumerate(self.by_layer)),
+        )
         return self._view(
-            f"The {self.kind} subspace of layer {self.layer}",
+            f"The {subspace_title(self.kind, self.layer)}",
             Table(
                 f"Predictions of the target (chance {self.chance:.2f})",
                 ("patch", "accuracy", "low", "high"),
@@ -131,37 +105,14 @@ class SubspaceResult(Result):
                 ("patch", "base's answer", "target", "source's answer", "p(base's)", "p(target)"),
                 moves,
             ),
+            *[trial] * bool(self.by_layer),
         )
 
 
-def outcomes(
-    model: Model,
-    pairs: Pairs,
-    variants: Sequence[Sequence[Intervention]],
-    others: Batch | None = None,
-    progress: Progress = silent,
-) -> list[Outcome]:
-    predictions = np.empty((len(variants), len(pairs)), np.int32)
-    probabilities = np.empty((2, *predictions.shape), np.float32)
-    for chunk in chunks(
-        model,
-        pairs.base.tokens,
-        paired=pairs.source.tokens,
-        others=None if others is None else others.tokens,
-        progress=progress,
-        what="Scoring the patch",
-    ):
-        shares = torch.stack(list(chunk.logits(variants))).softmax(-1).cpu().numpy()
-        predictions[:, chunk.rows] = shares.argmax(-1)
-        for kept, symbols in zip(probabilities, (pairs.base.answers, pairs.targets), strict=True):
-            kept[:, chunk.rows] = shares[:, np.arange(shares.shape[1]), symbols[chunk.rows]]
-    return [Outcome(pairs, predictions[i], *probabilities[:, i]) for i in range(len(variants))]
-
-
-def target_chance(pairs: Pairs) -> float:
-    """The accuracy of a uniform guess among the symbols that either sequence shows."""
-    symbols = shown(to_facts(pairs.base.tokens)) | shown(to_facts(pairs.source.tokens))
-    return float(np.mean(1 / symbols.sum(1)))
+def subspace_title(kind: str, layer: int | None) -> str:
+    return (
+        f"{kind} subspaces of all layers" if layer is None else f"{kind} subspace of layer {layer}"
+    )
 
 
 def untrained_model(subject: Subject, seed: int) -> Model:
@@ -170,33 +121,61 @@ def untrained_model(subject: Subject, seed: int) -> Model:
     return Native(module.requires_grad_(False))
 
 
-def fitted_subspace(
+class Found(NamedTuple):
+    saved: Saved
+    by_layer: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def _layers(
     subject: Subject, request: Subspace, progress: Progress
-) -> tuple[Saved, tuple[str, ...]]:
-    """The subspace that a request names or describes, fitted unless it is saved, and notes."""
-    run, shape = subject.its_run(), subject.model.shape
+) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """The layers to fit in, and each layer's accuracy if short fits had to choose."""
+    shape = subject.model.shape
+    if request.layer is not None:
+        if request.all_layers:
+            raise InputError("--layer names one layer, and --all-layers takes them all: give one.")
+        shape.check_layer(request.layer)
+        return (request.layer,), ()
+    if request.all_layers or shape.layers == 1:
+        return tuple(range(shape.layers)), ()
+    trial = SubspaceRanks(
+        kind=request.kind,
+        ranks=(request.rank,),
+        n=min(request.n, _TRIAL_PAIRS),
+        facts=request.facts,
+        seed=(request.seed + 1) % FITTING,
+        updates=min(request.updates, _TRIAL_UPDATES),
+    )
+    found = tuple(row[0] for row in accuracy_by_rank(subject, trial, progress).accuracy)
+    return (max(range(shape.layers), key=lambda layer: (found[layer], layer)),), found
+
+
+def fitted_subspace(subject: Subject, request: Subspace, progress: Progress) -> Found:
+    """The subspace that a request names or describes, fitted unless it is saved."""
+    run = subject.its_run()
     if request.patch is not None:
-        return load_subspace(run, request.patch), ()
-    layer = shape.layers - 1 if request.layer is None else request.layer
-    shape.check_layer(layer)
-    within("The rank", request.rank, 1, shape.width)
+        return Found(load_subspace(run, request.patch))
+    within("The rank", request.rank, 1, subject.model.shape.width)
+    layers, by_layer = _layers(subject, request, portion(progress, 0, 0.25, "Choosing the layer"))
+    progress = portion(progress, 0.25 * bool(by_layer), 1)
     asked = {
         key: getattr(request, key) for key in ("kind", "rank", "n", "facts", "seed", "updates")
     }
-    fitted = Fitted(**asked, layer=layer, step=subject.step or 0, weights=subject.model.key)
+    fitted = Fitted(**asked, layers=layers, step=subject.step or 0, weights=subject.model.key)
     with suppress(InputError):  # if it is not there, or is damaged, it is fitted again
-        return load_subspace(run, fitted.name), ()
+        return Found(load_subspace(run, fitted.name), by_layer)
 
     pairs = subspace_pairs(fitted.kind, fitted.n, fitted.facts, FITTING + fitted.seed)
     mixed = np.random.default_rng(fitted.seed).permutation(pairs.targets)
     aims = Aim(fitted.rank, pairs.targets), Aim(fitted.rank, mixed)
 
     def search(model: Model, aims: Sequence[Aim], progress: Progress) -> list[Floats]:
-        bases = fit(model, pairs, layer, aims, fitted.updates, fitted.seed, progress)
+        bases = fit(model, pairs, layers, aims, fitted.updates, fitted.seed, progress)
         return [basis.numpy() for basis in bases]
 
     basis, shuffled = search(subject.model, aims, portion(progress, 0, 0.5))
-    key = run.config.model, layer, *asked.values()
+    key = run.config.model, layers, *asked.values()
     if key not in _UNTRAINED_BASES:
         part = portion(progress, 0.5, 1, "Fitting on an untrained model")
         _UNTRAINED_BASES[key] = search(untrained_model(subject, fitted.seed), aims[:1], part)[0]
@@ -204,8 +183,8 @@ def fitted_subspace(
     try:
         save_subspace(run, saved)
     except InputError as error:
-        return saved, (f"The subspace was not saved. {error}",)
-    return saved, ()
+        return Found(saved, by_layer, (f"The subspace was not saved. {error}",))
+    return Found(saved, by_layer)
 
 
 def spare_bases(pairs: Pairs, kind: str, request: Subspace) -> Batch | None:
@@ -225,30 +204,43 @@ def subspace_about(pairs: Pairs, fitted: Fitted) -> str:
 def _untrained_score(
     subject: Subject, saved: Saved, pairs: Pairs, progress: Progress
 ) -> stats.Estimate:
-    site, seed = saved.fitted.site, saved.fitted.seed
-    key = subject.its_run().config.model, site, seed, saved.untrained.tobytes(), pairs.base.about
+    layers, seed = saved.fitted.layers, saved.fitted.seed
+    key = subject.its_run().config.model, layers, seed, saved.untrained.tobytes(), pairs.base.about
     if key not in _UNTRAINED_SCORES:
-        patched = [swap(site, torch.from_numpy(saved.untrained))]
+        patched = swaps(layers, saved.untrained)
         part = portion(progress, 0, 1, "Scoring the untrained model")
         (outcome,) = outcomes(untrained_model(subject, seed), pairs, [patched], None, part)
         _UNTRAINED_SCORES[key] = outcome.accuracy
     return _UNTRAINED_SCORES[key]
 
 
+def _limits(on: Outcome, off: Outcome, by_layer: Sequence[float]) -> tuple[str, ...]:
+    """What holds back a patch that falls short."""
+    notes, own = [], Where.of(off).base_answer
+    if on.accuracy.value < GOOD and own < GOOD:
+        notes.append(f"Without the patch, the model gets only {own:.2f} of these bases right.")
+    if on.accuracy.value < min(GOOD, own - 0.1) and by_layer:
+        notes.append("No one layer carries the whole set. Try --all-layers.")
+    return tuple(notes)
+
+
 def measure_subspace(subject: Subject, request: Subspace, progress: Progress) -> SubspaceResult:
     under = ablations(subject, request)
-    saved, notes = fitted_subspace(subject, request, portion(progress, 0, 0.6))
+    saved, by_layer, notes = fitted_subspace(subject, request, portion(progress, 0, 0.6))
     fitted, model = saved.fitted, subject.model
     pairs = subspace_pairs(fitted.kind, request.n, request.facts, request.seed)
 
     def patched(basis: Floats | Tensor) -> list[Intervention]:
-        return [*under, swap(fitted.site, torch.as_tensor(basis))]
+        return [*under, *swaps(fitted.layers, basis)]
 
+    sites = map(attention_site, fitted.layers)
+    whole = [Intervention("whole", site, take_source, "paired", None, LAST) for site in sites]
+    random = random_bases(len(fitted.layers), model.shape.width, fitted.rank, fitted.seed + 1)
     variants = {
         "fitted": patched(saved.basis),
         "none": under,
-        "whole": [*under, Intervention("whole", fitted.site, take_source, "paired", None, LAST)],
-        "random": patched(random_basis(model.shape.width, fitted.rank, fitted.seed + 1)),
+        "whole": [*under, *whole],
+        "random": patched(random),
         "shuffled": patched(saved.shuffled),
     }
     others = spare_bases(pairs, fitted.kind, request)
@@ -266,10 +258,11 @@ def measure_subspace(subject: Subject, request: Subspace, progress: Progress) ->
     said = (subject.token_text(int(x[0])) for x in (pairs.targets, off.predictions, on.predictions))
     return SubspaceResult(
         measured_on=subject.measured_on(request, subspace_about(pairs, fitted), under),
-        notes=notes + subject.length_notes(request.facts),
+        notes=notes + _limits(on, off, by_layer) + subject.length_notes(request.facts),
         name=fitted.name,
         kind=fitted.kind,
         layer=fitted.layer,
+        by_layer=by_layer,
         rank=fitted.rank,
         fitted_step=fitted.step,
         n=len(pairs),

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from ialg.algebra.pairs import subspace_pairs
 from ialg.errors import within
 from ialg.experiments.subspaces import SubspaceRanks
-from ialg.probes.engine.interventions import swap
 from ialg.probes.progress import each, portion
+from ialg.probes.sets import FITTING
 from ialg.probes.subject import Subject
-from ialg.probes.subspaces.alignment import Aim, fit
-from ialg.probes.subspaces.fitting import FITTING, outcomes, target_chance
+from ialg.probes.subspaces.alignment import Aim, fit, swaps
+from ialg.probes.subspaces.outcomes import outcomes, target_chance
 from ialg.results import Result
 from ialg.task import Progress
 from ialg.views import Chart, Grid, Series, View
@@ -53,8 +53,8 @@ def accuracy_by_rank(subject: Subject, request: SubspaceRanks, progress: Progres
     aims, patches = [Aim(rank, fitting.targets) for rank in ranks], []
     for layer, part in each(layers, portion(progress, 0, 0.85)):
         named = portion(part, 0, 1, f"Fitting in layer {layer}")
-        bases = fit(model, fitting, layer, aims, request.updates, request.seed, named)
-        patches += [[swap(f"blocks.{layer}.hook_attn_out", basis)] for basis in bases]
+        bases = fit(model, fitting, [layer], aims, request.updates, request.seed, named)
+        patches += [swaps([layer], basis) for basis in bases]
     scored = iter(outcomes(model, scoring, patches, None, portion(progress, 0.85, 1)))
     table = [[next(scored).accuracy for _ in ranks] for _ in layers]
     return RankCurves(

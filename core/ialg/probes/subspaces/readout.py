@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -14,13 +15,19 @@ from ialg.algebra.tokens import SYMBOLS, VOCABULARY, to_facts
 from ialg.experiments.subspaces import SubspaceReadout
 from ialg.probes.active import ablations
 from ialg.probes.engine.attribution import head_outputs
-from ialg.probes.engine.interventions import Intervention, Part
+from ialg.probes.engine.interventions import Intervention, Part, attention_site
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import chunks
-from ialg.probes.progress import portion
+from ialg.probes.progress import each, portion
+from ialg.probes.sets import FITTING
 from ialg.probes.subject import Subject
-from ialg.probes.subspaces.alignment import random_basis
-from ialg.probes.subspaces.fitting import FITTING, fitted_subspace, spare_bases, subspace_about
+from ialg.probes.subspaces.alignment import random_bases
+from ialg.probes.subspaces.fitting import (
+    fitted_subspace,
+    spare_bases,
+    subspace_about,
+    subspace_title,
+)
 from ialg.probes.subspaces.saved import Fitted
 from ialg.results import Result
 from ialg.task import Batch, Bools, Floats, Progress
@@ -48,7 +55,7 @@ class Reading:
 @dataclass(frozen=True)
 class Writer:
     head: str
-    share: float  # of the variance of the subspace's coordinates. A layer's heads add up to 1
+    share: float  # of the variance of the subspace's coordinates. The heads add up to 1
     accuracy: float  # of probes on this head's part of the coordinates alone
 
 
@@ -56,7 +63,7 @@ class Writer:
 class Readout(Result):
     name: str
     kind: str
-    layer: int
+    layer: int | None  # None where every layer has a subspace
     rank: int
     n: int
     probes: Reading
@@ -73,7 +80,7 @@ class Readout(Result):
         }
         asked = "in the closure" if self.kind == "closure" else "eliminated"
         return self._view(
-            f"Reading out the {self.kind} subspace of layer {self.layer}",
+            f"Reading out the {subspace_title(self.kind, self.layer)}",
             Table(
                 f"Is this symbol {asked}?",
                 ("probes on", "accuracy", "low", "high", "whole set right"),
@@ -122,22 +129,24 @@ def _coordinates(
     others: Batch | None,
     progress: Progress,
 ) -> Tensor:
-    """[sequence, 2 + head, rank]: in the subspace, in the random one, and each head's part."""
-    z, parts = Part(fitted.layer, 0).site, []
-    pool = None if others is None else others.tokens
+    """[sequence, 2 + head, layer, rank]: in the subspace, a random one, and each head's part."""
+    sites = {layer: (attention_site(layer), Part(layer, 0).site) for layer in fitted.layers}
+    pool, parts = None if others is None else others.tokens, []
     for chunk in chunks(model, batch.tokens, others=pool, progress=progress):
-        seen = chunk.read([fitted.site, z], under)
-        whole = torch.stack([seen[fitted.site].cpu() @ basis for basis in bases], 1)
-        by_head = head_outputs(model, fitted.layer, seen[z]).cpu() @ bases[0]
-        parts.append(torch.cat([whole, by_head], 1))
+        seen, layers = chunk.read([site for both in sites.values() for site in both], under), []
+        for i, (layer, (out, z)) in enumerate(sites.items()):
+            whole = torch.stack([seen[out].cpu() @ basis[i] for basis in bases], 1)
+            by_head = head_outputs(model, layer, seen[z]).cpu() @ bases[0][i]
+            layers.append(torch.cat([whole, by_head], 1))
+        parts.append(torch.stack(layers, 2))
     return torch.cat(parts)
 
 
 def read_out(subject: Subject, request: SubspaceReadout, progress: Progress) -> Readout:
     model, under = subject.model, ablations(subject, request)
-    saved, notes = fitted_subspace(subject, request, portion(progress, 0, 0.7))
+    saved, _, notes = fitted_subspace(subject, request, portion(progress, 0, 0.7))
     fitted, basis = saved.fitted, torch.from_numpy(saved.basis)
-    bases = basis, random_basis(model.shape.width, fitted.rank, fitted.seed + 1)
+    bases = basis, random_bases(len(fitted.layers), model.shape.width, fitted.rank, fitted.seed + 1)
     sides = []
     for seed, start in ((FITTING + request.seed, 0.7), (request.seed, 0.82)):
         pairs = subspace_pairs(fitted.kind, request.n, request.facts, seed)
@@ -149,18 +158,21 @@ def read_out(subject: Subject, request: SubspaceReadout, progress: Progress) -> 
         sides.append((x, torch.from_numpy(_SETS[fitted.kind](to_facts(pairs.source.tokens)))))
     (x_fit, y_fit), (x, y) = sides
 
+    heads = list(product(range(len(fitted.layers)), range(model.shape.heads)))
+    inputs = [(0, slice(None)), (1, slice(None)), *((2 + head, i) for i, head in heads)]
     slopes, right = [], []
-    for i in range(x.shape[1]):
-        progress(0.94 + 0.06 * i / x.shape[1], "Fitting probes")
-        slope, bias = logistic(x_fit[:, i], y_fit)
+    for (which, layers), part in each(inputs, portion(progress, 0.94, 1)):
+        part(0, "Fitting probes")
+        slope, bias = logistic(x_fit[:, which, layers].flatten(1), y_fit)
         slopes.append(slope)
-        right.append(((x[:, i] @ slope + bias > 0) == y).numpy())
+        right.append(((x[:, which, layers].flatten(1) @ slope + bias > 0) == y).numpy())
     centred = x - x.mean(0)
-    shares = (centred[:, 2:] * centred[:, :1]).sum((0, 2)) / centred[:, 0].square().sum()
+    shares = (centred[:, 2:] * centred[:, :1]).sum((0, 3)) / centred[:, 0].square().sum()
     writers = [
-        Writer(f"{fitted.layer}.{head}", float(share), float(right[2 + head].mean()))
-        for head, share in enumerate(shares)
+        Writer(f"{fitted.layers[i]}.{head}", float(shares[head, i]), float(alone.mean()))
+        for (i, head), alone in zip(heads, right[2:], strict=True)
     ]
+    directions = torch.cat(list(basis), 1) @ slopes[0]
     logits = model.unembedding.matrix[:, :SYMBOLS].cpu()
     logits = logits - logits.mean(0) - logits.mean(1, keepdim=True) + logits.mean()
     return Readout(
@@ -179,6 +191,6 @@ def read_out(subject: Subject, request: SubspaceReadout, progress: Progress) -> 
             "majority": Reading.of(((y_fit.float().mean(0) > 0.5) == y).numpy()),
         },
         by_symbol=right[0].mean(0),
-        unembedding_cosines=torch.cosine_similarity(basis @ slopes[0], logits, dim=0).numpy(),
+        unembedding_cosines=torch.cosine_similarity(directions, logits, dim=0).numpy(),
         writers=tuple(sorted(writers, key=lambda writer: -np.nan_to_num(writer.share))),
     )

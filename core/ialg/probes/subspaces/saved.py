@@ -23,7 +23,7 @@ class Fitted(msgspec.Struct, frozen=True, kw_only=True):
     """All that decides a fit."""
 
     kind: Literal["closure", "elimination"]
-    layer: _Whole
+    layers: Annotated[tuple[_Whole, ...], msgspec.Meta(min_length=1)]  # ascending
     rank: _Whole
     n: int
     facts: int
@@ -35,16 +35,18 @@ class Fitted(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         key = sha256(msgspec.json.encode(self)).hexdigest()[:8]
-        return f"{self.kind}-L{self.layer}-r{self.rank}-step{self.step}-{key}"
+        layers = "all" if self.layer is None else f"L{self.layer}"
+        return f"{self.kind}-{layers}-r{self.rank}-step{self.step}-{key}"
 
     @property
-    def site(self) -> str:
-        return f"blocks.{self.layer}.hook_attn_out"
+    def layer(self) -> int | None:
+        """None where there is a subspace in each of several."""
+        return self.layers[0] if len(self.layers) == 1 else None
 
 
 class Saved(msgspec.Struct, frozen=True):
     fitted: Fitted
-    basis: Floats  # [d_model, rank], orthonormal columns
+    basis: Floats  # [layer, d_model, rank], orthonormal columns
     shuffled: Floats  # the control: the same fit to shuffled targets
     untrained: Floats  # and the same fit on an untrained model
 
@@ -94,9 +96,9 @@ def _read(run: Run, path: Path) -> Saved:
     except (SafetensorError, OSError, TypeError, msgspec.MsgspecError) as error:
         raise InputError(f"{path} is damaged or unreadable: {error}.") from error
     model = run.config.model
-    shaped = all(basis.shape == (model.width, fitted.rank) for basis in bases)
-    if not (shaped and fitted.layer < model.layers and 0 < fitted.rank <= model.width):
+    shaped = all(b.shape == (len(fitted.layers), model.width, fitted.rank) for b in bases)
+    if not (shaped and max(fitted.layers) < model.layers and 0 < fitted.rank <= model.width):
         raise InputError(f"{path} does not fit the model of {run.name}.")
-    if not all(np.allclose(basis.T @ basis, np.eye(fitted.rank), atol=1e-4) for basis in bases):
+    if not all(np.allclose(b.swapaxes(1, 2) @ b, np.eye(fitted.rank), atol=1e-4) for b in bases):
         raise InputError(f"{path} is damaged: its basis is not orthonormal.")
     return Saved(fitted, *bases)
