@@ -91,6 +91,8 @@ def _use_fast_kernels(module: torch.nn.Module) -> None:
             part.weight.data = part.weight.data.T.contiguous().T
             fast = partial(linear, weight=part.weight.T, bias=part.bias)
         elif type(part) is torch.nn.Linear:
+            # The bridge leaves Q, K and V strided, and then oneDNN falls back to a slow loop.
+            part.weight.data = part.weight.data.contiguous()
             fast = partial(linear, weight=part.weight, bias=part.bias)
         elif type(part) is NewGELUActivation:
             fast = partial(torch.nn.functional.gelu, approximate="tanh")
