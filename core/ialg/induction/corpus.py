@@ -35,7 +35,9 @@ class Corpus:
             raise InputError(f"There is no text at {path}: it is missing, or not a plain file.")
         # The size comes first, since the kernel's own files have none, and reading them can block.
         text = read_text(path, limits.FILE_BYTES) if path.stat().st_size >= least else ""
-        data = text.replace("\r\n", "\n").encode()
+        if "\0" in text:  # UTF-16 without a byte order mark passes for UTF-8
+            raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
+        data = text.replace("\r\n", "\n").replace("\r", "\n").encode()
         if len(data) < least:
             raise InputError(f"{path} is too short: it needs at least {least:,} bytes of text.")
         return cls(path, data)

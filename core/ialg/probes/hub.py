@@ -1,10 +1,19 @@
 """Opening a pretrained model: a local folder, or a name on the Hugging Face Hub."""
 
+import json
 import os
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import (
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+)
+from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ialg import limits
 from ialg.errors import InputError
@@ -13,7 +22,11 @@ from ialg.probes.engine.pretrained import Pretrained
 from ialg.probes.subject import Subject
 
 
-def open_pretrained(name: str) -> Subject:
+class Absent(InputError):
+    """The model's files are not all on this machine, and were not to be downloaded."""
+
+
+def open_pretrained(name: str, *, download: bool = True) -> Subject:
     """What is on this machine is used without the network. A model's own code never runs."""
     folder = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
     if os.path.isdir(folder):  # noqa: PTH112
@@ -22,16 +35,34 @@ def open_pretrained(name: str) -> Subject:
                 (file.stat(follow_symlinks=False).st_mtime_ns for file in files), default=0
             )
         return _open(os.path.abspath(folder), version)  # noqa: PTH100
-    if not name or name.count("/") > 1 or name.startswith((".", "/", "~")):
-        raise InputError(f"There is no model at {name[:200]!r}: it is not a folder.")
+    try:
+        validate_repo_id(name)
+    except HFValidationError:
+        raise InputError(f"There is no model at {name[:200]!r}: it is not a folder.") from None
+    if not download and not _downloaded(name):
+        raise Absent(f"{name} is not on this machine.")
     return _open(name, 0)
 
 
-def downloaded(name: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
+def _downloaded(name: str) -> bool:
+    """Whether the cache holds the config, the tokenizer and every file of the weights."""
 
-    files = ("config.json", "model.safetensors", "tokenizer.json")
-    return all(isinstance(try_to_load_from_cache(name, file), str) for file in files)
+    def cached(file: str) -> str | None:
+        path = try_to_load_from_cache(name, file)
+        return path if isinstance(path, str) else None
+
+    def whole(weights: str) -> bool:
+        if index := cached(f"{weights}.index.json"):
+            return all(
+                map(cached, set(json.loads(Path(index).read_bytes())["weight_map"].values()))
+            )
+        return cached(weights) is not None
+
+    return (
+        cached("config.json") is not None
+        and any(map(whole, ("model.safetensors", "pytorch_model.bin")))
+        and any(map(cached, ("tokenizer.json", "tokenizer.model", "merges.txt")))
+    )
 
 
 @lru_cache(maxsize=1)
@@ -41,7 +72,7 @@ def _open(name: str, version: int) -> Subject:
 
     logging.disable_progress_bar()
     try:
-        module, tokenizer = _load(name, local=os.path.isdir(name) or downloaded(name))  # noqa: PTH112
+        module, tokenizer = _load(name, local=os.path.isdir(name) or _downloaded(name))  # noqa: PTH112
         bridge = TransformerBridge.boot_transformers(
             name, hf_model=module, tokenizer=tokenizer, device="cpu"
         )
@@ -74,6 +105,8 @@ def _load(name: str, *, local: bool) -> tuple[Any, Any]:
     )
     if report["missing_keys"]:
         raise InputError(f"The weights of {name} lack {min(report['missing_keys'])}.")
+    if unused := [key for key in report["unexpected_keys"] if key.endswith("weight")]:  # no masks
+        raise InputError(f"The config of {name} has no place for {min(unused)}.")
     tokenizer = AutoTokenizer.from_pretrained(name, **how)
     if len(tokenizer) < 16:  # without its files, transformers makes an empty one
         raise InputError(f"{name} has no tokenizer. Save one beside the model.")
@@ -81,8 +114,6 @@ def _load(name: str, *, local: bool) -> tuple[Any, Any]:
 
 
 def _cause(name: str, error: BaseException) -> str:
-    from huggingface_hub.errors import LocalEntryNotFoundError, RepositoryNotFoundError
-
     link: BaseException | None = error
     while link is not None:
         if isinstance(link, LocalEntryNotFoundError):

@@ -1,4 +1,4 @@
-"""Generality, on an algebra run: whether its copying head is an induction head, and what feeds it."""
+"""Generality, on an algebra run: is its copying head an induction head, and what feeds it?"""
 
 from ialg.experiments.induction import Circuit
 from ialg.findings.claim import Bench, Claim, Verdict

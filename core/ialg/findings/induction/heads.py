@@ -47,7 +47,8 @@ def ablation(bench: Bench, on: Subject | None = None) -> Verdict:
         lacking = "No head is an induction head" if heads is None else "There is nothing to remove"
         return Verdict(False, None, f"{lacking}. The score is {intact}.", result)
     detail = (
-        f"The share of the score of {intact.value:.2f} that {', '.join(heads.heads[0])} remove."
+        f"The share of the score that goes with {', '.join(heads.heads[0])}: "
+        f"it moves from {intact.value:.2f} to {heads.score.value:z.2f} nats."
     )
     if outside is None or outside.removed is None or result.any_others is None:
         return Verdict(None, heads.removed, f"{detail} Too few other heads are left.", result)

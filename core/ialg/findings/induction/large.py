@@ -1,12 +1,10 @@
 """Continuity from a small model to a pretrained one, and what later work found in those."""
 
-import os
-import shlex
-
 from ialg.experiments.induction import FunctionVectors
 from ialg.findings.claim import Bench, Claim, Untestable, Verdict
 from ialg.findings.induction.heads import ABLATION, BOTH_TESTS, ablation, both_tests
-from ialg.probes.hub import downloaded, open_pretrained
+from ialg.induction.words import WORD_TASKS
+from ialg.probes.hub import Absent, open_pretrained
 from ialg.probes.induction.function_vectors import Condition, FoundVectors
 from ialg.results import Result
 
@@ -16,17 +14,18 @@ def _continuity(bench: Bench) -> Verdict:
     if failed := next((verdict for verdict in small if verdict.holds is False), None):
         return Verdict(False, None, f"This run fails already. {failed.detail}", failed.evidence)
     name = bench.request.pretrained
-    if not os.path.isdir(os.path.expanduser(name)) and not downloaded(name):  # noqa: PTH111, PTH112
+    try:
+        large = open_pretrained(name, download=False)
+    except Absent as error:
         raise Untestable(
-            f"{name} is not on this machine, and the report downloads nothing. Run "
-            f"`ialg heads --model {shlex.quote(name)}` once, or give --pretrained a folder."
-        )
-    large = open_pretrained(name)
+            f"{error} The report downloads nothing: run `ialg heads --model {name}` once, "
+            "or give --pretrained a folder."
+        ) from error
     head, removed = both_tests(bench, large), ablation(bench, large)
     verdicts = [verdict.holds for verdict in (*small, head, removed)]
     holds = all(verdicts) if None not in verdicts or False in verdicts else None
     also = tuple(v.evidence for v in (head, *small) if isinstance(v.evidence, Result))
-    detail = f"In {name}: {removed.detail} Its best prefix matching is {head.measured}."
+    detail = f"In {name}. {removed.detail} The best prefix matching there is {head.measured}."
     return Verdict(holds, removed.measured, detail, removed.evidence, also)
 
 
@@ -41,7 +40,11 @@ def _listed(conditions: dict[str, Condition]) -> str:
 def _added(bench: Bench) -> Verdict:
     result = _vectors(bench)
     nothing, vector, random = (c.accuracy["all"] for c in result.zero_shot.values())
-    detail = f"Accuracy with no examples, by what is added: {_listed(result.zero_shot)}."
+    tasks = result.zero_shot["function vector"].accuracy
+    detail = (
+        f"Accuracy with no examples, by what is added: {_listed(result.zero_shot)}. "
+        f"By task: {'; '.join(f'{task} {tasks[task].value:.2f}' for task in WORD_TASKS)}."
+    )
     return Verdict(vector.low > max(nothing.high, random.high), vector, detail, result)
 
 

@@ -1,4 +1,4 @@
-"""Co-occurrence and co-perturbation: when induction heads form, in runs that differ in one thing."""
+"""Co-occurrence and co-perturbation: when induction heads form, in runs of one recipe."""
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ def _recipe(config: RunConfig) -> RunConfig:
 
 
 def _sibling(bench: Bench, layers: int, smeared: bool) -> Run:
-    """A run of the same recipe with this architecture: this one, one of --others, or one shipped."""
+    """A run of the same recipe with this shape: this one, one of --others, or one shipped."""
     own = bench.subject.its_run()
     shipped = [path for name, path in places.known_runs().items() if name in places.SHIPPED_NAMES]
     for run in map(open_run, (own, *bench.request.others, *shipped)):
@@ -52,7 +52,8 @@ def _abrupt(bench: Bench, course: Course) -> bool:
 
 def _told(course: Course) -> str:
     if (w := course.window) is None:
-        return f"In {course.name}, prefix matching has not risen: it is {course.prefix_matching[-1]:.2f}."
+        matching = course.prefix_matching[-1]
+        return f"In {course.name}, prefix matching has not risen: it is {matching:.2f}."
     return (
         f"In {course.name}, prefix matching rises between steps {w.start:,} and {w.end:,}, where "
         f"the score drops by {w.drop:.2f} nats, a share of {w.share:.2f} of its whole drop."

@@ -42,14 +42,38 @@ class Pretrained(Model):
         return logits
 
     def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
+        self._require_plain_heads()
+        return self._output(layer)
+
+    def _require_plain_heads(self) -> None:
+        if not self._heads_add_up:
+            raise InputError(
+                "This model changes its heads' output before adding it to the residual stream, "
+                "so its circuits cannot be read from its weights. Attention and ablation work."
+            )
+
+    @cached_property
+    def _heads_add_up(self) -> bool:
+        """They do not where a norm follows attention, as in Gemma 2 and OLMo 2."""
+        sites = "blocks.0.attn.hook_z", "blocks.0.hook_attn_out"
+        z, added = self.trace(torch.arange(4)[None]).read(sites, False).values()
+        weight, bias = self._output(0)
+        error = z.flatten(2) @ weight.flatten(0, 1) + bias - added
+        return bool(error.norm() <= 1e-3 * added.norm())
+
+    def _output(self, layer: int) -> tuple[Tensor, Tensor]:
         attention = self.bridge.blocks[layer].attn
         weight, bias = attention.W_O, attention.b_O
         return weight, weight.new_zeros(self.shape.width) if bias is None else bias
 
     def attention_input(self, layer: int) -> Projections:
         block, c = self.bridge.blocks[layer], self.bridge.cfg
+        self._require_plain_heads()
         if c.n_key_value_heads not in (None, c.n_heads):
-            raise InputError("This model's heads share keys and values, so it has no such circuit.")
+            raise InputError(
+                "This model's heads share keys and values, and composition and path patching "
+                "need each head to have its own. Attention, copying and ablation work."
+            )
         weight = torch.stack([getattr(block.attn, f"W_{route}") for route in "QKV"])
         biases = [getattr(block.attn, f"b_{route}") for route in "QKV"]
         bias = None if any(b is None for b in biases) else torch.stack(biases)

@@ -17,7 +17,7 @@ from ialg.probes.induction.scores import (
     INDUCTION_HEAD,
     copying_heads,
     diagonal_tokens,
-    named_heads,
+    named_receivers,
     weight_notes,
 )
 from ialg.probes.induction.trials import copying_trials
@@ -124,15 +124,9 @@ def trace_circuit(subject: Subject, request: Circuit, progress: Progress) -> Wir
     model, heads, drawn = subject.model, subject.model.shape.all_heads, (request.n, request.facts)
     if model.shape.layers == 1:
         raise InputError(f"{subject.name} has one layer, so no head feeds another.")
-    receivers = named_heads(subject, request.into)
-    if first := [head for head in receivers if head.layer == 0]:
-        raise InputError(f"No head feeds {first[0]}: it is in the first layer.")
-    receivers = (
-        receivers
-        or copying_heads(subject, *drawn, request.seed, portion(progress, 0, 0.1))[
-            : request.receivers
-        ]
-    )
+    if not (receivers := named_receivers(subject, request.into)):
+        found = copying_heads(subject, *drawn, request.seed, portion(progress, 0, 0.1))
+        receivers = found[: request.receivers]
     trials, sources = (copying_trials(subject, *drawn, request.seed + i) for i in range(2))
     jobs = {
         "copying" if subject.task_name == "algebra" else "induction": trials.pattern,
@@ -191,8 +185,9 @@ def trace_circuit(subject: Subject, request: Circuit, progress: Progress) -> Wir
             f"From the weights: composition, where {chance}, and the share of tokens on the "
             f"virtual QK circuit's diagonal (chance is {1 / len(tokens):.3f}).",
             "By patching that edge alone: the attention that the receiver loses from the place to "
-            f"copy, and the rise in the loss, in nats. An edge is drawn if either reaches {_DRAWN}. "
-            f"For each route, the {request.senders} heads that compose most are patched.",
+            "copy, and the rise in the loss, in nats. "
+            f"An edge is drawn if either reaches {_DRAWN}. "
+            f"For each route, up to {request.senders} heads that compose most are patched.",
             "A previous-token head into K is K-composition. A duplicate-token head into Q is "
             "pointer arithmetic.",
             *weight_notes(subject),

@@ -15,7 +15,7 @@ from ialg.probes.engine.interventions import Intervention, ablate
 from ialg.probes.engine.running import chunks
 from ialg.probes.heads import Scores
 from ialg.probes.induction.trials import token_losses
-from ialg.probes.sets import FEW
+from ialg.probes.sets import FEW, SPARE
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.task import Floats, Ints, Progress, silent
@@ -36,7 +36,8 @@ class Stream:
         task, length = subject.task, subject.length(length)
         assert isinstance(task, Induction)
         tokens, about = task.held_out(n, length, seed)
-        others = task.held_out(FEW, length, seed + 1)[0][:, :-1] if n < FEW else None
+        # The mean of a small set would give each sequence back a share of its own output.
+        others = task.held_out(max(n, FEW), length, seed + 1)[0][:, :-1] if n < SPARE else None
         return Stream(subject, tokens, others, f"{about}; {describe_windows(length)}")
 
     def measure(

@@ -29,6 +29,7 @@ INDUCTION_HEAD = 0.3  # the least prefix matching of one. Attention spread evenl
 PREVIOUS_TOKEN_HEAD = 0.3
 _DIAGONAL_TOKENS = 256
 _NO_FACTS = "These sequences are not facts, so an algebra model has never seen their like."
+_ONE_LAYER = "In a model of one layer, no head feeds another."
 
 
 def _scores(subject: Subject, request: Heads, trials: Trials, by_sequence: Floats) -> Scores:
@@ -38,10 +39,8 @@ def _scores(subject: Subject, request: Heads, trials: Trials, by_sequence: Float
 
 
 def _attention(pattern: Pattern, subject: Subject, request: Heads, progress: Progress) -> Scores:
-    trials, under = (
-        repeats(subject, request.n, request.facts, request.seed),
-        active(subject, request),
-    )
+    trials = repeats(subject, request.n, request.facts, request.seed)
+    under = active(subject, request)
     shares = attention_on(
         subject.model, trials.tokens, pattern, under, progress, spare(subject, request)
     )
@@ -100,7 +99,7 @@ def weight_notes(subject: Subject) -> tuple[str, ...]:
         "Rotary QK circuits depend on distance. These are at distance 0.": model.rotary,
         "Paths through MLPs are not counted.": model.shape.has_mlps,
         "Smearing is not counted: these are the keys before it.": smeared,
-        "One layer has no pair of heads to compose.": model.shape.layers == 1,
+        _ONE_LAYER: model.shape.layers == 1,
     }
     return tuple(note for note, applies in notes.items() if applies)
 
@@ -170,7 +169,7 @@ def copying_heads(
 ) -> list[Part]:
     """The induction heads, or an algebra model's copying heads, best first. At least one.
 
-    Heads of the first layer are left out where there are others, since no head feeds them.
+    Heads of the first layer are left out, since no head feeds them.
     """
     model, heads = subject.model, subject.model.shape.all_heads
     if subject.task_name == "algebra":
@@ -181,14 +180,23 @@ def copying_heads(
     else:
         scores = pattern_scores(subject, patterns.prefix_matching, n, length, seed, progress)
         least = INDUCTION_HEAD
-    fed = [head for head in heads if head.layer or model.shape.layers == 1]
+    fed = [head for head in heads if head.layer]
     ranked = sorted(fed, key=lambda head: -scores[head])
     return [head for head in ranked if scores[head] >= least] or ranked[:1]
 
 
+def named_receivers(subject: Subject, names: tuple[str, ...]) -> list[Part]:
+    heads = named_heads(subject, names)
+    if first := [head for head in heads if head.layer == 0]:
+        raise InputError(f"No head feeds {first[0]}: it is in the first layer.")
+    return heads
+
+
 def _path(route: str, subject: Subject, request: Heads, progress: Progress) -> Scores:
     shape, drawn = subject.model.shape, (request.n, request.facts)
-    receivers = named_heads(subject, request.into) or copying_heads(
+    if shape.layers == 1:
+        return Scores(values=np.full((1, shape.heads), np.nan), sequences="", notes=(_ONE_LAYER,))
+    receivers = named_receivers(subject, request.into) or copying_heads(
         subject, *drawn, request.seed, portion(progress, 0, 0.1)
     )
     senders = [h for h in shape.all_heads if h.layer < max(head.layer for head in receivers)]

@@ -101,11 +101,7 @@ def read_text(subject: Subject, request: Attention, progress: Progress) -> Readi
     others = task.alphabet.repeats(np.random.default_rng(request.seed), FEW, max(length, SHORTEST))
     (chunk,) = chunks(model, tokens, others=others[:, :length], progress=progress)
     seen = chunk.read(pattern_sites(model), under, last=False)
-    attention = (
-        torch.stack([x[0] for x in map(seen.get, pattern_sites(model)) if x is not None])
-        .cpu()
-        .numpy()
-    )
+    attention = torch.stack([seen[site][0] for site in pattern_sites(model)]).cpu().numpy()
     found = [
         x[0].softmax(-1).cpu().numpy()
         for x in chunk.logits([(), under] if under else [()], last=False)

@@ -1,0 +1,3 @@
+from tests.probes.conftest import planted
+
+__all__ = ["planted"]
