@@ -8,12 +8,14 @@ from dataclasses import replace
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
+from rich.style import Style
 from textual.app import App
 from textual.color import Color
 from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 from textual.theme import BUILTIN_THEMES, Theme
 
+from ialg_tui.drawing.grid import ON_DARK
 from ialg_tui.drawing.text import ASCII
 
 LEAST_WIDTH, LEAST_HEIGHT = 60, 20
@@ -84,6 +86,19 @@ def _ascii(text: str) -> str:
     return text if text.isascii() else "".join(c if c < "\x80" else "?" * cell_len(c) for c in text)
 
 
+class _DarkHeat(LineFilter):
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [
+            Segment(segment.text, style + Style.parse(ON_DARK[style.bgcolor.name]))
+            if (style := segment.style) and style.bgcolor and style.bgcolor.name in ON_DARK
+            else segment
+            for segment in segments
+        ]
+
+
+_DARK_HEAT = _DarkHeat()
+
+
 class _Driver(LinuxDriver):
     """Textual's own ends the app at a byte that is not UTF-8, such as a Latin-1 é."""
 
@@ -110,7 +125,7 @@ class TerminalApp(App[None]):
         self.stylesheet.set_variables(self.get_css_variables())
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._ascii]
+        return [*[_DARK_HEAT] * (self.theme == "dark"), *super().get_line_filters(), *self._ascii]
 
     def delay_update(self, delay: float = 0.0) -> None:
         """Textual holds back a change of screen for 50 ms, which is all that a key may take."""

@@ -1,11 +1,12 @@
 """The view behind a row of the report, measured exactly as the report did."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from msgspec import convert
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.experiments import make_request
@@ -15,7 +16,7 @@ from ialg_tui.keys import key
 from ialg_tui.lab.lab import job_on
 from ialg_tui.lab.state import Interventions
 from ialg_tui.widgets.view import ViewPane
-from ialg_tui.worker.jobs import Answer, Job
+from ialg_tui.worker.jobs import Job
 
 
 class FixedView(ViewPane):
@@ -37,8 +38,10 @@ class FixedView(ViewPane):
     def measure(self) -> None:
         self.now = self.now.following(self.lab.worker, lambda: self.job)
 
-    def heading(self, answer: Answer) -> str:
-        return f"{self.experiment} (Enter explores it, e exports, y reproduces, q closes)"
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        lines = super().draw(width, height)
+        self.remark = self.remark or "Enter explores it, e exports, y reproduces, q closes"
+        return lines
 
 
 class Evidence(Dialog):

@@ -27,7 +27,7 @@ class Help(Dialog):
         self._shared = [binding for binding in keys if binding in LabScreen.BINDINGS]
         self._own = [binding for binding in keys if binding not in LabScreen.BINDINGS]
         self._about = screen.ABOUT
-        self._terms = list(filter(None, (screen.TERMS, *(area.HELP for area in areas))))
+        self._terms = list(filter(None, (screen.terms(), *(area.HELP for area in areas))))
 
     def compose(self) -> ComposeResult:
         title = f"help: {self.lab.state.screen.title()}"

@@ -14,6 +14,15 @@ from ialg_tui.drawing.text import ASCII, plain, safe
 _POSITIVE = ("#000000 on #afd7ff", "#000000 on #5fd7ff", "bold #ffffff on #0000d7")
 _NEGATIVE = ("#000000 on #ffd7af", "#000000 on #ffd75f", "bold #ffffff on #af2f00")
 _LEVELS = (0.1, 0.35, 0.65)
+# Where the background is known to be dark, the strongest is the brightest.
+ON_DARK = {
+    "#afd7ff": "#ffffff on #005f87",
+    "#5fd7ff": "#000000 on #00afff",
+    "#0000d7": "#000000 on #afffff",
+    "#ffd7af": "#ffffff on #875f00",
+    "#ffd75f": "#000000 on #d78700",
+    "#af2f00": "#000000 on #ffd787",
+}
 
 
 def heat_style(value: float | None, scale: float) -> str:

@@ -1,37 +1,77 @@
 """Tables, and whole Views."""
 
+from dataclasses import dataclass
+
 from rich import box, table
-from rich.console import Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
 from ialg.exports.cells import cell_text, is_numeric
 from ialg.views import Chart, Grid, Panel, Table, View
 from ialg_tui.drawing.chart import draw_chart
 from ialg_tui.drawing.grid import draw_grid
-from ialg_tui.drawing.text import ASCII, plain
+from ialg_tui.drawing.text import ASCII, plain, safe
 
 _RULED = {
     False: box.SIMPLE_HEAD,
     True: box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True),
 }
+_GAP = 2  # between columns
+_LONGEST_WORD = 26  # a longer one may be broken
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """Text wraps between words. Columns that do not fit go on below, after the first again."""
+
+    panel: Table
+    ascii_only: bool
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        rows = [self.panel.columns, *(map(cell_text, row) for row in self.panel.rows)]
+        texts = [[safe(text, self.ascii_only) for text in row] for row in rows]
+        columns = list(zip(*texts, strict=True))
+        most = [max(1, *map(cell_len, column)) for column in columns]
+        words = (" ".join(column).split() for column in columns)
+        least = [min(max(map(cell_len, some), default=1), _LONGEST_WORD) for some in words]
+        blocks = [[0]] if columns else []
+        for index in range(1, len(columns)):
+            needed = sum(least[i] + _GAP for i in blocks[-1]) + least[index]
+            if needed > options.max_width and len(blocks[-1]) > 1:
+                blocks.append([0])
+            blocks[-1].append(index)
+        for block in blocks:
+            widths = {index: most[index] for index in block}
+            for _ in range(sum(widths.values()) + _GAP * (len(block) - 1) - options.max_width):
+                widths[max(block, key=lambda i: (widths[i] > least[i], widths[i]))] -= 1
+            yield from [Text()] * (block is not blocks[0])
+            yield self._table(texts, widths)
+
+    def _table(self, texts: list[list[str]], widths: dict[int, int]) -> table.Table:
+        drawn = table.Table(
+            box=_RULED[self.ascii_only],
+            show_header=any(self.panel.columns),
+            show_edge=False,
+            pad_edge=False,
+            collapse_padding=True,
+            border_style="dim",
+        )
+        for index, width in widths.items():
+            numeric = is_numeric(row[index] for row in self.panel.rows)
+            drawn.add_column(
+                Text(texts[0][index]),
+                justify="right" if numeric else "left",
+                overflow="fold",
+                width=max(width, 1),
+            )
+        for row in texts[1:]:
+            drawn.add_row(*(Text(row[index]) for index in widths))
+        return drawn
 
 
 def draw_table(panel: Table, *, ascii_only: bool = ASCII) -> RenderableType:
-    """Text wraps to the width on offer, and numbers stay whole."""
-    drawn = table.Table(
-        box=_RULED[ascii_only],
-        show_header=any(panel.columns),
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-        border_style="dim",
-    )
-    for index, name in enumerate(panel.columns):
-        numeric = is_numeric(row[index] for row in panel.rows)
-        heading = plain(name, "", ascii_only)
-        drawn.add_column(heading, justify="right" if numeric else "left", overflow="fold")
-    for row in panel.rows:
-        drawn.add_row(*(plain(cell_text(cell), "", ascii_only) for cell in row))
+    drawn = _Fitted(panel, ascii_only)
     return Group(plain(panel.title, "bold", ascii_only), drawn) if panel.title else drawn
 
 

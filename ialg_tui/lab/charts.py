@@ -12,6 +12,7 @@ from ialg.runs.folder import Run
 from ialg.task import Floats
 from ialg.views import Chart, Series
 from ialg_tui.lab.follower import Curves
+from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import State
 
 Mark = tuple[float, str]
@@ -67,7 +68,7 @@ class Trace(NamedTuple):
 class Plot:
     """All that decides a chart. It is cheap to make and to compare, which a chart is not."""
 
-    title: str
+    label: str  # of the y axis
     traces: tuple[Trace, ...]
     marks: tuple[Mark, ...]
     shares: bool  # its values run from 0 to 1
@@ -76,12 +77,12 @@ class Plot:
     smoothing: int
 
     @staticmethod
-    def of(
-        title: str, traces: Iterable[Trace], marks: Iterable[Mark], shares: bool, state: State
-    ) -> "Plot":
+    def of(label: str, traces: Iterable[Trace], shares: bool, lab: Lab) -> "Plot":
+        """With the user's axes and smoothing, and the open run's changes of training data."""
         recorded = tuple(trace for trace in traces if trace.measure in trace.curves.series)
-        log_y = state.log_y and not shares
-        return Plot(title, recorded, tuple(marks), shares, state.log_x, log_y, state.smoothing)
+        marks = stage_marks(lab.run, lab.snapshot.curves) if lab.run else []
+        log_y = lab.state.log_y and not shares
+        return Plot(label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing)
 
     def chart(self, *, whole: bool) -> Chart:
         """Unless `whole`, it keeps only the points that a screen can show, spikes among them."""
@@ -96,9 +97,9 @@ class Plot:
                 steps, values = steps[kept], values[kept]
             series.append(Series(trace.label, tuple(steps.tolist()), tuple(values.tolist())))
         return Chart(
-            f"{self.title} {f'(smoothing {self.smoothing})' * bool(self.smoothing)}".strip(),
+            f"smoothing {self.smoothing}" * bool(self.smoothing),
             "step",
-            "",
+            self.label,
             tuple(series),
             self.marks,
             y_range=(0, 1) if self.shares else None,

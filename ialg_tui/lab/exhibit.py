@@ -26,7 +26,7 @@ class Exhibit:
         return Exhibit(stem, lambda: answer.view, answer.data, again["command"], again["python"])
 
     @staticmethod
-    def of_curves(title: str, plot: Plot, runs: Sequence[Run]) -> "Exhibit":
+    def of_curves(plot: Plot, runs: Sequence[Run]) -> "Exhibit":
         measured_on = "; ".join(
             f"{run.name}, on {run.config.tracking.sequences:,} fixed sequences a set"
             for run in runs
@@ -38,8 +38,8 @@ class Exhibit:
             f"curves = [one.curve(name) for one in metrics for name in {names!r}]"
         )
         return Exhibit(
-            f"{runs[0].name}-{title}",
-            lambda: View(title, measured_on, (plot.chart(whole=True),)),
+            f"{runs[0].name}-{plot.label}",
+            lambda: View(plot.label, measured_on, (plot.chart(whole=True),)),
             None,
             "; ".join(shlex.join(["ialg", "metrics", reference]) for reference in references),
             python,

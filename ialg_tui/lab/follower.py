@@ -1,11 +1,12 @@
 """Following a run folder while its trainer writes it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ialg.errors import InputError
-from ialg.runs.folder import METRICS, Run, State, Status
+from ialg.runs.folder import MANIFEST, METRICS, Run, State, Status, open_run
 from ialg.runs.metrics import Metrics
 from ialg.runs.onsets import Onset, onsets
 from ialg.task import Floats
@@ -43,6 +44,7 @@ class Snapshot:
     status: Status = field(default_factory=Status)
     curves: Curves = field(default_factory=Curves)
     loading: bool = False
+    gone: bool = False  # the folder was moved or deleted, or holds another run now
 
 
 class Follower:
@@ -52,11 +54,14 @@ class Follower:
         self.run = run
         self.snapshot = Snapshot(tuple(run.steps()), run.state(), run.status(), loading=True)
         self._metrics = Metrics(run.path / METRICS)
-        self._listed = stamp("")
+        self._listed = self._checked = stamp("")
 
     def poll(self) -> bool:
         """Read what is new, or a slice of it. Say whether anything changed."""
         before, run = self.snapshot, self.run
+        if not self._is_there():
+            self.snapshot = replace(before, state=None, loading=False, gone=True)
+            return self.snapshot != before
         state, curves, more = run.state(), before.curves, False
         try:
             if self._metrics.refresh(_SLICE_BYTES):
@@ -68,6 +73,14 @@ class Follower:
         steps = before.steps if settled else tuple(run.steps())
         self.snapshot = Snapshot(steps, state, run.status(), curves, more)
         return self.snapshot != before
+
+    def _is_there(self) -> bool:
+        manifest = stamp(self.run.path / MANIFEST)
+        if manifest and manifest != self._checked:
+            with suppress(InputError):
+                if open_run(self.run.path) == self.run:
+                    self._checked = manifest
+        return bool(manifest) and manifest == self._checked
 
     def _curves(self) -> Curves:
         metrics = self._metrics

@@ -16,6 +16,7 @@ from ialg_tui.worker.client import Worker
 from ialg_tui.worker.jobs import Job, stamp
 
 _NOTHING = Snapshot()
+_LONG_RUN = 10_000  # steps
 
 Change = dict[str, Any]  # fields of the State
 
@@ -66,9 +67,9 @@ class Lab:
         """Layers, and heads in each."""
         if self.run:
             return self.run.config.model.layers, self.run.config.model.heads
-        if not (self.state.model and self.worker.shape):
+        if not (self.state.model and self.state.model in self.worker.shapes):
             raise InputError("No model is loaded yet.")
-        return self.worker.shape
+        return self.worker.shapes[self.state.model]
 
     @property
     def head(self) -> tuple[int, int]:
@@ -85,6 +86,13 @@ class Lab:
         if not steps:
             return None
         return steps[-1] if wanted is None else steps[max(bisect_right(steps, wanted) - 1, 0)]
+
+    @property
+    def log_x(self) -> bool:
+        """A long run's transitions crowd into its first steps, so it starts on a log axis."""
+        if self.state.log_x is None:
+            return self.run is not None and self.run.config.steps >= _LONG_RUN
+        return self.state.log_x
 
     @property
     def pinned(self) -> int | None:
@@ -162,6 +170,8 @@ class Lab:
         run, state = self.run, self.state
         if not self.name:
             raise InputError("No run is open. Press 1 to start one, or 7 to open one.")
+        if run and self.snapshot.gone:
+            raise InputError(f"{run.path} was moved or deleted. Press 7 to open a run.")
         if run and step is None:
             raise InputError(f"{run.name} has no checkpoint.")
         kind, on = EXPERIMENTS[experiment], state.interventions
@@ -176,7 +186,7 @@ class Lab:
                 options["mode"] = on.mode
         request = make_request(experiment, options | dict(fixed), pretrained=not run)
         if run and kind.spans_training:
-            step = self.snapshot.steps[-1]
+            step = max(self.snapshot.steps, default=step)
         return job_on(request, run, step, state.model)
 
 

@@ -40,7 +40,9 @@ class Shelf:
         follower = self._followers.pop(run.reference, None)
         if run.reference not in compared:
             return Entry(run.reference, run, Snapshot((), run.state(), run.status()))
-        follower = self._followers[run.reference] = follower or Follower(run)
+        if follower is None or follower.run != run:
+            follower = Follower(run)
+        self._followers[run.reference] = follower
         follower.poll()
         return Entry(run.reference, run, follower.snapshot)
 
@@ -66,4 +68,5 @@ def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         for name, inner in value.items():
             yield from _leaves(inner, f"{key}.{name}")
     else:
-        yield key[1:], value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        yield key[1:], text.replace(",", ", ")

@@ -50,7 +50,7 @@ class State(Struct, frozen=True, kw_only=True):
     screen: str = "train"
     puzzle: Index = 0
     theme: str | None = None  # None suits the terminal
-    log_x: bool = False
+    log_x: bool | None = None  # None suits the run's length
     log_y: bool = False
     smoothing: Annotated[int, Meta(ge=0, le=MOST_SMOOTHING)] = 0
     hidden: tuple[str, ...] | None = None  # measures left off the charts. None is the usual ones

@@ -74,6 +74,9 @@ class LabScreen(Following):
     def about(self) -> str:
         return self.ABOUT
 
+    def terms(self) -> str:
+        return self.TERMS
+
     def compose(self) -> ComposeResult:
         self.tour_bar = TourBar()
         yield Container(Heading(), Tabs(), Timeline(), About(), id="top")
@@ -86,6 +89,7 @@ class LabScreen(Following):
         if self.is_mounted:
             self.tour_bar.styles.height = self.tour_bar.rows()
             self.set_class(not self.algebra, "-no-facts")
+            self.set_class(self.lab.state.model is not None, "-pretrained")
             panes = [area for area in self.in_sight() if isinstance(area, Pane)]
             if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
                 self.set_focus(panes[0])
@@ -123,7 +127,7 @@ class LabScreen(Following):
         self.lab.change(pinned=self.lab.step if self.lab.pinned is None else None)
 
     def action_log_x(self) -> None:
-        self.lab.change(log_x=not self.lab.state.log_x)
+        self.lab.change(log_x=not self.lab.log_x)
 
     def action_mode(self) -> None:
         now = self.lab.state.interventions

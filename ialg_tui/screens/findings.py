@@ -44,13 +44,16 @@ class Claims(Measured, Rows):
         findings, pinned = answer.data["findings"], self.pinned.current
         then = {f["id"]: f["holds"] for f in pinned.data["findings"]} if pinned else {}
         self.choose_among(len(findings))
+        paper = width // 3 * (width > 110)
+        room = width - 13 - 7 * bool(then) - paper
         return [
             line(
                 _VERDICTS[finding["holds"]],
                 " ◆" if then else "",
                 _VERDICTS[then.get(finding["id"])] if then else "",
                 f"{number(finding['measured'], 6)}  ",
-                (fit(finding["claim"], width - 13 - 7 * bool(then)), self.row_style(row)),
+                (fit(finding["claim"], room), self.row_style(row)),
+                (fit(f"  paper: {finding['paper']}", paper) if paper else "", "dim"),
             )
             for row, finding in enumerate(findings)
         ]

@@ -32,6 +32,8 @@ class Bench(Area):
         if self.fit and (advance := lab.worker.slow.get(self.fit)):
             done = f" {advance.done:.0%} (Esc cancels)"
             return [line((" fitting ", f"bold {BLUE}"), *bar(advance.done, width // 4), done)]
+        if lab.name and lab.task != "algebra":
+            return []
         kind = (f"   Enter fits: {lab.options('subspace').get('kind', _KINDS[0])}", "dim")
         if not (name := lab.state.subspace):
             return [line(" no subspace yet", kind)]

@@ -10,6 +10,7 @@ from ialg.errors import InputError
 from ialg_tui.keys import key
 from ialg_tui.lab import trainers
 from ialg_tui.lab.state import MOST_SMOOTHING
+from ialg_tui.lab.terms import MEASURES
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.training import CurvePane, Readout, TrainingStatus
 
@@ -17,9 +18,8 @@ from ialg_tui.widgets.training import CurvePane, Readout, TrainingStatus
 class Train(LabScreen):
     ABOUT = "The loss and each skill through training. [ and ] move the cursor ▲."
     TERMS = (
-        "loss is over every token, and answer_loss over the answers alone. train_loss is on the "
-        "training batches. A dotted line marks a change of training data. Each other curve is a "
-        "skill: screen 2 explains the mechanisms, and measures them on more sequences."
+        "A dotted line marks a change of training data. Screen 2 measures the mechanisms on "
+        "more sequences."
     )
     AUTO_FOCUS = "Readout"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -41,6 +41,10 @@ class Train(LabScreen):
             id="curves",
         )
         yield self.readout
+
+    def terms(self) -> str:
+        tracked = [name for name in MEASURES if name in self.lab.snapshot.curves.series]
+        return "\n".join([self.TERMS, "", *(f"{name}: {MEASURES[name]}" for name in tracked)])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         states = {"stop": ("running",), "resume": ("stopped", "died")}

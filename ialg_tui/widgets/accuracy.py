@@ -24,14 +24,17 @@ class Accuracy(Measured, Rows):
     def experiment(self) -> str:
         return "eval"
 
+    def sets(self) -> Sequence[str]:
+        """The names of the rows, unless the options name one set."""
+        if self.lab.run:
+            return self.lab.run.task.mechanisms
+        return [r["name"] for r in self.now.answer.data["results"]] if self.now.answer else []
+
     def chosen_set(self) -> dict[str, Any]:
         """The options that narrow the table to its chosen row."""
         if {"dist", "file"} & self.lab.options("eval").keys():
             return {}
-        if self.lab.run:
-            names = list(self.lab.run.task.mechanisms)
-        else:
-            names = [r["name"] for r in self.now.answer.data["results"]] if self.now.answer else []
+        names = self.sets()
         return {"dist": names[min(self.row, len(names) - 1)]} if names else {}
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:

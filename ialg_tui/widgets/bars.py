@@ -22,7 +22,7 @@ class Heading(Area):
         lab = self.lab
         on = lab.state.interventions
         name = lab.name or "no run"
-        name = fit(name, min(cell_len(name), width // 4))
+        name = fit(name, min(cell_len(name), width // (4 if lab.run else 3)))
         left = line((" ialg ", "bold reverse"), (f" {name} ", "bold"), *self._place())
         right = f"{on} " if lab.name else ""
         if left.cell_length + cell_len(right) >= width:
@@ -35,13 +35,16 @@ class Heading(Area):
         lab = self.lab
         if not lab.run or lab.step is None:
             return [" pretrained" * bool(lab.state.model)]
-        parts: list[Part] = [f" step {lab.step:,} of {lab.run.config.steps:,}"]
+        last = lab.snapshot.steps[-1] if lab.run.manifest.imported else lab.run.config.steps
+        parts: list[Part] = [f" step {lab.step:,} of {last:,}"]
         if (seen := lab.snapshot.curves.at("tokens", lab.step)) and seen[0] == lab.step:
             parts.append((f"  {amount(seen[1])} tokens", "dim"))
         if lab.pinned is not None:
             parts.append(f"  ◆ {lab.pinned:,}")
         if self.lab_app.playing:
             parts.append(("  ▶ playing", BLUE))
+        elif lab.snapshot.gone:
+            parts.append(("  moved or deleted", ORANGE))
         elif lab.snapshot.state == "running":
             parts.append(("  ● live" if lab.state.step is None else "  ● training", BLUE))
         return parts

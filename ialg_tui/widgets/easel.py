@@ -7,6 +7,9 @@ from typing import Any
 
 from textual.strip import Strip
 
+from ialg_tui.drawing import draw_chart
+from ialg_tui.lab.charts import Plot, thinned
+from ialg_tui.widgets.lines import rendered
 from ialg_tui.widgets.pane import Area
 
 Draw = Callable[..., Sequence[Strip]]
@@ -35,3 +38,15 @@ class Easel:
         self.lines = await asyncio.get_running_loop().run_in_executor(_PAINTER, draw, *arguments)
         self._drawn, self.subject, self._busy = (draw, arguments), arguments[0], False
         self._area.lab.changed()
+
+
+def draw_plot(
+    plot: Plot,
+    width: int,
+    height: int,
+    cursor: int | None,
+    legend: bool = True,
+    x_axis: bool = True,
+) -> list[Strip]:
+    chart = draw_chart(thinned(plot), width, height, cursor=cursor, legend=legend, x_axis=x_axis)
+    return rendered(chart, width)

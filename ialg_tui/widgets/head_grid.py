@@ -8,19 +8,20 @@ from textual.binding import BindingType
 from textual.geometry import Size
 from textual.strip import Strip
 
+from ialg.errors import InputError
 from ialg.experiments.heads import head_scores
 from ialg.exports.cells import heat_scale
 from ialg.views import Grid
 from ialg_tui.drawing import heat_style
-from ialg_tui.keys import key
+from ialg_tui.keys import after, key
 from ialg_tui.widgets.lines import ORANGE, Part, line, number, tight, wrapped
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
 
 Scores = Sequence[Sequence[float | None]]
 _GUTTER = 3
-_NARROW, _WIDE = 6, 10  # cells
-_TEXT_ROWS = 6  # above and below the cells
+_TIGHT, _NARROW, _WIDE = 5, 6, 10  # cells
+_TEXT_ROWS = 8  # above and below the cells
 
 
 class HeadGrid(Measured):
@@ -41,6 +42,7 @@ class HeadGrid(Measured):
     _cell = Size(_NARROW, 1)
     _left = 0  # the first column in view
     _seen = (-1, -1)  # where the cursor was last drawn
+    _ranked = (-1, -1)  # where b last put it
 
     @property
     def experiment(self) -> str:
@@ -62,6 +64,12 @@ class HeadGrid(Measured):
         run = self.lab.run
         return *self.lab.shape(), not run or run.config.model.mlp_width > 0
 
+    def room(self) -> Size:
+        """What it takes to show every cell and the text, with the frame."""
+        layers, heads, mlps = self.shape()
+        rows = layers if self.lab.pinned is None else 2 * layers + 1
+        return Size(_GUTTER + _NARROW * (heads + mlps) + 2, rows + _TEXT_ROWS + 2)
+
     def _part(self, layer: int, column: int) -> str:
         return f"{layer}.{column}" if column < self.shape()[1] else f"mlp.{layer}"
 
@@ -77,6 +85,20 @@ class HeadGrid(Measured):
         layer, column = self._within(*self.lab.state.head)
         self.lab.change(head=self._within(layer + down, column + right))
 
+    def go_to_best(self) -> None:
+        self.measure()
+        if not (answer := self.now.current):
+            raise InputError(self.now.error or "One moment: the heads are being scored.")
+        scores = {
+            (layer, head): score
+            for layer, row in enumerate(answer.data["scores"])
+            for head, score in enumerate(row)
+        }
+        ranked = sorted(scores, key=lambda head: -(scores[head] or 0))
+        here = self.lab.state.head
+        self._ranked = after(here if here == self._ranked else None, ranked)
+        self.lab.change(head=self._ranked)
+
     def on_click(self, event: events.Click) -> None:
         if self.now.answer and (at := event.get_content_offset(self)) and at.y:
             row, column = at.y - 1 + self.top, (at.x - _GUTTER) // self._cell.width
@@ -89,7 +111,7 @@ class HeadGrid(Measured):
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, (layer, column) = answer.data, self._within(*self.lab.state.head)
         layers, heads, mlps = self.shape()
-        across = min(max((width - _GUTTER) // (heads + mlps), _NARROW), _WIDE)
+        across = min(max((width - _GUTTER) // (heads + mlps), _TIGHT), _WIDE)
         roomy = (
             across >= 8 and 3 * layers * (1 + (self.lab.pinned is not None)) <= height - _TEXT_ROWS
         )
@@ -102,17 +124,26 @@ class HeadGrid(Measured):
             self._seen = layer, column
             self.keep_in_view(layer, layer)  # tall cells always fit
 
-        names = "".join(f" {c if c < heads else 'mlp':>4} ".center(across) for c in columns)
+        names = "".join(
+            f" {c if c < heads else 'mlp':>{self._digits}} ".center(across) for c in columns
+        )
         edges = "←" * (columns.start > 0) + "→" * (columns.stop < heads + mlps)
         lines = [line((f"{edges:{_GUTTER}}{names}", "dim")), *self._rows(data["scores"], columns)]
         if pinned := self.pinned.current:
             lines.append(line((f"◆ at step {pinned.job.step:,}", "dim")))
             lines += self._rows(pinned.data["scores"], columns)
         lines += [line(), line(*self._detail(answer, layer, column))]
+        for group in data["joint"][1:]:
+            together = f"{' + '.join(group['heads'])} together"
+            lines.append(line(together, (number(group["effect"], 6), "bold")))
         lines += wrapped(f"{data['about']}.\n{answer.view.measured_on}", width, "dim")
         for note in answer.view.notes:
             lines += wrapped(note, width, ORANGE)
         return lines
+
+    @property
+    def _digits(self) -> int:
+        return min(self._cell.width, _NARROW) - 2
 
     def _rows(self, scores: Scores, columns: range) -> list[Strip]:
         scale = heat_scale(Grid("", (), (), tuple(map(tuple, scores))))
@@ -122,7 +153,7 @@ class HeadGrid(Measured):
             cells: list[tuple[str, str]] = []
             for column in columns:
                 value = row[column] if column < len(row) else None
-                text, style = tight(value, _NARROW - 2), heat_style(value, scale)
+                text, style = tight(value, self._digits), heat_style(value, scale)
                 left, right = "[]" if (layer, column) == cursor else "  "
                 if self._part(layer, column) in ablated:
                     style = f"bold reverse {ORANGE}"

@@ -20,6 +20,7 @@ class Measured(Pane):
     now = pinned = Measurement()
     TITLE = ""  # by default, the experiment's name
     START = "Press Enter to measure."
+    LEADS = True  # of the panes that share a job, only one shows its progress and its error
 
     @property
     def experiment(self) -> str:
@@ -39,6 +40,11 @@ class Measured(Pane):
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
+
+    def draw_empty(self, width: int, height: int) -> Sequence[Strip]:
+        """Before any answer."""
+        doing = "Measuring…" if self.lab.worker.shapes else "Loading the model…"
+        return wrapped(self.START if self.waits else doing, width, "dim")
 
     def job_at(self, step: int | None) -> Job:
         return self.lab.job(self.experiment, step, self.fixed())
@@ -71,11 +77,11 @@ class Measured(Pane):
         if not now.answer:
             self.title_now, self.remark = self.TITLE or self.experiment, ""
             if now.error:
-                return wrapped(now.error, width, f"bold {ORANGE}")
-            if advance and self.START:
+                return wrapped(now.error, width, f"bold {ORANGE}") * self.LEADS
+            if advance and self.LEADS:
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]
-            return wrapped(self.START if self.waits else "Measuring…", width, "dim")
-        self.title_now = "old: " * (not now.current) + self._title(now.answer)
+            return self.draw_empty(width, height)
+        self.title_now = "old: " * (not now.current) + self._title(now.answer, width)
         self.remark = self._remark(advance)
         lines = self.draw_answer(now.answer, width, height)
         return lines if now.current else dimmed(lines)
@@ -88,16 +94,17 @@ class Measured(Pane):
             )
         return worker.advance(job) or worker.advance(job.rough()) if job else None
 
-    def _title(self, answer: Answer) -> str:
+    def _title(self, answer: Answer, width: int) -> str:
         job = answer.job
         parts = [] if job.step is None or job.request.spans_training else [f"step {job.step:,}"]
-        parts += [f"n={n:,}"] if (n := getattr(job.request, "n", None)) else []
-        return ", ".join([*parts, self.heading(answer)])
+        size = [f"n={n:,}"] if (n := getattr(job.request, "n", None)) else []
+        titles = [", ".join([*parts, *some, self.heading(answer)]) for some in (size, [])]
+        return titles[len(titles[0]) + 4 > width]
 
     def _remark(self, advance: Advance | None) -> str:
         if self.now.final:
             return self.pinned.error and f"pinned: {self.pinned.error}"
         if self.waits and not advance:
-            return self.START
+            return self.START * self.LEADS
         doing = "refining" if self.now.current else "measuring"
         return f"{doing} {advance.done:.0%}" if advance else doing

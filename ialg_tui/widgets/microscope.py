@@ -12,6 +12,7 @@ from ialg_tui.worker.jobs import Answer
 
 Data = Mapping[str, Any]
 _LABEL = 10
+_LIKELY = 0.1  # such a token gets a column, though the sequence does not show it
 
 
 class OfSequence(Measured):
@@ -28,6 +29,7 @@ class BySymbol(OfSequence):
     """A table with a column for each symbol that the sequence shows."""
 
     HEADINGS = 1
+    LEADS = False
     _cell = 0  # a column's width
 
     def rows(self, data: Data) -> Sequence[tuple[str, Sequence[Part]]]:
@@ -35,20 +37,25 @@ class BySymbol(OfSequence):
         raise NotImplementedError
 
     def heat(self, values: Sequence[float], scale: float = 1) -> list[Part]:
-        return [(tight(value, self._cell - 1), heat_style(value, scale)) for value in values]
+        return [
+            (tight(value, min(self._cell - 1, 5)), heat_style(value, scale)) for value in values
+        ]
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, symbols = answer.data, answer.data["symbols"]
         shown = {symbol for fact in data["facts"] for symbol in fact if symbol >= 0}
-        tokens = sorted({*shown, symbols.index(data["prediction"])})
-        self._cell = min(max((width - _LABEL) // len(tokens), 3), 6)
+        likely = (token for token, p in enumerate(data["probabilities"]) if p >= _LIKELY)
+        tokens = sorted({*shown, *likely, symbols.index(data["prediction"])})
+        self._cell = min(max((width - _LABEL) // len(tokens), 3), 7)
 
         def row(label: str, cells: Sequence[Part], style: str) -> Strip:
             pairs = ((cell, "") if isinstance(cell := cells[t], str) else cell for t in tokens)
-            parts = ((f"{text:>{self._cell}}", style) for text, style in pairs)
+            parts = (
+                (f"{text + ' ' * (self._cell > 6):>{self._cell}}", style) for text, style in pairs
+            )
             return line((fit(label, _LABEL), style), *parts)
 
-        names = [(s, f"bold underline {BLUE}" if s == data["answer"] else "bold") for s in symbols]
+        names = [(s, f"bold reverse {BLUE}" if s == data["answer"] else "bold") for s in symbols]
         chosen = "{}.{}".format(*self.lab.head)
         return [
             row("", names, ""),
@@ -62,9 +69,9 @@ class BySymbol(OfSequence):
 class Prediction(BySymbol):
     TITLE = "prediction and solvers"
     HELP = (
-        "The prediction pane has the model's probability for each symbol, and then each "
-        "algorithm's candidates. The closure (o) is the symbols seen with the query's operands. "
-        "Of those, x marks the eliminated: answers already used in the query's row or column."
+        "The prediction pane has the model's probability for each symbol, and each algorithm's "
+        "candidates (●). The closure (o) is the symbols seen with the query's operands. Of those, "
+        "x marks the eliminated: answers already used in the query's row or column."
     )
 
     def rows(self, data: Data) -> Sequence[tuple[str, Sequence[Part]]]:
@@ -76,10 +83,10 @@ class Prediction(BySymbol):
             rows.append(("intact", self.heat(data["intact_probabilities"])))
         if pinned := self.pinned.current:
             rows.append((f"◆ {pinned.job.step:,}", self.heat(pinned.data["probabilities"])))
-        rows += [(name, marks(found, ("●", BLUE))) for name, found in data["candidates"].items()]
+        solvers = [(name, marks(found, ("●", BLUE))) for name, found in data["candidates"].items()]
         closure = zip(data["symbols"], marks(data["closure"], "o"), strict=True)
         sets = [("x", ORANGE) if symbol in data["eliminated"] else mark for symbol, mark in closure]
-        return [*rows, ("closure", sets)]
+        return [*rows, ("closure", sets), *solvers]
 
 
 class LogitLens(BySymbol):
@@ -109,6 +116,7 @@ class CayleyTable(OfSequence):
         "The Cayley table holds what the context reveals: row a, column b is the answer of ab=. "
         "? is the query, and ! a cell where facts contradict each other."
     )
+    LEADS = False
     HEADINGS = 1
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:

@@ -9,13 +9,13 @@ from textual.strip import Strip
 from ialg.errors import InputError
 from ialg.runs.folder import Run
 from ialg.views import View
-from ialg_tui.drawing import draw_chart, draw_table
+from ialg_tui.drawing import draw_table
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.lab.exhibit import Exhibit
 from ialg_tui.lab.follower import Curves
 from ialg_tui.lab.shelf import Entry, differences, labels
-from ialg_tui.widgets.easel import Easel
+from ialg_tui.widgets.easel import Easel, draw_plot
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, rendered, wrapped
 from ialg_tui.widgets.pane import Pane, Rows
 
@@ -44,6 +44,10 @@ class RunList(Rows):
         if not entry.run:
             raise InputError(entry.fault)
         return entry.run
+
+    def follow(self) -> None:
+        super().follow()
+        self.styles.height = 3 + max(len(self.entries), 2)
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         self.title_now = "runs"
@@ -92,20 +96,19 @@ class Overlay(Pane):
     def _plot(self) -> Plot:
         comparison = self._runs.comparison()
         traces = (Trace(label, curves, self.measure) for label, (_, curves) in comparison.items())
-        marks = (mark for pair in comparison.values() for mark in charts.stage_marks(*pair))
         shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
-        return Plot.of(self.measure, traces, marks, shares, self.lab.state)
+        return Plot.of(self.measure, traces, shares, self.lab)
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         self.title_now = "curves"
         if not self._runs.comparison():
             return []
-        self._easel.show(_draw_plot, self._plot(), width, height, self.lab.step)
+        self._easel.show(draw_plot, self._plot(), width, height, self.lab.step)
         return self._easel.lines
 
     def exhibit(self) -> Exhibit | None:
         runs = [run for run, _ in self._runs.comparison().values()]
-        return Exhibit.of_curves(self.measure, self._plot(), runs) if runs else None
+        return Exhibit.of_curves(self._plot(), runs) if runs else None
 
 
 class Differences(Pane):
@@ -133,10 +136,6 @@ class Differences(Pane):
         command = shlex.join(["ialg", "open", *references])
         python = f"import ialg\n\nconfigs = [ialg.open_run(run).config for run in {references!r}]"
         return Exhibit("configs", lambda: view, None, command, python)
-
-
-def _draw_plot(plot: Plot, width: int, height: int, cursor: int | None) -> list[Strip]:
-    return rendered(draw_chart(charts.thinned(plot), width, height, cursor=cursor), width)
 
 
 def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:

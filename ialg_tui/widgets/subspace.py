@@ -83,7 +83,8 @@ class Controls(SubspacePane):
         "no patch, a swap of the whole vector, a random subspace, a fit to shuffled targets and "
         "a fit on an untrained model. A fit means something only where it stands above them all."
     )
-    START = ""
+    START = "The fit will stand here beside five controls, which should all fail."
+    LEADS = False
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, pinned = answer.data, self.pinned.current
@@ -108,7 +109,12 @@ class Controls(SubspacePane):
 class Pair(SubspacePane):
     TITLE = "one pair"
     HELP = "The pair is the first that was scored. b opens it on screen 5."
-    START = ""
+    START = (
+        "If a few directions inside the model hold the set of possible answers, then copying them "
+        "from one sequence (the source) into another (the base) should make the model say a "
+        "symbol that answers neither: the target. A fit searches for such directions."
+    )
+    LEADS = False
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         pair = answer.data["example"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 from textual import events
@@ -27,7 +27,7 @@ class Timeline(Area):
     def _edges(self) -> tuple[int, int, bool]:
         run = self.lab.run
         columns = max(self.size.width - len(_LABEL) - 1, 2)
-        return run.config.steps if run else 1, columns, self.lab.state.log_x
+        return run.config.steps if run else 1, columns, self.lab.log_x
 
     def _columns(self, steps: Sequence[int]) -> Ints:
         places = _steps(*self._edges())
@@ -36,8 +36,7 @@ class Timeline(Area):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab = self.lab
         if lab.step is None:
-            absent = "A pretrained model has no checkpoints." if lab.state.model else ""
-            return [line(" ", (absent or "·" * (width - 2), "dim"))]
+            return [line(" ", ("·" * (width - 2), "dim"))]
         curves, cursor = lab.snapshot.curves, self._columns([lab.step])[0]
         stages = tuple(self._columns([step for step, _ in curves.stage_starts]))
         outline = _outline(curves, self._edges(), stages, height - 1)
@@ -52,36 +51,33 @@ class Timeline(Area):
                 )
                 for label, row in zip(labels, outline, strict=False)
             ),
-            self._marks(cursor),
+            self._marks(cursor, stages),
         ]
 
-    def _marks(self, cursor: int) -> Strip:
+    def _marks(self, cursor: int, stages: Sequence[int]) -> Strip:
         lab = self.lab
         marks = [(" ", "")] * self._edges()[1]
         for at in np.unique(self._columns(lab.snapshot.steps)):
             marks[at] = "·", "dim"
-        self._name_onsets(marks)
+        for at in stages:
+            marks[at] = "┊", "dim"
+        onsets = [onset for onset in lab.snapshot.curves.onsets if onset.step]
+        carets = list(zip(self._columns([o.step or 0 for o in onsets]), onsets, strict=True))
+        mechanisms = lab.run.task.mechanisms if lab.run else ()
+        named = [(at, onset.measure) for at, onset in carets if onset.measure in mechanisms]
+        for at, _ in carets:
+            marks[at] = "^", "dim"
+        for at, _ in named:
+            marks[at] = "^", ""
         if lab.pinned is not None:
             marks[self._columns([lab.pinned])[0]] = "◆", "bold"
         marks[cursor] = "▲", f"bold {ORANGE}"
+        _write_names(marks, named)
         runs = groupby(marks, lambda mark: mark[1])
         return line(
-            (f"{' log' * lab.state.log_x:{len(_LABEL)}}", "dim"),
+            (f"{' log' * lab.log_x:{len(_LABEL)}}", "dim"),
             *(("".join(glyph for glyph, _ in run), style) for style, run in runs),
         )
-
-    def _name_onsets(self, marks: list[tuple[str, str]]) -> None:
-        """Each onset gets a caret, and a mechanism's its name too, if that ends before the next."""
-        mechanisms = self.lab.run.task.mechanisms if self.lab.run else ()
-        onsets = [onset for onset in self.lab.snapshot.curves.onsets if onset.step]
-        named: dict[int, str] = {}
-        for at, onset in zip(self._columns([o.step or 0 for o in onsets]), onsets, strict=True):
-            marks[at] = "^", "dim"
-            if onset.measure in mechanisms:
-                named.setdefault(at, f"^{onset.measure}")
-        for at, end in pairwise([*sorted(named), len(marks)]):
-            label = named[at] if len(named[at]) <= end - at else "^"
-            marks[at : at + len(label)] = [(glyph, "") for glyph in label]
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self._point_at(event.x)
@@ -101,10 +97,24 @@ class Timeline(Area):
         self.lab.go_near(steps[min(max(x - len(_LABEL), 0), len(steps) - 1)])
 
 
+def _write_names(marks: list[tuple[str, str]], named: Sequence[tuple[int, str]]) -> None:
+    """Each after its caret or else before it, where it covers only dim marks and touches none."""
+    done = set()
+    for at, name in named:
+        for start, gap in ((at + 1, at + len(name) + 1), (at - len(name), at - len(name) - 1)):
+            needed = [*range(start, start + len(name)), gap]
+            if at not in done and all(
+                0 <= i < len(marks) and (marks[i][0] == " " or marks[i][1] == "dim") for i in needed
+            ):
+                marks[start : start + len(name)] = [(glyph, "") for glyph in name]
+                done.add(at)
+
+
 @lru_cache(maxsize=4)
 def _steps(last: int, columns: int, log: bool) -> Floats:
     """The step at each column."""
-    return np.geomspace(1, last + 1, columns) - 1 if log else np.linspace(0, last, columns)
+    knee = max(last / 1000, 1)  # below it the axis is linear, so that it can start at 0
+    return np.geomspace(knee, last + knee, columns) - knee if log else np.linspace(0, last, columns)
 
 
 @lru_cache(maxsize=1)
@@ -121,5 +131,5 @@ def _outline(
     shares = np.clip((heights - low) / (high - low or 1), 0, 1)
     eighths = np.nan_to_num(1.5 + shares * (8 * rows - 1)).astype(int)
     blocks = np.array(list(_BLOCKS))[np.clip(eighths - 8 * np.arange(rows)[::-1, None], 0, 8)]
-    blocks[:, stages] = "┊"
+    blocks[:, stages] = np.where(blocks[:, stages] == " ", "┊", blocks[:, stages])
     return ["".join(row) for row in blocks]

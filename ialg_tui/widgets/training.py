@@ -8,13 +8,14 @@ from textual.binding import BindingType
 from textual.strip import Strip
 
 from ialg.runs.folder import Run
-from ialg_tui.drawing import draw_chart, x_at
+from ialg_tui.drawing import x_at
 from ialg_tui.drawing.chart import glyph
 from ialg_tui.keys import key
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.lab.exhibit import Exhibit
-from ialg_tui.widgets.easel import Easel
+from ialg_tui.lab.terms import MEASURES
+from ialg_tui.widgets.easel import Easel, draw_plot
 from ialg_tui.widgets.lines import (
     BLUE,
     ORANGE,
@@ -23,7 +24,6 @@ from ialg_tui.widgets.lines import (
     bar,
     fit,
     line,
-    rendered,
     tight,
     wrapped,
 )
@@ -38,6 +38,8 @@ class TrainingStatus(Area):
             return [line(" ", (f"● starting {starting.name}…", BLUE))]
         if not run:
             return []
+        if snapshot.gone:
+            return [line(" ", ("This run was moved or deleted. Press 7 to open one.", ORANGE))]
         done, steps = max(status.step, snapshot.curves.last_step), run.config.steps
         parts: list[Part] = [" ", (f"{state} ", f"bold {ORANGE if state == 'died' else BLUE}")]
         if state != "finished":
@@ -58,13 +60,6 @@ class TrainingStatus(Area):
         return [line(*parts)]
 
 
-def _draw(plot: Plot, width: int, height: int, cursor: int | None, x_axis: bool) -> list[Strip]:
-    chart = charts.thinned(plot)
-    return rendered(
-        draw_chart(chart, width, height, cursor=cursor, legend=False, x_axis=x_axis), width
-    )
-
-
 class CurvePane(Pane):
     """The losses, or with `shares` the skills."""
 
@@ -78,13 +73,13 @@ class CurvePane(Pane):
         traces = (
             Trace(name, curves, name) for name in charts.shown(run, state, curves)[self._shares]
         )
-        return Plot.of("", traces, charts.stage_marks(run, curves), self._shares, state)
+        return Plot.of(self._title, traces, self._shares, self.lab)
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab, state = self.lab, self.lab.state
         scales = ["log"] * (state.log_y and not self._shares)
         scales += [f"smoothing {state.smoothing}"] * bool(state.smoothing)
-        self.title_now = ", ".join([f"{self._title} by {'log ' * state.log_x}step", *scales])
+        self.title_now = ", ".join([f"{self._title} by {'log ' * lab.log_x}step", *scales])
         if not lab.run:
             invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
             return wrapped(invitation, width) if self._shares else []
@@ -92,7 +87,7 @@ class CurvePane(Pane):
         if not lab.snapshot.curves.series:
             return [] if lab.snapshot.loading else [line(("Nothing is recorded yet.", "dim"))]
         x_axis = self._shares or height > 12  # else the losses share that of the skills below
-        self._easel.show(_draw, self._plot(lab.run), width, height, lab.step, x_axis)
+        self._easel.show(draw_plot, self._plot(lab.run), width, height, lab.step, False, x_axis)
         return self._easel.lines
 
     def on_click(self, event: events.Click) -> None:
@@ -102,7 +97,7 @@ class CurvePane(Pane):
 
     def exhibit(self) -> Exhibit | None:
         run = self.lab.run
-        return Exhibit.of_curves(self._title, self._plot(run), [run]) if run else None
+        return Exhibit.of_curves(self._plot(run), [run]) if run else None
 
 
 class Readout(Rows):
@@ -135,7 +130,8 @@ class Readout(Rows):
             self.title_now = "measures"
             return []
         self.title_now = f"step {lab.step:,}"
-        curves, roomy = lab.snapshot.curves, width > 30
+        curves, longest = lab.snapshot.curves, max(map(len, names), default=0)
+        self.styles.min_width = min(longest + 17, 32)
         groups = charts.shown(lab.run, lab.state, curves)
         glyphs = {name: glyph(i) for group in groups for i, name in enumerate(group)}
         onsets = {
@@ -144,7 +140,7 @@ class Readout(Rows):
             if onset.step is not None
         }
         steps = [lab.step] if lab.pinned is None else [lab.step, lab.pinned]
-        with_onset = roomy or len(steps) == 1
+        with_onset = len(steps) == 1 or width >= longest + 21
         room = width - 2 - 6 * len(steps) - 7 * with_onset
         top = "".join(f"{mark:>6}" for mark in "▲◆"[: len(steps)]) + " onset" * with_onset
         lines = [line(" " * (room + 2), (top, "dim"))]
@@ -158,7 +154,8 @@ class Readout(Rows):
                     (f"{onsets.get(name, ''):>7}" * with_onset, "dim"),
                 )
             )
-        return lines
+        about = wrapped(MEASURES.get(self.chosen or "", ""), width, "dim")
+        return [*lines, line(), *about] if len(lines) + len(about) < height else lines
 
     def action_toggle_curve(self) -> None:
         if self.lab.run and self.chosen:

@@ -1,6 +1,7 @@
 """Any experiment of the catalog, drawn from its View."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from textual.strip import Strip
 
@@ -17,12 +18,12 @@ _ROOM_FOR_TWO = 120
 class ViewPane(Measured):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self._easel = Easel(self)
+        self.easel = Easel(self)
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         pinned = self.pinned.current
-        ready = self._easel.show(_draw, answer.view, pinned and pinned.view, width, height)
-        return self._easel.lines if ready else dimmed(self._easel.lines)
+        ready = self.easel.show(_draw, answer.view, pinned and pinned.view, width, height)
+        return self.easel.lines if ready else dimmed(self.easel.lines)
 
 
 class ChartPane(ViewPane):
@@ -30,8 +31,9 @@ class ChartPane(ViewPane):
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
-        self._easel.show(_draw_chart, chart, width, height, self.lab.step)
-        return self._easel.lines if self._easel.subject == chart else dimmed(self._easel.lines)
+        chart = replace(chart, log_x=self.lab.log_x)
+        self.easel.show(_draw_chart, chart, width, height, self.lab.step)
+        return self.easel.lines if self.easel.subject == chart else dimmed(self.easel.lines)
 
 
 def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> list[Strip]:

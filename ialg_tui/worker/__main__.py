@@ -70,13 +70,14 @@ class Server:
     def _run(self, job: Job) -> None:
         try:
             self._take_turn(job)
-            self._app.send(self._outcome(job))
+            outcome = self._outcome(job)
         except Cancelled:
             with self._turns:
                 self._started.remove(job)
                 self._start()  # it may have been asked for again meanwhile
         else:
-            with self._turns:
+            with self._turns:  # so that the app cannot ask again before the job has ended
+                self._app.send(outcome)
                 self._started.remove(job)
                 self._give_turn()
 

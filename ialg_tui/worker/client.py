@@ -28,7 +28,7 @@ class Worker:
         self._suspect: Job | None = None  # it was running when the process last died
         self._closed = False
         self.process: Process | None = None
-        self.shape: tuple[int, int] | None = None  # of the model that answered last
+        self.shapes: dict[str | None, tuple[int, int]] = {}  # of each pretrained model
         self.slow: dict[Job, Advance] = {}  # oldest first
         self._advance: Advance | None = None
 
@@ -113,7 +113,7 @@ class Worker:
     def _keep(self, outcome: Answer | Failure, size: int) -> None:
         self.slow.pop(outcome.job, None)
         if isinstance(outcome, Answer):
-            self.shape = outcome.shape
+            self.shapes[outcome.job.model] = outcome.shape
         self._bytes += size - self._cache.pop(outcome.job, (None, 0))[1]
         self._cache[outcome.job] = outcome, size
         if outcome.job == self._plan.running:
