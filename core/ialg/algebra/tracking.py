@@ -7,15 +7,27 @@ import numpy as np
 
 from ialg.algebra.sampler import Sample, Unattainable, draw
 from ialg.algebra.solvers import ALGORITHMS
-from ialg.algebra.tokens import EQUALS, SYMBOLS, VOCABULARY, to_tokens
-from ialg.task import Floats, Ints, Predictor
+from ialg.algebra.tokens import EQUALS, SYMBOLS, VOCABULARY, shown, to_facts, to_tokens
+from ialg.task import Floats, Predictor
 
 MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
 SEED = 7_000_001  # far from the seeds that users try, since a stage may end on these sequences
+_SHARES = {"closure": "holdout", "promotion": "identity"}  # probabilities, and the set of each
 
 
-def _uniform(positions: Ints) -> Floats:
-    return np.full((*positions.shape, len(VOCABULARY)), -np.log(len(VOCABULARY)))
+def _guess(sample: Sample) -> Floats:
+    symbols = shown(to_facts(sample.batch.tokens))
+    return np.asarray(symbols / symbols.sum(1, keepdims=True))
+
+
+def _share(sample: Sample, probability: Floats, measure: str) -> float:
+    """The mean probability [n, symbol] on the query's group, or on its operands."""
+    a, b, group = sample.facts[:, -1, :1], sample.facts[:, -1, 1:2], sample.worlds.group
+    if measure == "closure":
+        counted = group == np.take_along_axis(group, a, axis=1)
+    else:
+        counted = (np.arange(SYMBOLS) == a) | (np.arange(SYMBOLS) == b)
+    return float((probability * counted).sum(1).mean())
 
 
 class AlgebraTracker:
@@ -28,9 +40,15 @@ class AlgebraTracker:
                 self.sets[name] = draw(name, n, facts, SEED, structures=structures)
 
     def chance_levels(self) -> dict[str, float]:
-        """Of a uniform guess: among all tokens, or for an accuracy among the symbols shown."""
-        blind = self(lambda tokens, last=False: _uniform(tokens[:, 0] if last else tokens))
-        levels = {name: blind[name] for name in ("closure", "promotion") if name in blind}
+        """Of a uniform guess among the symbols shown, or for `structure` among all tokens.
+
+        Most symbols shown are in the query's group, so such a guess scores well on `closure`.
+        """
+        levels = {
+            measure: _share(sample, _guess(sample), measure)
+            for measure, name in _SHARES.items()
+            if (sample := self.sets.get(name))
+        }
         guesses = {name: float(sample.batch.chance.mean()) for name, sample in self.sets.items()}
         return {"structure": 1 / len(VOCABULARY), **levels, **guesses}
 
@@ -46,13 +64,6 @@ class AlgebraTracker:
         for name, sample in self.sets.items():
             predicted = predict(sample.batch.tokens, last=True)
             measured[name] = (predicted.argmax(1) == sample.batch.answers).mean()
-            probability, (a, b, _) = np.exp(predicted[:, :SYMBOLS]), sample.facts[:, -1].T
-            if name == "identity":
-                symbols = np.arange(SYMBOLS)
-                operands = (symbols == a[:, None]) | (symbols == b[:, None])
-                measured["promotion"] = (probability * operands).sum(1).mean()
-            if name == "holdout":
-                group = sample.worlds.group
-                own = group == np.take_along_axis(group, a[:, None], axis=1)
-                measured["closure"] = (probability * own).sum(1).mean()
+            for measure in (m for m, its_set in _SHARES.items() if its_set == name):
+                measured[measure] = _share(sample, np.exp(predicted[:, :SYMBOLS]), measure)
         return {name: float(measured[name]) for name in MEASURES if name in measured}

@@ -19,8 +19,9 @@ class Onset:
     on_boundary: bool  # it came straight after a change of training data, which may be its cause
 
 
-def onset_index(values: Floats, chance: float, least_gain: float = _LEAST_GAIN) -> int | None:
+def onset_index(values: Floats, chance: float) -> int | None:
     """Where a curve passes halfway from chance to its final level, and stays there."""
+    least_gain = min(_LEAST_GAIN, (1 - chance) / 4)  # where chance leaves little room
     if not len(values) or not values[-1] - chance > least_gain:
         return None
     below = np.flatnonzero(~(values >= (chance + values[-1]) / 2))
