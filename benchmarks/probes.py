@@ -163,24 +163,19 @@ def _fit_das(
     from transformer_lens.tools.analysis import interchange
 
     base, source, targets = map(_tensor, (pairs.base.tokens, pairs.source.tokens, pairs.targets))
-    last, subspace = torch.full((len(base),), base.shape[1] - 1), None
-    reached, updates, scoring, make = 0.0, 0, 0.0, interchange.LearnedSubspace
-
-    def keep(*arguments: int) -> Any:
-        nonlocal subspace
-        return (subspace := make(*arguments))
+    last, reached, updates, scoring = torch.full((len(base),), base.shape[1] - 1), 0.0, 0, 0.0
 
     def score(*_: object) -> None:
         nonlocal reached, updates, scoring
-        assert subspace is not None
+        subspace = watched.call_args.args[0]  # fit_das shows it to no one until it ends
         seconds, reached = _timed(partial(accuracy, subspace.basis.detach()))
         updates, scoring = updates + 1, scoring + seconds
         if reached >= goal:
             raise StopIteration
 
-    start = time.perf_counter()
+    step, start = interchange.SubspaceInterchange, time.perf_counter()
     with (
-        mock.object(interchange, "LearnedSubspace", keep),
+        mock.object(interchange, step.__name__, wraps=step) as watched,
         register_optimizer_step_post_hook(score),
         suppress(StopIteration),
     ):
@@ -194,11 +189,8 @@ def _fit_das(
     return time.perf_counter() - start - scoring, reached, updates
 
 
-def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
-    """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others.
-
-    The peer pays for each update and the engine for each pair, so each stops short in its own way.
-    """
+def _subspace(model: Native, peer: Peer) -> Row:
+    """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others."""
     layer, rank = model.shape.layers - 1, min(16, model.shape.width)
     site, pairs = attention_site(layer), subspace_pairs("closure", 2000, 20, FITTING)
     fresh, parts = subspace_pairs("closure", 1000, 20, 0), []
@@ -211,22 +203,12 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     def accuracy(basis: Tensor) -> float:
         return float(np.mean(tail(swapped(base, source, basis)).argmax(1).numpy() == fresh.targets))
 
-    def ours(n: int, updates: int) -> tuple[float, float]:
-        aims = [Aim(rank, pairs.targets[:n])]
-        seconds, ((basis,),) = _timed(partial(fit, model, pairs[:n], [layer], aims, updates, 0))
-        return seconds, accuracy(basis)
-
-    seconds, best = ours(2000, 200)
+    aims = [Aim(rank, pairs.targets)]
+    seconds, ((basis,),) = _timed(partial(fit, model, pairs, [layer], aims, 200, 0))
+    best = accuracy(basis)
     theirs, reached, updates = _fit_das(peer, site, rank, pairs, accuracy, best - CLOSE)
-    name = f"fit_das, {updates} updates: {reached:.3f}"
-    yield Row(
-        f"fit a closure subspace as `ialg subspace` does: {best:.3f}", seconds, theirs, name, 50
-    )
-    for n in (256, 512, 1024):
-        seconds, found = ours(n, 100)
-        if found >= min(reached, best - CLOSE):
-            yield Row(f"the same, from {n:,} of the pairs: {found:.3f}", seconds, theirs, name, 50)
-            break
+    name = f"fit_das, stopped at {reached:.3f} after {updates} updates"
+    return Row(f"fit a closure subspace, to an accuracy of {best:.3f}", seconds, theirs, name, 50)
 
 
 def _first_figure(run: str) -> Row:
@@ -253,4 +235,4 @@ def rows() -> Iterator[Row]:
         yield _memory(run)
     peer = Peer(model, pairs.source.tokens)
     yield from _interventions(model, peer, pairs)
-    yield from _subspace(model, peer)
+    yield _subspace(model, peer)

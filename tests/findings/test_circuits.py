@@ -47,6 +47,7 @@ def test_attention_by_role_and_slot_is_a_plain_sum_over_the_pattern(tiny_run):
 def test_the_copying_heads_output_is_the_symbol_that_it_attends_to(oracle):
     result = run("head-output", oracle, head=planted.COPIER, n=40, facts=10)
     assert result.top_is["answer"].value == result.top_is["attended"].value == 1
+    assert next(iter(result.on_answer.items())) == ("1.0", pytest.approx(planted.COPY * 15 / 16))
     met = ~np.isnan(result.by_attended[:, 0])
     expected = planted.COPY * (np.eye(16) - 1 / 16)
     assert result.by_attended[met] == pytest.approx(expected[met], abs=1e-3)

@@ -68,7 +68,7 @@ def test_an_onset_is_where_a_curve_passes_halfway_for_good():
         ({"identity": 0.3}, {"order-promotion": False}),
         ({"promotion": 400}, {"order-promotion": False}),
         ({"drop": 0.02}, {"copy-drop": False}),
-        ({"closure": 250}, {"copy-drop": None}),
+        ({"structure": 250, "closure": 300}, {"copy-drop": None, "order-closure": None}),
         ({"commute": 250}, {"order-commute": False, "seeds": False}),
         ({"commute": 300}, {"order-commute": None}),
         ({"elimination": 450}, {"together": False}),
@@ -114,6 +114,18 @@ def test_demotion_is_1_with_a_demoter_and_chance_where_the_operands_tie():
     assert skill_levels(tracker, Oracle(), silent)["demotion"] == 1
     even = skill_levels(tracker, Even(), silent)
     assert (even["demotion"], even["whole_closure"]) == (0.5, 0)
+
+
+def test_a_guess_among_the_symbols_shown_is_chance_and_so_has_learned_no_skill():
+    def guess(tokens, last=False):
+        seen = np.array([[s < 16 and s in row for s in range(19)] for row in tokens.tolist()])
+        logs = np.log(seen / seen.sum(1, keepdims=True) + 1e-12)
+        return logs if last else logs[:, None].repeat(tokens.shape[1], 1)
+
+    tracker = AlgebraTracker(64, 20, TRAINING)
+    levels, chance = tracker(guess), tracker.chance_levels()
+    assert levels["closure"] == pytest.approx(chance["closure"]) and chance["closure"] > 0.55
+    assert levels["promotion"] == pytest.approx(chance["promotion"])
 
 
 def test_only_training_up_to_the_step_counts_in_every_run(plain_run, second_seed):

@@ -4,6 +4,9 @@ import torch
 from ialg import InputError, measure
 from ialg.algebra.sampler import draw
 from ialg.algebra.text import format_facts
+from ialg.experiments.accuracy import Eval
+from ialg.probes.sets import questions
+from ialg.probes.subject import open_subject
 from ialg.results import to_json
 from ialg.runs.weights import load_model
 
@@ -32,10 +35,10 @@ def test_the_samplers_options_give_the_samplers_sequences(tiny_run):
 
 @pytest.mark.parametrize("mode", ["resample", "mean"])
 def test_a_file_gives_the_result_of_the_set_that_it_holds(planted, tmp_path, mode):
-    file = write(tmp_path / "set.txt", *format_facts(draw("copy", 40, 4, 0).facts))
+    file = write(tmp_path / "set.txt", *format_facts(draw("copy", 64, 4, 0).facts))
     options = {"ablate": ["0.0"], "mode": mode}
     (read,) = measure("eval", planted, file=file, **options).results
-    (drawn,) = measure("eval", planted, dist="copy", n=40, **options).results
+    (drawn,) = measure("eval", planted, dist="copy", n=64, **options).results
     assert (read.accuracy, read.intact, read.change_low) == (drawn.accuracy, 1, drawn.change_low)
 
 
@@ -102,3 +105,9 @@ def test_a_length_past_what_this_checkpoint_trained_on_is_flagged(tiny_run):
 def test_a_bad_request_names_its_cause(run, options, message):
     with pytest.raises(InputError, match=message):
         measure("eval", run, **options)
+
+
+def test_the_mean_that_ablates_a_small_set_is_of_other_sequences(tiny_run):
+    subject = open_subject(tiny_run)
+    assert len(questions(subject, Eval(n=16, mode="mean"), "copy").others) == 64
+    assert questions(subject, Eval(n=16), "copy").others is None

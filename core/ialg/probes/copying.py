@@ -67,7 +67,7 @@ def _effect(kind: str, subject: Subject, request: Heads, progress: Progress) -> 
 
     heads, sets = model.shape.all_heads, list[list[Part]]()
     if request.joint:
-        spare = copy_pairs(kind, _SEARCH_PAIRS, facts, FITTING + request.seed)
+        spare = copy_pairs(kind, min(request.n, _SEARCH_PAIRS), facts, FITTING + request.seed)
         sets = grow(heads, request.joint, partial(effects, spare), portion(progress, 0, 0.4))
     measured = [*([head] for head in heads), *sets, heads]
     *found, ceiling = effects(pairs, measured, portion(progress, 0.4 * bool(sets), 1))

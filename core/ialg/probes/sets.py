@@ -61,7 +61,7 @@ def questions(
     seed = request.seed if seed is None else seed
     length, options = subject.length(request.facts), sampler_options(request)
     batch = draw_set(subject, name, request.n, length, seed, **options)
-    few = len(batch) < FEW
+    few = len(batch) < (SPARE if request.mode == "mean" else FEW)  # a mean holds 1/n of its own
     return Questions(
         batch, draw_set(subject, name, SPARE, length, seed + 1, **options) if few else None
     )

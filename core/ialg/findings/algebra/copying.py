@@ -87,6 +87,12 @@ def _attends_and_writes(bench: Bench) -> Verdict:
         f"{on_answers['commuted'].value:.2f} to that of ba=, and raises the answer most on "
         f"{top.value:.2f} of sequences."
     )
+    part, push = next(iter(writes.on_answer.items()))
+    if part != looks.head and push > 0:
+        detail += (
+            f" Its direct push on the answer is {writes.on_answer[looks.head]:z.2f} logits, and "
+            f"that of {part} is {push:.2f}."
+        )
     holds = on_answers["same"].value >= 0.5 and top.value >= 0.9
     return Verdict(holds, on_answers["same"], detail, looks, (writes,))
 

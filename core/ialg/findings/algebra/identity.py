@@ -50,6 +50,9 @@ def _demotion(bench: Bench) -> Verdict:
     )
     if best.demotion.value > head.demotion.value:
         detail += f" {best.part} lowers it more, by {best.demotion.value:z.2f}."
+    choosing = max(result.parts, key=lambda part: part.on_other.value - part.on_identity.value)
+    if (margin := choosing.on_other.value - choosing.on_identity.value) > 0:
+        detail += f" {choosing.part} does most to part the two operands: {margin:.2f} logits."
     holds = head.demotion.value >= 0.5 and head.attention.value >= 2 * result.even_attention
     return Verdict(holds, head.demotion, detail, result)
 

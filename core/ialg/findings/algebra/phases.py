@@ -67,6 +67,9 @@ def _all_arrive(bench: Bench) -> Verdict:
     run = result.runs[0]
     count = sum(onset is not None for onset in _onsets(run, *_SEVEN))
     detail = f"The skills with an onset. Their steps: {_listed(run, *_SEVEN)}."
+    for name, skill in run.skills.items():
+        if name in _SEVEN and skill.onset is None:
+            detail += f" {name.title()} ends at {skill.final:.2f} (chance {skill.chance:.2f})."
     return Verdict(count == len(_SEVEN), count, detail, result)
 
 
@@ -91,18 +94,18 @@ def _promotion_early(bench: Bench) -> Verdict:
 def _copy_drop(bench: Bench) -> Verdict:
     result = _unstaged(bench)
     run = result.runs[0]
-    closure, copy = _onsets(run, "closure", "copy")
-    onsets = f"Onsets: {_listed(run, 'closure', 'copy')}."
-    if closure is None or copy is None or closure > copy:
+    first, copy = _onsets(run, "structure", "copy")
+    onsets = f"Onsets: {_listed(run, 'structure', 'copy')}."
+    if first is None or copy is None or first > copy:
         return Verdict(False, None, onsets, result)
     loss = dict(zip(run.steps, run.curves["answer_loss"], strict=True))
-    marks = closure, run.skills["copy"].after or 0, copy, run.steps[-1]
+    marks = first, run.skills["copy"].after or 0, copy, run.steps[-1]
     if any(start >= end for start, end in pairwise(marks)):
         return Verdict(None, None, f"Too few checkpoints lie around copying. {onsets}", result)
     before, during, after = (1000 * (loss[a] - loss[b]) / (b - a) for a, b in pairwise(marks))
     detail = (
         f"The fall of the answer loss for each 1,000 steps, from step {marks[1]:,} to {copy:,}. It "
-        f"is {before:z.2f} from the onset of closure until then, and {after:z.2f} afterwards."
+        f"is {before:z.2f} from the onset of structure until then, and {after:z.2f} afterwards."
     )
     return Verdict(during > 0 and during >= 2 * max(before, after), during, detail, result)
 
@@ -170,7 +173,7 @@ CLAIMS = (
         "Copying arrives with a sharp drop in the loss.",
         "a sharp drop",
         "over the onset of copy, the answer loss falls at least twice as fast as it does between "
-        "the onset of closure and then, and as it does afterwards",
+        "the onset of structure and then, and as it does afterwards",
     ),
     Claim(
         "order-commute",

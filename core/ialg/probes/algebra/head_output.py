@@ -23,6 +23,7 @@ class HeadVocabulary(Result):
     head: str
     top_is: dict[str, Estimate]  # how often the symbol that it raises most is each of these
     push_on: dict[str, Estimate]  # in logits, above its mean push on the 16 symbols
+    on_answer: dict[str, float]  # every part's mean push on the answer, largest first
     by_attended: Floats  # [the symbol attended to most, the symbol pushed]. NaN if it never is
 
     def view(self) -> View:
@@ -35,9 +36,11 @@ class HeadVocabulary(Result):
             tuple(x if np.isfinite(x) else None for x in row) for row in self.by_attended.tolist()
         )
         symbols = VOCABULARY[:SYMBOLS]
+        leading = tuple(self.on_answer.items())[:5]
         return self._view(
             f"The output of head {self.head}, in the vocabulary",
             Table("What it raises, in shares of sequences and in logits", columns, rows),
+            Table("The parts that raise the answer most", ("part", "push"), leading),
             Grid(
                 "Its push on each symbol (across), by the symbol attended", symbols, symbols, cells
             ),
@@ -49,11 +52,15 @@ def read_head(subject: Subject, request: HeadOutput, progress: Progress) -> Head
     batch = draw_set(subject, request.dist, request.n, facts, request.seed)
     head, notes = chosen_head(subject, request, portion(progress, 0, 0.5))
     pushes, attended = np.empty((len(batch), SYMBOLS), np.float32), np.empty(len(batch), int)
+    totals = np.zeros(())
     for reading in readings(subject.model, batch.tokens, under, portion(progress, 0.5, 1)):
         holds = batch.tokens[reading.rows, :, None] == np.arange(SYMBOLS)
         attention = reading.attention[:, head.layer, head.head, :, None]
         attended[reading.rows] = (attention * holds).sum(1).argmax(1)
         pushes[reading.rows] = reading.push_of(head)
+        relative = reading.pushes - reading.pushes.mean(2, keepdims=True)
+        totals = totals + relative[np.arange(len(holds)), :, batch.answers[reading.rows]].sum(0)
+    by_part = zip(reading.names, (totals / len(batch)).tolist(), strict=True)
 
     symbols = {
         "answer": batch.answers,
@@ -71,5 +78,6 @@ def read_head(subject: Subject, request: HeadOutput, progress: Progress) -> Head
         head=str(head),
         top_is={k: stats.share((pushes.argmax(1) == s) & raises) for k, s in symbols.items()},
         push_on={k: stats.mean(pushes[rows, s]) for k, s in symbols.items()},
+        on_answer=dict(sorted(by_part, key=lambda part: -part[1])),
         by_attended=by_attended,
     )

@@ -89,8 +89,8 @@ class SubspaceResult(Result):
             for name, w in (("off", self.off), ("on", self.on))
         )
         trial = Table(
-            "The short fits that chose the layer, on other pairs",
-            ("layer", "accuracy"),
+            "Short fits on other pairs",
+            ("layer tried", "accuracy"),
             tuple(enumerate(self.by_layer)),
         )
         return self._view(

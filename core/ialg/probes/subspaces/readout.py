@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import isfinite
 
 import numpy as np
 import torch
@@ -91,7 +92,10 @@ class Readout(Result):
             Table(
                 "The heads that write it",
                 ("head", "share of variance", "probes on it alone"),
-                tuple((w.head, w.share, w.accuracy) for w in self.writers),
+                tuple(
+                    (w.head, w.share if isfinite(w.share) else None, w.accuracy)
+                    for w in self.writers
+                ),
             ),
             Grid(
                 "Each symbol's probe",
