@@ -20,6 +20,7 @@ class OptimiserConfig(Settings, frozen=True, kw_only=True):
     embedding_rate: Size = 0.003
     bias_rate: Size = 0.1  # every vector: biases, and norms' gains
     matrix_decay: Size = 0.01
+    last_gain: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0  # see make_optimisers
     other_decay: Size = 0.0
     momentum: Beta = 0.95
     betas: tuple[Beta, Beta] = (0.9, 0.95)
@@ -27,6 +28,14 @@ class OptimiserConfig(Settings, frozen=True, kw_only=True):
     warmup: Share = 0.01
     cooldown: Share = 0.4
     cooldown_shape: Literal["linear", "cosine"] = "linear"
+
+
+class LocalityConfig(Settings, frozen=True, kw_only=True):
+    """A penalty that keeps the early layers' attention near, and so the retrieval in the last."""
+
+    toll: Size = 0.0  # on each head's attention past the window, averaged over positions
+    window: Annotated[int, Meta(ge=1, le=limits.CONTEXT)] = 5  # tokens, counting the query's own
+    free_layers: Annotated[int, Meta(ge=0)] = 2  # the last ones, which pay nothing
 
 
 class Stage(Settings, frozen=True, kw_only=True):
@@ -70,6 +79,7 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     task: dict[str, Any] = field(default_factory=lambda: {"name": "algebra"})
     model: ModelConfig = field(default_factory=ModelConfig)
     optimiser: OptimiserConfig = field(default_factory=OptimiserConfig)
+    locality: LocalityConfig = field(default_factory=LocalityConfig)
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=100)] = (Stage(),)
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
     machine: MachineConfig = field(default_factory=MachineConfig)

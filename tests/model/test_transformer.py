@@ -6,7 +6,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from ialg.errors import InputError
 from ialg.model import compiled
-from ialg.model.attention import attend, visible
+from ialg.model.attention import Toll, attend, visible
 from ialg.model.config import ModelConfig
 from ialg.model.init import initialise
 from ialg.model.transformer import rotate, rotation
@@ -71,6 +71,22 @@ def test_blockwise_attention_has_the_fused_kernels_values_and_gradients(rows):
     torch.testing.assert_close(
         torch.autograd.grad(ours, (q, k, v), upstream),
         torch.autograd.grad(theirs, (q, k, v), upstream),
+    )
+
+
+@pytest.mark.parametrize("rows", [None, torch.arange(3, 300, 2)])
+def test_a_toll_gives_the_gradients_of_a_penalty_on_far_attention(rows):
+    positions = torch.arange(300) if rows is None else rows
+    q, k, v = (
+        normal(2, 2, n, 8, seed=i).requires_grad_()
+        for i, n in enumerate([len(positions), 300, 300])
+    )
+    distance = positions[:, None] - torch.arange(300)
+    pattern = (q @ k.mT / 8**0.5).masked_fill(distance < 0, -torch.inf).softmax(-1)
+    plain = (pattern @ v).square().sum() + 3 * pattern[..., distance >= 5].sum()
+    ours = attend(q, k, v, rows, Toll(5, torch.tensor(3.0))).square().sum()
+    torch.testing.assert_close(
+        *(torch.autograd.grad(loss, (q, k, v)) for loss in (ours, plain)), atol=1e-4, rtol=1e-4
     )
 
 

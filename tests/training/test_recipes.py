@@ -35,6 +35,12 @@ def test_later_sources_override_earlier_ones(tmp_path):
     assert config.model.width == make_config().model.width
 
 
+def test_an_empty_file_does_not_pass_for_the_default_preset(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    with pytest.raises(InputError, match="holds no settings"):
+        make_config(file=tmp_path / "empty.toml")
+
+
 def test_a_runs_own_file_serves_as_a_config(tiny_run):
     config = make_config(file=tiny_run.path / "run.toml")
     assert msgspec.structs.replace(config, machine=tiny_run.config.machine) == tiny_run.config

@@ -1,6 +1,6 @@
 """Causal attention on heads' vectors [batch, head, position, d_head], without the pattern."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,11 +14,20 @@ def visible(rows: Tensor, keys: int) -> Tensor:
     return rows[:, None] >= torch.arange(keys, device=rows.device)
 
 
-def attend(q: Tensor, k: Tensor, v: Tensor, rows: Tensor | None) -> Tensor:
+class Toll(NamedTuple):
+    """Gradients are taken as if the loss held `price` times all attention past the window."""
+
+    window: int  # the latest tokens, counting the query's own
+    price: Tensor
+
+
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, rows: Tensor | None, toll: Toll | None = None
+) -> Tensor:
     """`rows` are the queries' positions, where they are not every position."""
-    if q.requires_grad and q.device.type == "cpu":
+    if q.requires_grad and (q.device.type == "cpu" or toll is not None):
         flat = (x.flatten(0, 1) for x in (q * q.shape[-1] ** -0.5, k, v))
-        z: Tensor = _Blockwise.apply(*flat, rows)  # type: ignore[no-untyped-call]
+        z: Tensor = _Blockwise.apply(*flat, rows, *toll or (0, None))  # type: ignore[no-untyped-call]
         return z.view_as(q)
     mask = None if rows is None else visible(rows, k.shape[2])
     return scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=rows is None)
@@ -34,28 +43,40 @@ class _Blockwise(torch.autograd.Function):
     """Batched products over causal blocks. The fused kernel's backward pass is slow on a CPU."""
 
     @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, rows: Tensor | None) -> Tensor:
-        ctx.blocks = _blocks(q.shape[1], k.shape[1], rows)
-        positions = torch.arange(q.shape[1]) if rows is None else rows
+    def forward(
+        ctx: Any,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        rows: Tensor | None,
+        window: int,
+        price: Tensor | None,
+    ) -> Tensor:
+        ctx.blocks, ctx.window = _blocks(q.shape[1], k.shape[1], rows), window
+        positions = torch.arange(q.shape[1], device=q.device) if rows is None else rows
         patterns, outputs = [], []
         for queries, keys in ctx.blocks:
             mask = torch.where(visible(positions[queries], keys), 0.0, -1e30).to(q.dtype)
             patterns.append(torch.baddbmm(mask, q[:, queries], k[:, :keys].mT).softmax(-1))
             outputs.append(patterns[-1] @ v[:, :keys])
         z = torch.cat(outputs, 1)
-        ctx.save_for_backward(q, k, v, z, *patterns)
+        ctx.save_for_backward(q, k, v, z, positions, price, *patterns)
         return z
 
     @staticmethod
-    def backward(ctx: Any, dz: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        q, k, v, z, *patterns = ctx.saved_tensors
+    def backward(ctx: Any, dz: Tensor) -> tuple[Tensor | None, ...]:
+        q, k, v, z, positions, price, *patterns = ctx.saved_tensors
         dz = dz.contiguous()
         mean = (dz.float() * z).sum(-1, keepdim=True).to(z.dtype)  # of d(pattern), under pattern
         dq, dk, dv = [], torch.zeros_like(k), torch.zeros_like(v)
         for (queries, keys), pattern in zip(ctx.blocks, patterns, strict=True):
-            dscores = pattern * (dz[:, queries] @ v[:, :keys].mT - mean[:, queries])
+            dpattern = dz[:, queries] @ v[:, :keys].mT - mean[:, queries]
+            if price is not None:
+                cost = (price * visible(positions[queries] - ctx.window, keys)).to(z.dtype)
+                dpattern = dpattern + cost - (pattern * cost).sum(-1, keepdim=True)
+            dscores = pattern * dpattern
             dq.append(dscores @ k[:, :keys])
             unseen = (0, 0, 0, k.shape[1] - keys)
             dk = dk + torch.nn.functional.pad(dscores.mT @ q[:, queries], unseen)
             dv = dv + torch.nn.functional.pad(pattern.mT @ dz[:, queries], unseen)
-        return torch.cat(dq, 1), dk, dv, None
+        return torch.cat(dq, 1), dk, dv, None, None, None

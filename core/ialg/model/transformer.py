@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ialg.errors import InputError
 from ialg.model import compiled
-from ialg.model.attention import attend, visible
+from ialg.model.attention import Toll, attend, visible
 from ialg.model.config import ModelConfig
 
 Hook = Callable[[Tensor], Tensor]
@@ -88,6 +88,7 @@ class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.heads = config.heads
+        self.toll: Toll | None = None  # the trainer's. It changes gradients, and no activation
         self.qkv = nn.Linear(config.width, 3 * config.width, config.biases != "none")
         self.out = nn.Linear(config.width, config.width, config.biases == "all")
         self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
@@ -122,7 +123,7 @@ class Attention(nn.Module):
             scores = (q * q.shape[-1] ** -0.5 @ k.mT).masked_fill(~seen, -torch.inf)
             z = sites("hook_pattern", sites("hook_attn_scores", scores).softmax(-1)) @ v
         else:
-            z = attend(q, k, v, rows)
+            z = attend(q, k, v, rows, self.toll)
         z = sites("hook_z", z.transpose(1, 2))
 
         if not sites.wants("hook_result"):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,7 +13,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ialg.config import RunConfig, Stage
 from ialg.errors import InputError
+from ialg.model.attention import Toll
 from ialg.model.init import initialise
+from ialg.model.transformer import Block
 from ialg.task import Lesson, Task
 from ialg.training.machine import prepare
 from ialg.training.optimisers import make_optimisers
@@ -27,6 +30,13 @@ class Learner:
         self.dtype: torch.dtype = getattr(torch, config.machine.precision)
         self.model = initialise(config.model, config.seed).to(self.device)
         self.optimisers = make_optimisers(self.model, config.optimiser, self.dtype)
+        self.price, free = (torch.zeros((), device=self.device) for _ in range(2))
+        paying = config.model.layers - config.locality.free_layers
+        if config.locality.toll and paying > 0:
+            for layer, block in enumerate(self.model.blocks):
+                # The free layers get a toll too, so that all blocks share one compiled graph.
+                toll = Toll(config.locality.window, self.price if layer < paying else free)
+                cast(Block, block).attn.toll = toll
         if config.machine.compile:
             torch._dynamo.config.recompile_limit = 8 + 4 * len(planned_steps(config))
             for block in self.model.blocks:
@@ -43,6 +53,7 @@ class Learner:
         rng = np.random.default_rng([config.seed, step])  # so the step is the sampler's whole state
         size = shape(config, self.task, stage.lengths[step % len(stage.lengths)])
         lesson = self.task.lesson(rng, stage.data, size.sequences, size.length)
+        self.price.fill_(config.locality.toll * self.team.size / size.tokens)  # DDP averages
         loss = self.team.total(self._gradients(lesson, config.answer_weight * stage.emphasis, rng))
         if config.optimiser.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), config.optimiser.clip, foreach=True)

@@ -58,11 +58,17 @@ class Muon(Optimizer):
 def make_optimisers(
     model: Transformer, config: OptimiserConfig, dtype: torch.dtype
 ) -> list[Optimizer]:
-    """Each group keeps its full rate as `rate`, for the schedule to scale."""
+    """Each group keeps its full rate as `rate`, for the schedule to scale.
+
+    The last layer's attention output grows `last_gain` times as large as it otherwise would.
+    """
+    last, gain = f"blocks.{model.config.layers - 1}.attn.out.weight", config.last_gain
     weights = defaultdict(list)
     for name, weight in model.named_parameters():
         if weight.ndim == 1 or name.endswith("smear"):
             weights["vector"].append(weight)
+        elif name == last and config.last_gain != 1:
+            weights["last"].append(weight)
         elif name.startswith("blocks."):
             weights["qkv" if "qkv" in name else "matrix"].append(weight)
         else:
@@ -75,6 +81,8 @@ def make_optimisers(
         group("qkv", config.matrix_rate, config.matrix_decay, parts=3),
         group("matrix", config.matrix_rate, config.matrix_decay, parts=1),
     ]
+    if weights["last"]:
+        matrices += [group("last", config.matrix_rate * gain, config.matrix_decay / gain, parts=1)]
     others = [
         group("embedding", config.embedding_rate, config.other_decay),
         group("vector", config.bias_rate, config.other_decay),

@@ -31,6 +31,8 @@ def make_config(
 ) -> RunConfig:
     """Each argument overrides those before it. `settings` are `KEY=VALUE`, with dotted keys."""
     own = read_toml(file) if file else {}
+    if file and not own:
+        raise InputError(f"{file} holds no settings.")
     if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
         own = {**own["config"], "machine": {}}
     named = own.pop("preset", DEFAULT_PRESET)
