@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from ialg.algebra.sampler import sample
 from ialg.algebra.tracking import SEED
 from ialg.config import RunConfig, TrackingConfig
+from ialg.model.init import initialise
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.tasks import make_task
@@ -51,6 +52,37 @@ def test_an_update_has_the_weighted_loss_however_it_is_split(tiny, pass_tokens):
     weights = torch.where(tokens[:, :-1] == 16, 4.0, 1.0)
     expected = ((losses * weights).sum() / weights.sum()).item()
     assert learner.learn(0, stage)[0] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_toll_is_a_penalty_on_the_early_layers_far_attention(tiny):
+    config = tiny(
+        *("locality.toll=0.5", "locality.free_layers=1", "answer_weight=1", "model.init=gpt2"),
+        *("machine.pass_tokens=120", "optimiser.clip=0"),
+    )
+    task, stage = make_task(config.task), config.stages[0]
+    learner = Learner(settle(config, task, 1), task, Team())
+    learner.optimisers = []
+    learner.learn(0, stage)
+
+    lesson = task.lesson(np.random.default_rng([config.seed, 0]), stage.data, 10, 8)
+    tokens, model, seen = torch.as_tensor(lesson.tokens).long(), initialise(config.model, 0), []
+    logits = model(tokens[:, :-1], {"blocks.0.attn.hook_pattern": lambda x: seen.append(x) or x})
+    far = seen[0].tril(-5).sum((1, 3)).mean()
+    (cross_entropy(logits.mT, tokens[:, 1:]) + 0.5 * far).backward()
+    for ours, plain in zip(learner.model.parameters(), model.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, plain.grad, atol=1e-6, rtol=1e-4)
+
+
+def test_the_last_gain_scales_one_matrix_of_the_first_update(tiny):
+    weights = []
+    for gain in (1, 8):
+        config = tiny(f"optimiser.last_gain={gain}")
+        task = make_task(config.task)
+        learner = Learner(settle(config, task, 1), task, Team())
+        learner.learn(0, config.stages[0])
+        weights.append(learner.model.state_dict())
+    weights[0]["blocks.1.attn.out.weight"] *= 8
+    torch.testing.assert_close(*weights)
 
 
 def test_training_lowers_the_loss_and_counts_its_cost(tiny_run):
