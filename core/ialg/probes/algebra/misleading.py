@@ -16,7 +16,7 @@ from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Bools, Ints, Progress
-from ialg.views import Table, View
+from ialg.views import Cell, Table, View
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Misled(Result):
             "the model, where an algorithm solves it": self.where_solved,
             f"head {self.head} alone": self.head_alone,
         }
-        rows = tuple((name, *c.figures(), c.lure.n) for name, c in named.items() if c.lure.n)
+        rows: tuple[tuple[Cell, ...], ...] = tuple(
+            (name, *c.figures(), c.lure.n) for name, c in named.items() if c.lure.n
+        )
         columns = ("who", "the answer", "low", "high", "that of ba=", "low", "high", "n")
         more = {
             "its attention on ba=": self.attention,

@@ -42,8 +42,8 @@ class Native(Model):
         block, by_head = self.module.blocks[layer], (3, self.shape.heads, -1)
         assert isinstance(block, Block)
         qkv, norm = block.attn.qkv, block.ln1
-        bias = None if qkv.bias is None else qkv.bias.unflatten(0, by_head)
-        weight = qkv.weight.unflatten(0, by_head).mT
+        bias = None if qkv.bias is None else torch.unflatten(qkv.bias, 0, by_head)
+        weight = torch.unflatten(qkv.weight, 0, by_head).mT
         return Projections.folded(weight, bias, norm.weight, norm.bias, EPSILON)
 
     @property

@@ -163,7 +163,11 @@ def read_out(subject: Subject, request: SubspaceReadout, progress: Progress) -> 
     (x_fit, y_fit), (x, y) = sides
 
     heads = list(product(range(len(fitted.layers)), range(model.shape.heads)))
-    inputs = [(0, slice(None)), (1, slice(None)), *((2 + head, i) for i, head in heads)]
+    inputs = [
+        (0, slice(None)),
+        (1, slice(None)),
+        *((2 + head, slice(i, i + 1)) for i, head in heads),
+    ]
     slopes, right = [], []
     for (which, layers), part in each(inputs, portion(progress, 0.94, 1)):
         part(0, "Fitting probes")
