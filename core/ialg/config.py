@@ -83,3 +83,7 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=100)] = (Stage(),)
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
     machine: MachineConfig = field(default_factory=MachineConfig)
+
+    @property
+    def task_name(self) -> str:
+        return str(self.task.get("name", "algebra"))

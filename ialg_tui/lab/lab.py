@@ -61,7 +61,7 @@ class Lab:
 
     @property
     def task(self) -> str:
-        return str(self.run.config.task.get("name", "algebra")) if self.run else "pretrained"
+        return self.run.config.task_name if self.run else "pretrained"
 
     def shape(self) -> tuple[int, int]:
         """Layers, and heads in each."""

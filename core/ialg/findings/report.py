@@ -88,7 +88,7 @@ def make_report(subject: Subject, request: Report, progress: Progress) -> Findin
     claims = _chosen(subject, request)
     out = None if request.out is None else _writable(Path(request.out))
     for other in map(open_run, request.others):
-        if other.config.task.get("name", "algebra") != subject.task_name:
+        if other.config.task_name != subject.task_name:
             raise InputError(f"{other.name} has another task than {subject.name}.")
 
     bench, done, total = Bench(subject, request), 0.0, sum(claim.cost for claim in claims)

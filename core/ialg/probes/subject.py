@@ -109,12 +109,11 @@ def open_subject(
         return run if step is None else open_subject(run.its_run(), step)
     run = open_run(run)
     step = run.find_step(step)
-    task_name = str(run.config.task.get("name", "algebra"))
     return Subject(
         name=run.name,
         model=_load(run, step),
         task=run.task,
-        task_name=task_name,
+        task_name=run.config.task_name,
         run=run,
         step=step,
     )

@@ -88,7 +88,7 @@ def summarise(run: str | Path | Run) -> Summary:
     return Summary(
         name=run.name,
         path=str(run.path),
-        task=str(config.task.get("name", "algebra")),
+        task=config.task_name,
         origin=run.manifest.origin,
         state=run.state(),
         message=run.status().message,
@@ -170,7 +170,7 @@ def _listed(path: Path) -> Listed:
         str(run.path),
         run.state(),
         run.status().message,
-        str(config.task.get("name", "algebra")),
+        config.task_name,
         max(run.steps(), default=None),
         config.steps,
         config.model.parameters,

@@ -167,7 +167,7 @@ def _follow(subject: Subject, request: Phases, facts: int, progress: Progress) -
 def _beside(subject: Subject, other: str) -> Subject:
     """Another run, as far as the subject's step."""
     run = open_run(other)
-    if (task := run.config.task.get("name", "algebra")) != subject.task_name:
+    if (task := run.config.task_name) != subject.task_name:
         raise InputError(f"The task of {run.name} is {task}, so it has none of these skills.")
     steps = [step for step in run.steps() if step <= (subject.step or 0)]
     if not steps:

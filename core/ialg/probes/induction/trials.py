@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import COMMA, SYMBOLS
 from ialg.induction import patterns
 from ialg.induction.repeats import SHORTEST, Alphabet
@@ -32,7 +33,11 @@ class Trials:
 
 def alphabet(subject: Subject) -> Alphabet:
     task = subject.task
-    return task.alphabet if isinstance(task, Induction) else Alphabet(COMMA, np.arange(SYMBOLS))
+    if isinstance(task, Induction):
+        return task.alphabet
+    if isinstance(task, Algebra):
+        return Alphabet(COMMA, np.arange(SYMBOLS))
+    return Alphabet(0, np.arange(1, len(task.vocabulary)))
 
 
 def repeats(subject: Subject, n: int, length: int | None, seed: int) -> Trials:
@@ -47,7 +52,7 @@ def repeats(subject: Subject, n: int, length: int | None, seed: int) -> Trials:
 
 def copying_trials(subject: Subject, n: int, length: int | None, seed: int) -> Trials:
     """What the subject was trained to copy: repeated tokens, or the answer of a repeated fact."""
-    if isinstance(subject.task, Induction):
+    if not isinstance(subject.task, Algebra):
         return repeats(subject, n, length, seed)
     return Trials.of(subject.task.test_set("copy", n, subject.length(length), seed), _same_fact)
 
