@@ -80,7 +80,7 @@ class Terminal:
                 return
             time.sleep(seconds)
 
-    def time_until(self, sign: str, keys: str = "", patience: float = 120) -> float:
+    def time_until(self, sign: str, keys: str = "", patience: float = 60) -> float:
         """Seconds from sending the keys until these bytes arrive."""
         start, began = len(self.output), time.perf_counter()
         self.send(keys)
@@ -95,7 +95,12 @@ class Terminal:
         self._drawn = len(self.output)
         return "\n".join(self._screen.display)
 
-    def wait_for(self, *texts: str, patience: float = 120) -> str:
+    def cells(self) -> list[pyte.screens.Char]:
+        """Each character that is on the screen, with its colours."""
+        self.text()
+        return [c for row in self._screen.buffer.values() for c in row.values() if c.data.strip()]
+
+    def wait_for(self, *texts: str, patience: float = 60) -> str:
         """The screen, once it shows all of these."""
         end = time.perf_counter() + patience
         while not all(text in self.text() for text in texts):

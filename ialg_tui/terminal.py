@@ -1,9 +1,10 @@
 """Making do with any terminal: few colours, no colours, or no Unicode."""
 
+import codecs
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -11,8 +12,8 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.app import App
 from textual.color import Color
-from textual.drivers.linux_driver import LinuxDriver
-from textual.filter import LineFilter
+from textual.drivers import linux_driver
+from textual.filter import LineFilter, NoColor
 from textual.theme import BUILTIN_THEMES, Theme
 
 from ialg_tui.drawing.grid import ON_DARK
@@ -96,16 +97,12 @@ class _DarkHeat(LineFilter):
         ]
 
 
-_DARK_HEAT = _DarkHeat()
+_DARK_HEAT, _NO_COLOUR = _DarkHeat(), NoColor()
 
 
-class _Driver(LinuxDriver):
+def _lenient_decoder(encoding: str) -> Callable[[], codecs.IncrementalDecoder]:
     """Textual's own ends the app at a byte that is not UTF-8, such as a Latin-1 é."""
-
-    def run_input_thread(self) -> None:
-        while not self.exit_event.is_set():
-            with suppress(UnicodeDecodeError):
-                super().run_input_thread()
+    return partial(codecs.getincrementaldecoder(encoding), "ignore")
 
 
 class TerminalApp(App[None]):
@@ -114,7 +111,8 @@ class TerminalApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, theme: str | None) -> None:
-        super().__init__(driver_class=_Driver)
+        super().__init__()
+        vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
         self.animation_level = "none"
         self._ascii = [_AsciiOnly()] if ASCII else []
         for one in THEMES:
@@ -125,6 +123,8 @@ class TerminalApp(App[None]):
         self.stylesheet.set_variables(self.get_css_variables())
 
     def get_line_filters(self) -> Sequence[LineFilter]:
+        if self.no_color:  # Textual would turn the terminal's own colours black on black
+            return [_NO_COLOUR, *self._ascii]
         return [*[_DARK_HEAT] * (self.theme == "dark"), *super().get_line_filters(), *self._ascii]
 
     def delay_update(self, delay: float = 0.0) -> None:

@@ -36,6 +36,12 @@ class Blank(Input):
         super().__init__(_one_line(spec.text), inert(spec.usual), compact=True)
         self.spec, self.cursor_blink = spec, False
 
+    async def on_key(self, event: events.Key) -> None:
+        """Textual acts on an editing key only after it has bubbled up, when Enter may be past."""
+        if bindings := self._bindings.key_to_bindings.get(event.key):
+            event.stop().prevent_default()
+            await self.run_action(bindings[0].action)
+
     def on_paste(self, event: events.Paste) -> None:
         if len(event.text) > _LONGEST:
             self.notify(f"That is past the limit of {_LONGEST:,} characters.", severity="error")
@@ -72,6 +78,7 @@ class Form(Dialog):
         self._title, self._accept = title, accept
         self._blanks = [Blank(spec) for spec in fields]
         self._note = Static(markup=False)
+        self._refused: object = None  # the fields and the focus, while the note says why
 
     def compose(self) -> ComposeResult:
         with Container(id="form") as frame:
@@ -85,8 +92,12 @@ class Form(Dialog):
     def on_descendant_focus(self) -> None:
         self.on_input_changed()
 
+    def _typed(self) -> dict[str, str]:
+        return {blank.spec.name: blank.value.replace(_NEW_LINE, "\n") for blank in self._blanks}
+
     def on_input_changed(self) -> None:
-        if isinstance(blank := self.focused, Blank):
+        if isinstance(blank := self.focused, Blank) and self._refused != (self._typed(), blank):
+            self._refused = None
             choices, chosen = blank.spec.choices, blank.value or blank.spec.usual
             listed = f"← → {', '.join(choices)}" * bool(choices)
             self._say(" ".join(filter(None, (blank.spec.about, choices.get(chosen), listed))))
@@ -98,8 +109,9 @@ class Form(Dialog):
     async def action_submit(self) -> None:
         await self.lab_app.typing_done(self._blanks)
         try:
-            self._accept({b.spec.name: b.value.replace(_NEW_LINE, "\n") for b in self._blanks})
+            self._accept(self._typed())
         except InputError as error:
+            self._refused = self._typed(), self.focused
             self._say(str(error), fault=True)
         else:
             await self.action_close()

@@ -7,6 +7,7 @@ from textual import events
 from textual.strip import Strip
 
 from ialg.errors import InputError
+from ialg.exports.cells import inert
 from ialg_tui.keys import declared
 from ialg_tui.lab.tour import STOPS
 from ialg_tui.screens import SCREENS
@@ -21,7 +22,7 @@ class Heading(Area):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab = self.lab
         on = lab.state.interventions
-        name = lab.name or "no run"
+        name = inert(lab.name) or "no run"
         name = fit(name, min(cell_len(name), width // (4 if lab.run else 3)))
         left = line((" ialg ", "bold reverse"), (f" {name} ", "bold"), *self._place())
         right = f"{on} " if lab.name else ""

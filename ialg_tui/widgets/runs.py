@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from rich.cells import cell_len
 from textual.strip import Strip
 
 from ialg.errors import InputError
+from ialg.exports.cells import inert
 from ialg.runs.folder import Run
 from ialg.views import View
 from ialg_tui.drawing import draw_table
@@ -52,15 +54,14 @@ class RunList(Rows):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         self.title_now = "runs"
         self.choose_among(len(self.entries))
-        room = (
-            min(max((len(Path(e.reference).name) for e in self.entries), default=0), width // 4) + 2
-        )
+        names = [inert(Path(entry.reference).name) for entry in self.entries]
+        room = min(max(map(cell_len, names), default=0), width // 4) + 2
         top = f"  {'':{room}}{'state':9}{'step':>17}  {'task':10}{'model':14}seed"
         lines = [line((top, "dim"))]
         for row, entry in enumerate(self.entries):
             opened, compared = self.lab.state.run, self.lab.state.compared
             mark = "▶" if entry.reference == opened else "■" if entry.reference in compared else " "
-            name = fit(Path(entry.reference).name, room - 1), self.row_style(row)
+            name = fit(names[row], room - 1), self.row_style(row)
             lines.append(line((mark, BLUE), " ", name, " ", *_describe(entry)))
         return lines
 

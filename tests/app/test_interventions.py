@@ -1,0 +1,68 @@
+"""Heads and Subspaces, and keeping what was found."""
+
+import ialg
+from ialg.exports.cells import heat_text
+from ialg_tui.widgets.head_grid import HeadGrid
+
+
+async def test_an_ablation_follows_the_cursor_and_leads_to_what_it_broke(using, run):
+    step, asked = run.steps()[-2], {"ablate": ["1.1"], "mode": "mean"}
+    expected = ialg.measure("eval", run, step=step, show="broken", most=200, **asked)
+    async with using(run, size=(80, 24)) as user:
+        assert "off: 1.1 (mean)" in await user.press("3", "down", "right", " ", "m", "[")
+        for result in expected.results:
+            shown = user.row(result.name)[1:3]
+            assert shown == [heat_text(result.intact), heat_text(result.accuracy)]
+
+        assert "■ ablated" in await user.press("a")
+        history = user.app.screen.history.now.answer.data
+        assert history["steps"] == run.steps()
+        assert history["measured_on"]["request"]["ablate"] == ["1.1"]
+
+        row, broken = max(enumerate(expected.results), key=lambda pair: len(pair[1].examples))
+        await user.press("A", "tab", *["down"] * row, "w")
+        assert f"{len(broken.examples)} listed" in user.text
+        await user.press("enter")
+        assert broken.examples[0].text.split(",")[1] in user.text
+        assert "wrong" in user.text
+
+
+async def test_the_grid_takes_the_mouse_and_finds_the_best_head(using, run):
+    scores = ialg.measure("heads", run, score="copy-effect-commutative").scores
+    async with using(run) as user:
+        assert "copy-effect-commutative" in await user.press("3", "s")
+        await user.press("b")
+        assert user.lab.head == divmod(scores.argmax(), 2)
+        await user.press("up", "left", "right")
+        for _ in range(2):
+            await user.pilot.click(HeadGrid, offset=(6, 2))
+        assert "off: 0.0" in await user.settled()
+
+
+async def test_interventions_are_undone_saved_and_found_again_on_reopening(using, run):
+    async with using(run) as user:
+        assert "off: 0.0 0.1 " in await user.press("3", " ", "right", " ", "[")
+        assert "off: 0.0 (" in await user.press("u")
+        assert "off: 0.0 0.1 " in await user.press("U")
+        await user.press("i", "s")
+        assert "[b]both" in await user.enter("[b]both")
+        assert "off:" not in await user.press("q", "c")
+        left = await user.press("left", " ")
+    async with using() as user:
+        assert user.text == left
+        assert "off: 0.0 0.1 " in await user.press("i", "enter")
+
+
+async def test_a_subspace_is_fitted_patched_and_examined(using, run):
+    async with using(run, size=(80, 24)) as user:
+        user.lab.set_options("subspace", {"n": 32, "rank": 2, "updates": 3, "facts": 10})
+        assert "no subspace yet" in await user.press("4")
+        assert "patch off" in await user.press("enter")
+        name = user.lab.state.subspace
+        expected = ialg.measure("subspace", run, patch=name, n=32, facts=10)
+        assert user.row("fitted")[1] == heat_text(expected.accuracy)
+        assert user.row("untrained")[1] == heat_text(expected.controls["untrained"])
+        assert "patch ON" in await user.press(" ")
+        await user.press("b")
+        assert "source" in user.text
+        assert user.row("base")[1] == expected.example.on

@@ -1,0 +1,125 @@
+"""Every screen and every experiment, on each kind of run."""
+
+import re
+
+import pytest
+
+import ialg
+from ialg.experiments import EXPERIMENTS
+from ialg.experiments.heads import head_scores
+from ialg.runs import places
+from ialg.training.loop import train
+from ialg.training.recipes import make_config
+from ialg_tui.lab.tour import STOPS
+from ialg_tui.screens import SCREENS
+from ialg_tui.screens.mechanisms import _offered
+
+SMALL = {"n": 16, "updates": 2, "checkpoints": 2, "controls": 1, "rank": 2, "ranks": (1, 2)}
+
+
+@pytest.fixture(scope="module")
+def induction_run(tmp_path_factory):
+    settings = ["steps=10", "batch_tokens=256", "model.heads=8", "model.width=16"]
+    settings += ["tracking.sequences=8", "machine.compile=false", "machine.device=cpu"]
+    config = make_config("induction", None, settings)
+    return train(config, tmp_path_factory.mktemp("runs") / "repeats")
+
+
+async def visit_the_catalog(user, without=()):
+    await user.press("2")
+    for name in _offered(user.lab)[1:]:
+        fields = EXPERIMENTS[name].__struct_fields__
+        user.lab.set_options(name, {key: SMALL[key] for key in SMALL if key in fields})
+        await user.press("down")
+        if name not in without:
+            if EXPERIMENTS[name].slow:
+                await user.press("enter")
+            now = user.app.screen.view.now
+            assert now.final, now.error
+            assert now.answer.view.title in user.words
+
+
+async def test_every_algebra_experiment_has_a_view(using, run):
+    async with using(run) as user:
+        await visit_the_catalog(user, without=("report",))  # it has a screen of its own
+
+
+async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, induction_run):
+    async with using(induction_run, size=(80, 24)) as user:
+        user.lab.set_options("heads", {"n": 4})
+        user.lab.set_options("eval", {"n": 4})
+        await user.press("3")
+        assert len(user.row("L1")) == 8  # all in view, with the accuracies under them
+        assert user.row("lookup")
+        for score in head_scores("induction"):
+            assert score in user.text
+            assert user.app.screen.grid.now.final, user.app.screen.grid.now.error
+            await user.press("s")
+
+        await user.press("5", "n")
+        await user.enter("abcab")
+        assert "^ a b c a [b]" in user.text
+        assert "intact  ablated" in await user.press(" ")
+        assert "does not apply" in await user.press("4", "c")
+        await visit_the_catalog(user, without=("report", "induction-ablation"))
+        assert "circuit" in _offered(user.lab)
+
+
+async def test_each_screen_says_what_it_shows_and_explains_its_keys(using, run):
+    async with using(run, size=(80, 24)) as user:
+        for number, name in enumerate(SCREENS, 1):
+            await user.press(str(number))
+            screen = user.app.screen
+            assert screen.about() in user.text
+            assert re.search(r"\[ \] checkpoint .* \? help  q quit", user.text)
+            assert f"help: {name.title()}" in await user.press("?")
+            assert screen.BINDINGS[0].tooltip in user.words
+            assert "help:" not in await user.press("q")
+
+        await user.pilot.resize_terminal(40, 10)
+        await user.settled()
+        assert "Too small: ialg needs 60x20, and has 40x10" in user.words
+
+
+async def test_without_a_run_the_app_invites_one(using):
+    async with using() as user:
+        assert "Press n to train a model" in user.text
+        await user.press("3", " ", "]", "w", "q", "e")
+        assert "No run is open" in user.notice
+        await user.press("1", "n", "down", "down", "down", "down")
+        await user.enter("model.layrs=2")
+        assert "Did you mean" in user.words
+        assert not user.lab.trainings.alive()
+
+
+async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
+    places.SHIPPED.mkdir()
+    demo = run.path.rename(places.SHIPPED / "demo")
+    best = ialg.measure("heads", demo).joint[0].heads[0]
+    async with using(size=(80, 24)) as user:
+        for stop in range(1, len(STOPS)):
+            await user.press("t")
+            assert f"[{stop}/{len(STOPS) - 1}: t next" in user.words
+            if off := user.lab.state.interventions.ablate:
+                copy = ialg.measure("eval", demo, ablate=off).results[0]
+                assert f"copy goes from {copy.intact:.0%} to {copy.accuracy:.0%}" in user.words
+                broken = off
+        assert best in broken
+        assert "t next" not in await user.press("t")
+
+
+async def test_runs_are_listed_compared_and_opened(using, run, induction_run):
+    other = places.runs_folder() / "unfinished"
+    other.mkdir()
+    manifest = (run.path / "run.toml").read_text()
+    (other / "run.toml").write_text(manifest.replace("seed = 0", "seed = 7"))
+    async with using(run) as user:
+        await user.press("7")
+        await user.until(lambda: "unfinished" in user.text)
+        assert user.row("▶")[:2] == ["tiny", "finished"]
+        assert user.row("unfinished")[0] == "died"
+        await user.press("down", " ")
+        await user.until(lambda: re.search(r"seed +0 +7", user.text))
+        await user.press("o")
+        await user.enter(str(induction_run.path))
+        await user.until(lambda: "● repeats" in user.text)

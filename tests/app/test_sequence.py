@@ -1,0 +1,83 @@
+"""One sequence under the microscope, and puzzles."""
+
+import pytest
+from textual import events
+
+import ialg
+from ialg.algebra import solvers
+from ialg.algebra.text import parse
+from ialg.exports.cells import heat_text
+from ialg_tui.lab.puzzles import puzzle
+
+
+async def test_the_prediction_follows_each_edit(using, run):
+    async with using(run, size=(160, 48)) as user:
+
+        def check(text):
+            assert user.lab.state.specimen.text == text
+            expected = ialg.measure("sequence", run, text=text)
+            sure = heat_text(expected.probabilities.max())
+            assert user.row("model:")[:2] == [expected.prediction, f"({sure})"]
+
+        await user.press("5", "n")
+        await user.enter("a*b=c; ac=d; ba=c; ab=?")
+        check(",ab=c,ac=d,ba=c,ab=?")
+        assert all(title in user.text for title in ("Cayley table", "logit lens", "push on"))
+        assert user.row("closure").count("x") == 2  # c and d are answers in the row of a
+        assert user.row("copy").count("●") == user.row("commute").count("●") == 1
+
+        await user.press("left", "d")
+        check(",ab=c,ac=d,ab=?")
+        assert "●" not in user.row("commute")
+        await user.press("enter")
+        await user.enter("bd=a")
+        check(",ab=c,bd=a,ab=?")
+        await user.press("f")
+        check(",ab=c,ac=c,bd=a,ab=?")
+        assert user.row("identity").count("●") == 1
+        await user.press("r")
+        assert len({*zip(user.lab.state.specimen.text, ",ab=c,ac=c,bd=a,ab=?", strict=True)}) == 7
+        await user.press("u")
+        check(",ab=c,ac=c,bd=a,ab=?")
+
+
+async def test_pasted_lines_become_a_list_and_bad_ones_get_a_notice(using, run):
+    async with using(run, size=(80, 24)) as user:
+        await user.press("5")
+        user.app.post_message(events.Paste("xy=z,xy=\nab=c,ba=c\n"))
+        assert "Sequence 1 of 2" in await user.settled()
+        assert "xy=z xy=?" in user.text
+        assert "ab=c ba=?" in await user.press(".")
+
+        user.app.post_message(events.Paste("ab=c,ab=\n[red]\x1b[2J"))
+        assert "ab=c ba=?" in await user.settled()
+        assert "Line 2" in user.notice
+        assert "\x1b" not in user.notice
+        await user.press("d")
+        assert "That is the query" in user.notice
+
+
+@pytest.mark.parametrize("number", range(20))
+def test_a_puzzle_is_solved_by_its_algorithm_alone(number):
+    posed = puzzle(number)
+    facts = parse(posed.text, "it").facts(0)
+    found = solvers.candidates(facts[None])[0]
+    solving = [
+        name
+        for name, members in zip(solvers.ALGORITHMS, found, strict=True)
+        if members.nonzero()[0].tolist() == [facts[-1, 2]]
+    ]
+    assert solving == [posed.algorithm]
+    assert posed.reasoning.endswith(f"{posed.answer}.")
+
+
+async def test_a_puzzle_hides_the_answers_until_it_has_yours(using, run):
+    posed = puzzle(0)
+    model = ialg.measure("sequence", run, text=posed.text).prediction
+    async with using(run, size=(80, 24)) as user:
+        assert "says" not in await user.press("!")
+        await user.press(posed.answer)
+        assert f"You say {posed.answer}, which is right." in user.text
+        assert f"The model says {model}," in user.text
+        assert posed.reasoning in user.words
+        assert "puzzle 2" in await user.press("n")

@@ -1,0 +1,73 @@
+"""The cursor, and that every figure stands under its own step."""
+
+import re
+
+import ialg
+from ialg.exports.cells import heat_text
+from ialg_tui import app as app_module
+from ialg_tui.widgets.measured import Measured
+from ialg_tui.widgets.timeline import Timeline, _write_names
+
+
+async def test_the_cursor_steps_jumps_and_is_clicked(using, run):
+    steps, metrics = run.steps(), run.metrics()
+    async with using(run, size=(80, 24)) as user:
+        assert f"tiny  step {steps[-1]} of" in user.text
+        assert f"step {steps[-3]} of" in await user.press("[", "[")
+        assert "step 0 of" in await user.press("home")
+        assert re.search(rf"■ loss +{metrics.at('loss', 0):.2f}", user.text)
+
+        await user.press("}")
+        transition = user.lab.snapshot.curves.transitions()[0]
+        assert user.lab.step == min(step for step in steps if step >= max(transition, 1))
+
+        await user.pilot.click(Timeline, offset=(78, 0))
+        assert f"step {steps[-1]} of" in await user.settled()
+        await user.press("}")
+        assert user.notice == "There is no later transition."
+
+        await user.press("g")
+        await user.enter("999")
+        assert f"no checkpoint at step 999. The nearest is {steps[-1]}" in user.words
+        assert f"step {steps[2]} of" in await user.enter(str(steps[2]))
+
+
+async def test_a_pinned_checkpoint_stands_beside_the_cursors(using, run):
+    then, now = (ialg.measure("eval", run, step=step).results[0] for step in (0, None))
+    async with using(run, size=(160, 48)) as user:
+        assert "◆ at step 0" in await user.press("3", "home", "P", "end")
+        row = user.row("copy")
+        assert (row[1], row[-1]) == (heat_text(now.accuracy), heat_text(then.accuracy))
+
+
+async def test_no_figure_stands_under_another_step_while_a_key_is_held(using, run):
+    seen = set()
+    async with using(run) as user:
+        await user.press("3", "home")
+        panes = [area for area in user.app.screen.in_sight() if isinstance(area, Measured)]
+        for _ in run.steps():
+            user.send("]")
+            await user.pilot.pause(0.002)
+            for pane in panes:
+                on = pane.now.answer.data["measured_on"]["step"]
+                old = "old: " * (on != user.lab.step)
+                assert pane.title_now.startswith(f"{old}step {on},")
+                seen.add(old)
+        assert (await user.settled()).count(f"step {run.steps()[-1]},") == 2
+    assert "old: " in seen
+
+
+async def test_the_film_shows_every_checkpoint(using, run, monkeypatch):
+    monkeypatch.setattr(app_module, "_FRAME_SECONDS", 0.02)
+    async with using(run) as user:
+        shown, move = [], user.lab.move
+        monkeypatch.setattr(user.lab, "move", lambda by: (shown.append(user.lab.step), move(by)))
+        await user.press("p")
+        await user.until(lambda: not user.app.playing)
+    assert shown == run.steps()
+
+
+def test_an_onsets_name_never_covers_the_cursor_or_another_onset():
+    marks = [(glyph, "dim" if glyph == "·" else "") for glyph in " ·     ^ ▲ ^^  ·      "]
+    _write_names(marks, [(7, "copy"), (7, "both"), (11, "cancel"), (12, "identity")])
+    assert "".join(glyph for glyph, _ in marks) == " · copy^ ▲ ^^identity "
