@@ -1,8 +1,6 @@
 """The `ialg` command. Each command imports what it needs when it runs, so that help is quick."""
 
 import gc
-import os
-import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -50,24 +48,19 @@ class _Commands(TyperGroup):
         return name, typer.main.get_command(one), rest
 
     def invoke(self, ctx: Any) -> Any:
-        return _refusing(super().invoke, ctx)
-
-
-def _refusing(command: Callable[..., Any], *arguments: Any) -> Any:
-    """Bad input gets one message, and exit status 2."""
-    try:
-        return command(*arguments)
-    except InputError as error:
-        say(f"Error: {error}")
-    except BrokenPipeError:
-        raise  # typer leaves quietly
-    except OSError as error:
-        say(f"Error: {error.filename or 'input or output'}: {error.strerror or error}.")
-    except UnicodeEncodeError as error:
-        say(f"Error: {error.object[:200]!a} cannot be written as {error.encoding}.")
-    except MemoryError:
-        say("Error: Out of memory. Ask for fewer or shorter sequences.")
-    sys.exit(2)
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            say(f"Error: {error}")
+        except BrokenPipeError:
+            raise  # typer leaves quietly
+        except OSError as error:
+            say(f"Error: {error.filename or 'input or output'}: {error.strerror or error}.")
+        except UnicodeEncodeError as error:
+            say(f"Error: {error.object[:200]!a} cannot be written as {error.encoding}.")
+        except MemoryError:
+            say("Error: Out of memory. Ask for fewer or shorter sequences.")
+        raise typer.Exit(2)
 
 
 app = typer.Typer(
@@ -104,12 +97,7 @@ def _root(
 
 
 def main() -> None:
-    name, *words = sys.argv[1:] or ["open"]
-    plain = not any(word.startswith("-") for word in words) and "_IALG_COMPLETE" not in os.environ
     try:
-        if name == "open" and plain:  # typer would import pydantic: a sixth of the first frame
-            _refusing(open_app, words)
-        else:
-            app(prog_name="ialg")
+        app(prog_name="ialg")
     finally:
         gc.freeze()  # or leaving would first search all of torch's objects for garbage
