@@ -70,7 +70,7 @@ class Run:
     def shipped(self) -> bool:
         return self.name in places.SHIPPED_NAMES and self.path.parent == places.SHIPPED.resolve()
 
-    @property
+    @cached_property
     def reference(self) -> str:
         """What to type for RUN to open this run."""
         return self.name if self.shipped else str(self.path)
