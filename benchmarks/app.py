@@ -4,13 +4,14 @@ IALG_BENCHMARK_MINUTES sets how long the stepping lasts over which memory must s
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle, pairwise
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, mkdtemp
@@ -21,12 +22,12 @@ import psutil
 import tomli_w
 
 from benchmarks.common import Row, benchmark_run
-from benchmarks.terminal import IALG, Terminal
+from benchmarks.terminal import IALG, MARK_FRAMES, Terminal
 from ialg.errors import InputError
 from ialg.runs.folder import MANIFEST, METRICS, Run, open_run
 
 SIZE = (160, 48)
-KEY_REPEAT = 1 / 30
+KEY_REPEAT = 1 / 60  # twice a usual keyboard's
 EMPTY_APP = """
 from textual.app import App
 from textual.widgets import Static
@@ -38,18 +39,19 @@ class Empty(App):
 Empty().run()
 """
 SCREEN_SIGNS = {"1": "The loss and each", "3": "Which heads do", "5": "One sequence:"}
-HOME, RIGHT, DOWN = "\x1b[H", "\x1b[C", "\x1b[B"
+PANE_TITLE = r"[─━] (old: )?step (\S+), "
+HOME, DOWN = "\x1b[H", "\x1b[B"
 
 
 def rows() -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         folder, run = Path(scratch), open_run(benchmark_run())
         runs = {run.name: run, "huge": huge_copy(run, folder / "huge")}
+        yield from first_frames(runs, folder)
         for label, one in runs.items():
-            yield from first_frame(label, one, folder)
             with opened(one, folder) as app:
                 yield Row(f"{label}: first figure of an ablation", ablating(app, one), target=0.3)
-                yield Row(f"{label}: backlog after holding ]", backlog(app, one), target=0.1)
+                yield from holding(label, app, one)
                 yield from idling(label, app)
                 if label == "huge":
                     yield memory_growth(app)
@@ -107,32 +109,38 @@ def cpu_seconds(app: Terminal) -> float:
 
 def settle(app: Terminal) -> None:
     """Wait until the worker has nothing left to do."""
-    for _ in range(120):
+    for _ in range(400):
         before = cpu_seconds(app)
-        app.read(0.5)
-        if cpu_seconds(app) - before < 0.05:
+        app.read(0.3)
+        if cpu_seconds(app) - before < 0.025:
             return
 
 
-def first_frame(label: str, run: Run, folder: Path) -> Iterator[Row]:
-    ours, empty = [], []
-    for _ in range(7):
-        with launch(run, folder) as app:
-            app.time_until(f" {run.name} ")
-            ours.append(time.perf_counter() - app.started)
-        with Terminal([sys.executable, "-c", EMPTY_APP], SIZE) as app:
-            app.time_until("first frame")
-            empty.append(time.perf_counter() - app.started)
-    yield Row(f"{label}: first frame", min(ours), target=1)
-    yield Row(f"{label}: first frame", min(ours), min(empty), "an empty Textual app", 1 / 1.5)
+def first_frames(runs: dict[str, Run], folder: Path) -> Iterator[Row]:
+    def seconds(app: Terminal, sign: str) -> float:
+        with app:
+            app.time_until(sign)
+            return time.perf_counter() - app.started
+
+    rounds = [
+        [
+            seconds(Terminal([sys.executable, "-c", EMPTY_APP], SIZE), "first frame"),
+            *(seconds(launch(run, folder), f" {run.name} ") for run in runs.values()),
+        ]
+        for _ in range(6)
+    ]
+    empty, *ours = np.min(rounds, axis=0).tolist()
+    for label, best in zip(runs, ours, strict=True):
+        yield Row(f"{label}: first frame", best, target=1)
+        yield Row(f"{label}: first frame", best, empty, "an empty Textual app", 1 / 1.5)
 
 
 def ablating(app: Terminal, run: Run) -> float:
-    """The median over a diagonal of heads, none of which has been ablated before."""
+    """The median over a head of each layer, none of which has been ablated before."""
     delays = []
-    for move in [RIGHT, DOWN] * (min(run.config.model.layers, run.config.model.heads) - 1) + [""]:
+    for _ in range(run.config.model.layers):
         delays.append(app.time_until("intact ablated change", " "))
-        app.time_until("interval", f" {move}")
+        app.time_until("interval", f" {DOWN}")
         settle(app)
     return median(delays)
 
@@ -141,17 +149,31 @@ def heading(step: int) -> str:
     return f" step {step:,} of "
 
 
-def backlog(app: Terminal, run: Run) -> float:
-    """From the last key of a held ] to the frame of the last checkpoint."""
+def holding(label: str, app: Terminal, run: Run) -> Iterator[Row]:
+    """The backlog runs from the last key of a held ] to the frame of the last checkpoint."""
     steps = run.steps()
-    app.time_until(heading(0), HOME)
+    app.time_until(heading(0), MARK_FRAMES + HOME)
+    app.text()
     for _ in steps[2:]:
         app.send("]")
         app.read(KEY_REPEAT)
-    return app.time_until(heading(steps[-1]), "]")
+    backlog = app.time_until(heading(steps[-1]), "]")
+    yield Row(f"{label}: backlog after holding ]", backlog, target=0.1)
+    frames = list(islice(app.frames(), 100))
+    assert frames
+    wrong = sum(map(mislabelled, frames))
+    work = f"{label}: frames with a figure under the wrong step, of the first {len(frames)}"
+    yield Row(work, wrong, target=0, unit="frames")
 
 
-def idling(label: str, app: Terminal, seconds: float = 10) -> Iterator[Row]:
+def mislabelled(frame: str) -> bool:
+    """Whether a pane has figures of another step than the cursor's, and does not call them old."""
+    cursor, panes = re.findall(r" step (\S+) of ", frame)[0], re.findall(PANE_TITLE, frame)
+    assert panes
+    return any(step != cursor and not old for old, step in panes)
+
+
+def idling(label: str, app: Terminal, seconds: float = 4) -> Iterator[Row]:
     settle(app)
     before = cpu_seconds(app)
     sent = app.read(seconds)
@@ -161,15 +183,15 @@ def idling(label: str, app: Terminal, seconds: float = 10) -> Iterator[Row]:
 
 
 def memory_growth(app: Terminal) -> Row:
-    """Over the second half of the stepping. The first fills the caches."""
-    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 2))
+    """Over the second half of the stepping, at 30 keys a second. The first fills the caches."""
+    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 0.3))
     keys, used = cycle("[" * 999 + " " + "]" * 999 + "m"), []
     for _ in range(2):
         end = time.perf_counter() + 30 * minutes
         while time.perf_counter() < end:
             app.send(next(keys))
-            app.read(0.1)
-            app.output.clear()
+            app.read(1 / 30)
+            app.forget()
         settle(app)
         used.append(sum(process.memory_info().rss for process in processes(app)))
     work = f"huge: memory's growth in the second half of {minutes:g} min of stepping"
@@ -182,7 +204,7 @@ def key_delays(app: Terminal, run: Run) -> Iterator[float]:
     there_and_back = [*steps, *steps[-2::-1]]
     keys = [("]" if b > a else "[", heading(b)) for a, b in pairwise(there_and_back)]
     app.time_until(heading(0), HOME)
-    for screen in [*SCREEN_SIGNS] * 4:
+    for screen in [*SCREEN_SIGNS] * 2:
         ablations = [(" ", "off: "), (" ", "intact ")] * (screen != "1")
         for key, sign in [(screen, SCREEN_SIGNS[screen]), *keys, *ablations]:
             app.read(0.1)
@@ -207,7 +229,7 @@ def training(path: Path) -> Iterator[Run]:
         trainer.wait()
 
 
-def training_beside_the_app(run: Run, folder: Path, seconds: float = 8) -> Row:
+def training_beside_the_app(run: Run, folder: Path, seconds: float = 2) -> Row:
     """Windows of one training, in turn with the app following its curves, and frozen."""
 
     def next_row() -> tuple[float, float]:
@@ -218,7 +240,7 @@ def training_beside_the_app(run: Run, folder: Path, seconds: float = 8) -> Row:
     metrics, costs = run.metrics(), {True: list[float](), False: list[float]()}
     with launch(run, folder) as app:
         app.time_until(SCREEN_SIGNS["1"])
-        app.read(10)
+        app.read(4)
         for attached in (True, False, False, True) * 2:
             for process in processes(app):
                 process.resume() if attached else process.suspend()

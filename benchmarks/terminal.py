@@ -9,13 +9,15 @@ import subprocess
 import sys
 import termios
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Self
 
 import pyte
 
 IALG = (sys.executable, "-m", "ialg_tui")
+MARK_FRAMES = "\x1b[?2026;2$y"  # sent to a program, it says that the terminal can buffer a frame
+_FRAME_END = b"\x1b[?2026l"
 _USUAL = {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"}
 _UNSET = ("COLUMNS", "LINES", "NO_COLOR", "COLORTERM", "COLORFGBG", "PYTHONDONTWRITEBYTECODE")
 
@@ -90,10 +92,20 @@ class Terminal:
             self._read_some(0.1)
         return time.perf_counter() - began
 
-    def text(self) -> str:
-        self._stream.feed(bytes(self.output[self._drawn :]))
-        self._drawn = len(self.output)
+    def forget(self) -> None:
+        """Drop the output so far, at the cost of the screen's unchanged parts."""
+        self.output.clear()
+        self._drawn = 0
+
+    def text(self, end: int | None = None) -> str:
+        self._stream.feed(bytes(self.output[self._drawn : end]))
+        self._drawn = end or len(self.output)
         return "\n".join(self._screen.display)
+
+    def frames(self) -> Iterator[str]:
+        """The screen after each frame since it was last looked at. See `MARK_FRAMES`."""
+        while (end := self.output.find(_FRAME_END, self._drawn)) >= 0:
+            yield self.text(end + len(_FRAME_END))
 
     def cells(self) -> list[pyte.screens.Char]:
         """Each character that is on the screen, with its colours."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from textual.widget import Widget
 
@@ -164,6 +164,8 @@ class LabApp(TerminalApp, inherit_bindings=False):
 
     async def show(self, screen: str) -> None:
         self.lab.change(screen=screen)
+        for there in self._screen_stacks.get(screen, [])[:1]:  # or it shows as it was left, first
+            cast(LabScreen, there).follow()
         await self.switch_mode(screen)
 
     action_show = show

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -25,6 +26,7 @@ ON_DARK = {
 }
 
 
+@lru_cache(maxsize=2048)
 def heat_style(value: float | None, scale: float) -> str:
     if value is None or not math.isfinite(value):
         return "dim"

@@ -29,8 +29,6 @@ class LabScreen(Following):
     TERMS: ClassVar[str] = ""  # for the help
     AUTO_FOCUS = "Pane"
     ALLOW_IN_MAXIMIZED_VIEW = "#top, #bottom"
-    HORIZONTAL_BREAKPOINTS = [(0, "-thin"), (LEAST_WIDTH, "-narrow"), (130, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-flat"), (LEAST_HEIGHT, "-short"), (36, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         key("[", "step(-1)", "checkpoint", "The checkpoint before, or after", "[ ]"),
         key("]", "step(1)"),
@@ -64,6 +62,24 @@ class LabScreen(Following):
         key("ctrl+c", "app.quit"),
     ]
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_classes(
+            name for name, applies in self._kinds().items() if applies
+        )  # now, so that it is styled and laid out only once
+
+    def _kinds(self) -> dict[str, bool]:
+        """The classes that the styles go by."""
+        width, height = self.app.size
+        return {
+            "-small": width < LEAST_WIDTH or height < LEAST_HEIGHT,
+            "-wide": width >= 130,
+            "-tall": height >= 36,
+            "-short": height < 36,
+            "-no-facts": not self.algebra,
+            "-pretrained": self.lab.state.model is not None,
+        }
+
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
@@ -88,12 +104,14 @@ class LabScreen(Following):
     def follow(self) -> None:
         if self.is_mounted:
             self.tour_bar.styles.height = self.tour_bar.rows()
-            self.set_class(not self.algebra, "-no-facts")
-            self.set_class(self.lab.state.model is not None, "-pretrained")
+            self.update_classes(self._kinds())
             panes = [area for area in self.in_sight() if isinstance(area, Pane)]
             if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
                 self.set_focus(panes[0])
         super().follow()
+
+    def on_resize(self) -> None:
+        self.lab.changed()
 
     def exhibit(self) -> Exhibit:
         """That of the pane with the focus, or else of the first that has one."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
+from textual import events
 from textual.screen import Screen
 
 from ialg_tui.lab.lab import Lab
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 
 class Following(Screen[None]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._styled_in = self.app.theme
+
     @property
     def lab_app(self) -> "LabApp":
         return cast("LabApp", self.app)
@@ -39,7 +44,16 @@ class Following(Screen[None]):
         for area in self.in_sight():
             area.follow()
 
-    def on_screen_resume(self) -> None:
+    def _compositor_refresh(self) -> None:
+        """Textual paints during a batch of updates too, only to throw the frame away."""
+        if self.app._batch_count:
+            self.refresh()
+        else:
+            super()._compositor_refresh()
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        event.refresh_styles = self._styled_in != self.app.theme  # it takes half a key's time
+        self._styled_in = self.app.theme
         self.lab.changed()
 
     async def ask(self, dialog: str, *arguments: Any) -> None:

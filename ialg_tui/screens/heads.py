@@ -89,13 +89,13 @@ class Heads(LabScreen):
     def arrange_for_state(self) -> None:
         """The accuracies go under a grid that leaves no room beside it."""
         with suppress(InputError):
-            room, tall = self.grid.room(), self.has_class("-tall")
+            room, rows = self.grid.room(), 3 + len(self.accuracy.sets())
             stacked = room.width + _ACCURACY_WIDTH > self.size.width
             self.set_class(stacked, "-stacked")
-            self.grid.styles.min_width = None if stacked else room.width
-            rows = 3 + len(self.accuracy.sets())
-            self.accuracy.styles.height = rows if stacked else None
-            self.upper.styles.height = room.height + rows * stacked if tall else None
+            self.grid.styles.min_width = 0 if stacked else room.width
+            self.accuracy.styles.height = rows if stacked else "1fr"
+            tall = self.has_class("-tall")
+            self.upper.styles.height = room.height + rows * stacked if tall else "1fr"
 
     def action_ablate(self) -> None:
         self.lab.toggle(self.grid.chosen)

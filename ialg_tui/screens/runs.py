@@ -3,9 +3,11 @@
 import asyncio
 from typing import ClassVar
 
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
+from textual.events import ScreenResume
 
 from ialg.runs.folder import open_run
 from ialg_tui.keys import after, key
@@ -44,7 +46,8 @@ class Runs(LabScreen):
         self._wake = asyncio.Event()
         self.run_worker(self._watch_runs())
 
-    def on_screen_resume(self) -> None:
+    @on(ScreenResume)
+    def _look_again(self) -> None:
         self._wake.set()
 
     async def _watch_runs(self) -> None:

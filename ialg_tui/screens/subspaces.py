@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec.structs import replace
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
+from textual.events import ScreenResume
 from textual.strip import Strip
 
 from ialg.errors import InputError
@@ -70,7 +72,8 @@ class Subspaces(LabScreen):
         fits = saved_subspaces(self.lab.run) if self.lab.run else []
         return [fitted.name for fitted in sorted(fits, key=lambda fitted: fitted.step)]
 
-    def on_screen_resume(self) -> None:
+    @on(ScreenResume)
+    def _find_saved(self) -> None:
         state, saved = self.lab.state, self._saved()
         if state.interventions.patch in saved or state.subspace not in saved:
             self._choose(state.interventions.patch or next(reversed(saved), None))

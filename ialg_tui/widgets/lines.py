@@ -67,6 +67,7 @@ def number(value: float | None, width: int = 5) -> str:
     return f"{heat_text(value):>{width}}"
 
 
+@lru_cache(maxsize=2048)
 def tight(value: float | None, width: int) -> str:
     """A number in so many characters, with as many decimals as fit."""
     if value is None:

@@ -57,7 +57,7 @@ class Timeline(Area):
     def _marks(self, cursor: int, stages: Sequence[int]) -> Strip:
         lab = self.lab
         marks = [(" ", "")] * self._edges()[1]
-        for at in np.unique(self._columns(lab.snapshot.steps)):
+        for at in set(self._columns(lab.snapshot.steps).tolist()):
             marks[at] = "·", "dim"
         for at in stages:
             marks[at] = "┊", "dim"
