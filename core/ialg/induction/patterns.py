@@ -12,7 +12,8 @@ def previous_token(tokens: Ints) -> Bools:
 
 def duplicate_token(tokens: Ints) -> Bools:
     """Every earlier occurrence of the query's token."""
-    return np.tril(tokens[:, :, None] == tokens[:, None, :], -1)
+    same: Bools = tokens[:, :, None] == tokens[:, None, :]
+    return np.tril(same, -1)
 
 
 def prefix_matching(tokens: Ints) -> Bools:

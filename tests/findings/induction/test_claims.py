@@ -77,10 +77,12 @@ def test_pointer_arithmetic_is_induction_by_another_mechanism(route, by_keys, tm
     assert f"from 0.2 into its {route}" in found["mechanism"].detail
 
 
-def test_a_head_that_matches_and_suppresses_is_no_induction_head(tmp_path):
+@pytest.mark.parametrize("factor", [-1, 0.002])
+def test_a_head_that_matches_and_hardly_copies_is_no_induction_head(factor, tmp_path):
     run = planted_run(tmp_path / "planted")
     weights = load_model(run).state_dict()
-    write_tensors(run.checkpoint(10), weights | {"unembed.weight": -weights["unembed.weight"]})
+    weights["unembed.weight"] *= factor
+    write_tensors(run.checkpoint(10), weights)
     (finding,) = report(run, ["induction-head"]).values()
     assert finding.measured > 0.9 and finding.holds is False
 

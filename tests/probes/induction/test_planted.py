@@ -76,6 +76,8 @@ def test_a_typed_text_shows_the_head_at_work_and_what_its_ablation_costs(keyed):
     seen = measure("attention", keyed, text="x y z w x y")
     assert seen.head == "1.1" and seen.tokens == ("^", *"xyzwxy")
     assert seen.attention[5, 2] > 0.9 and seen.guesses[0].token == "z"
+    blinded = measure("attention", keyed, text="xyzwxy", ablate=["0.2"])
+    assert blinded.head == "1.1" and blinded.attention[5, 2] < 0.1
     ablated = measure("attention", keyed, text="xyzwxy", ablate=["1.1"], mode="zero")
     assert ablated.guesses[0].intact == pytest.approx(seen.guesses[0].probability)
     assert ablated.guesses[0].probability == pytest.approx(1 / 63, rel=0.01)

@@ -17,10 +17,14 @@ def _on_facts(bench: Bench) -> Verdict:
     (head,) = result.receivers
     matching, keys = result.node(head).matching, result.together(head, "K").attention_lost
     edges = [edge for edge in result.into(head) if edge.drawn][:6]
-    feeders = ", ".join(f"{e.sender} into {e.route} ({e.attention_lost.value:z.2f})" for e in edges)
+    feeders = "; ".join(
+        f"{e.sender} into {e.route} ({e.attention_lost.value:z.2f}, {e.loss.value:z.2f})"
+        for e in edges
+    )
     detail = (
         f"The attention that {head} loses, of {matching:.2f} on the answer of the same fact, when "
-        f"all paths into its keys are patched. Heads that feed it: {feeders or 'no single one'}."
+        f"all paths into its keys are patched. Heads that feed it, with the attention and the "
+        f"nats that each path's patch costs: {feeders or 'no single one'}."
     )
     return Verdict(matching >= INDUCTION_HEAD and keys.value >= matching / 2, keys, detail, result)
 
@@ -33,7 +37,7 @@ CLAIMS = (
     Claim(
         "induction-on-facts",
         _on_facts,
-        "The copying head works as an induction head does, with `ab=` as its prefix",
+        "The copying head works as an induction head does, with ab= as its prefix.",
         "Olsson et al.: variants of the circuit may do more",
         f"it gives {INDUCTION_HEAD} of its attention or more to the answer of the same fact, and "
         "patching what earlier heads give its keys takes half of that",
@@ -42,7 +46,7 @@ CLAIMS = (
     Claim(
         "induction-on-random-tokens",
         _on_random_tokens,
-        "The copying head is an induction head by the usual test, on repeated random symbols",
+        "The copying head is an induction head by the usual test, on repeated random symbols.",
         "Olsson et al.: the definition",
         f"its {BOTH_TESTS}",
         cost=1,

@@ -15,6 +15,8 @@ from ialg.probes.induction.scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD
 from ialg.probes.subject import Subject
 from ialg.stats import Estimate
 
+_LEAST_COPYING = 0.1  # in logits. A head with no job can be reliably above 0, by a hundredth
+
 
 def scored(bench: Bench, score: str, on: Subject | None = None) -> HeadScores:
     n = bench.n(128 if (on or bench.subject).run else 8)
@@ -33,9 +35,8 @@ def both_tests(bench: Bench, on: Subject | None = None, head: Part | None = None
     head = head or (on or bench.subject).model.shape.all_heads[matching.scores.argmax()]
     match, copy = of_head(matching, head), of_head(copying, head)
     detail = f"The prefix matching of {head}. Its copying, in logits, is {copy}."
-    return Verdict(
-        match.value >= INDUCTION_HEAD and copy.low > 0, match, detail, matching, (copying,)
-    )
+    holds = match.value >= INDUCTION_HEAD and copy.low > _LEAST_COPYING
+    return Verdict(holds, match, detail, matching, (copying,))
 
 
 def ablation(bench: Bench, on: Subject | None = None) -> Verdict:
@@ -110,7 +111,10 @@ def _mechanism(bench: Bench) -> Verdict:
     return Verdict(holds, edge.attention_lost, detail, result)
 
 
-BOTH_TESTS = f"prefix matching is {INDUCTION_HEAD} or more, and its copying's interval is above 0"
+BOTH_TESTS = (
+    f"prefix matching is {INDUCTION_HEAD} or more, "
+    f"and its copying's interval is above {_LEAST_COPYING} logits"
+)
 ABLATION = (
     "their mean ablation removes over half of the score, and that of as many heads that are "
     "neither induction nor previous-token heads removes under a quarter"
@@ -119,14 +123,14 @@ CLAIMS = (
     Claim(
         "induction-head",
         both_tests,
-        "A head both matches prefixes and copies, on repeated random tokens",
+        "A head both matches prefixes and copies, on repeated random tokens.",
         "the definition of an induction head",
         f"the best head's {BOTH_TESTS}",
     ),
     Claim(
         "ablation",
         ablation,
-        "3. Removing the induction heads removes most of the score, and removing others does not",
+        "3. Removing the induction heads removes most of the score, and removing others does not.",
         "most of it, in small models",
         ABLATION,
         cost=1.5,
@@ -134,14 +138,14 @@ CLAIMS = (
     Claim(
         "generality",
         _generality,
-        "4. The same heads complete patterns that are not literal repeats",
+        "4. The same heads complete patterns that are not literal repeats.",
         "shown by examples",
         "on each other test set, accuracy is .5 or more, and ablating those heads halves it",
     ),
     Claim(
         "mechanism",
         _mechanism,
-        "5. The induction head works by K-composition with a previous-token head",
+        "5. The induction head works by K-composition with a previous-token head.",
         "a strong diagonal in the virtual QK circuit",
         "the edge that moves the best head's attention most is from a previous-token head into K, "
         "takes a quarter of its prefix matching, composes 3 deviations above random, and has a "

@@ -58,7 +58,7 @@ def _ablated(bench: Bench) -> Verdict:
 CONTINUITY = Claim(
     "continuity",
     _continuity,
-    "6. The same measures find induction heads, and credit them, in a pretrained model",
+    "6. The same measures find induction heads, and credit them, in a pretrained model.",
     "smooth from small to large, and least certain",
     f"in both models the best head's {BOTH_TESTS}; and for the induction heads, {ABLATION}",
     cost=20,
@@ -67,7 +67,7 @@ FUNCTION_VECTORS = (
     Claim(
         "function-vector",
         _added,
-        "The sum of a few heads' mean outputs brings a task back to a prompt with no examples",
+        "The sum of a few heads' mean outputs brings a task back to a prompt with no examples.",
         "Todd et al. 2024: it does, in larger models",
         "the accuracy's interval lies above those with nothing added and with random heads' sum",
         cost=10,
@@ -75,7 +75,7 @@ FUNCTION_VECTORS = (
     Claim(
         "function-vector-ablation",
         _ablated,
-        "Few-shot accuracy depends more on function-vector heads than on induction heads",
+        "Few-shot accuracy depends more on function-vector heads than on induction heads.",
         "Yin and Steinhardt 2025: especially in larger models",
         "the accuracy's interval lies below those for as many induction heads and random heads",
     ),

@@ -24,7 +24,7 @@ def _sibling(bench: Bench, layers: int, smeared: bool) -> Run:
     """A run of the same recipe with this shape: this one, one of --others, or one shipped."""
     own = bench.subject.its_run()
     shipped = [path for name, path in places.known_runs().items() if name in places.SHIPPED_NAMES]
-    for run in map(open_run, (own, *bench.request.others, *shipped)):
+    for run in (own, *map(open_run, bench.request.others), *map(open_run, shipped)):
         model = run.config.model
         fits = (model.layers, model.smeared_keys) == (layers, smeared)
         far_enough = max(run.steps(), default=-1) >= (bench.subject.step or 0)
@@ -108,21 +108,21 @@ CLAIMS = (
     Claim(
         "co-occurrence",
         _own,
-        "1. The in-context learning score drops in the window in which induction heads form",
+        "1. The in-context learning score drops in the window in which induction heads form.",
         "a sharp drop, in a narrow window",
         _ABRUPT,
     ),
     Claim(
         "co-occurrence-3-layers",
         lambda bench: _drops(bench, _sibling(bench, 3, False)),
-        "1. It does so with three layers too",
+        "1. It does so with three layers too.",
         "in every model of two layers or more",
         _ABRUPT,
     ),
     Claim(
         "one-layer",
         _one_layer,
-        "1. One layer shows neither the abrupt drop nor induction heads",
+        "1. One layer shows neither the abrupt drop nor induction heads.",
         "no phase change",
         "the deeper run has an abrupt drop, one layer never drops a quarter as far in as many "
         "steps, and its prefix matching stays under .2",
@@ -130,14 +130,14 @@ CLAIMS = (
     Claim(
         "co-perturbation",
         _earlier,
-        "2. Smeared keys bring the phase change earlier",
+        "2. Smeared keys bring the phase change earlier.",
         "earlier",
         "the smeared run has an abrupt drop, whose window ends before the plain run's begins",
     ),
     Claim(
         "co-perturbation-1-layer",
         lambda bench: _drops(bench, _sibling(bench, 1, True)),
-        "2. Smeared keys give the phase change to one layer",
+        "2. Smeared keys give the phase change to one layer.",
         "one layer has it too",
         _ABRUPT,
     ),

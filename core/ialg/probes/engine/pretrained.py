@@ -104,7 +104,7 @@ def _call(function: Callable[[Tensor], Tensor], activation: Tensor, hook: Any) -
     return function(activation)
 
 
-def _use_fast_kernels(module: torch.nn.Module) -> None:
+def _use_fast_kernels(module: Any) -> None:
     """The same functions, by the engine's product and by torch's fused GELU."""
     from transformers.activations import NewGELUActivation
     from transformers.pytorch_utils import Conv1D

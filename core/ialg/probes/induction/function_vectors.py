@@ -25,7 +25,7 @@ from ialg.probes.progress import each, portion
 from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.task import Batch, Floats, Progress
-from ialg.views import Chart, Series, Table, View
+from ialg.views import Cell, Chart, Series, Table, View
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class FoundVectors(Result):
 
     def view(self) -> View:
         def table(title: str, conditions: dict[str, Condition]) -> Table:
-            rows = tuple(
+            rows: tuple[tuple[Cell, ...], ...] = tuple(
                 (
                     name,
                     *(e.value for e in c.accuracy.values()),

@@ -21,7 +21,7 @@ from ialg.probes.induction import composition
 from ialg.probes.induction.paths import Path, patch_paths
 from ialg.probes.induction.trials import Trials, alphabet, copying_trials, repeats
 from ialg.probes.progress import portion
-from ialg.probes.sets import FEW
+from ialg.probes.sets import FEW, SPARE
 from ialg.probes.subject import Subject
 from ialg.task import Floats, Ints, Progress, silent
 
@@ -49,8 +49,9 @@ def _attention(pattern: Pattern, subject: Subject, request: Heads, progress: Pro
 
 def spare(subject: Subject, request: Heads) -> Ints | None:
     """What ablations draw on, where the request's own sequences are too few."""
-    few = request.n < FEW
-    return repeats(subject, FEW, request.facts, request.seed + 1).tokens if few else None
+    if request.n >= (SPARE if request.mode == "mean" else FEW):
+        return None
+    return repeats(subject, max(request.n, FEW), request.facts, request.seed + 1).tokens
 
 
 prefix_matching = partial(_attention, patterns.prefix_matching)

@@ -54,7 +54,7 @@ class Reading(Result):
         shown = [repr(token)[1:-1].replace("\\\\x", "\\x") for token in self.tokens]
         before = self.intact_probabilities
         both = ("intact", "ablated") if before is not None else ("p",)
-        guesses = tuple(
+        guesses: tuple[tuple[Cell, ...], ...] = tuple(
             (repr(g.token), *(g.intact, g.probability)[-len(both) :]) for g in self.guesses
         )
         chances = [self.probabilities] if before is None else [before, self.probabilities]
@@ -100,13 +100,12 @@ def read_text(subject: Subject, request: Attention, progress: Progress) -> Readi
         )
     others = task.alphabet.repeats(np.random.default_rng(request.seed), FEW, max(length, SHORTEST))
     (chunk,) = chunks(model, tokens, others=others[:, :length], progress=progress)
-    seen = chunk.read(pattern_sites(model), under, last=False)
-    attention = torch.stack([seen[site][0] for site in pattern_sites(model)]).cpu().numpy()
-    found = [
-        x[0].softmax(-1).cpu().numpy()
-        for x in chunk.logits([(), under] if under else [()], last=False)
-    ]
-    intact, after = found[0], found[-1]
+    sites, passes = pattern_sites(model), []
+    for variant in [(), under] if under else [()]:
+        seen = chunk.read([*sites, "logits"], variant, last=False)
+        by_head = torch.stack([seen[site][0] for site in sites])
+        passes.append((by_head.cpu().numpy(), seen["logits"][0].softmax(-1).cpu().numpy()))
+    (intact_attention, intact), (attention, after) = passes[0], passes[-1]
 
     masks = {name: pattern(tokens)[0] for name, pattern in PATTERNS.items()}
     scores = {
@@ -114,7 +113,8 @@ def read_text(subject: Subject, request: Attention, progress: Progress) -> Readi
         for name, mask in masks.items()
         if mask.any()
     }
-    best = model.shape.all_heads[next(iter(scores.values())).argmax()]
+    # Chosen on the intact model, so that an ablation shows what becomes of the same head.
+    best = model.shape.all_heads[intact_attention[..., masks[next(iter(scores))]].sum(-1).argmax()]
     head = chosen[0] if chosen else best
     likely = np.argsort(-np.maximum(intact[-1], after[-1]), kind="stable")[:_GUESSES]
     following = np.arange(length - 1), tokens[0, 1:]
