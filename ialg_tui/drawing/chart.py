@@ -79,7 +79,7 @@ def draw_chart(
     if cursor is not None:
         inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
         rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
-    y_ticks = placed.y.ticks(rows, min(rows // 2 + 1, 6))
+    y_ticks = placed.y.ticks(rows, min(rows // 3 + 1, 6))
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
         label = y_ticks.get(level, "")

@@ -38,7 +38,7 @@ def _go_before_copying(lab: Lab) -> None:
     lab.change(step=max((onset or 0) - 1, 0))
 
 
-def _find(lab: Lab) -> None:
+def switch_off_copying(lab: Lab) -> None:
     """The best head, and with it the fewest that give most of the copying effect."""
     joint = _measured(lab, "heads", ablate=(), patch=None).get("joint")
     if not joint:
@@ -46,7 +46,7 @@ def _find(lab: Lab) -> None:
     best = max(group["effect"] for group in joint)
     heads = next((g["heads"] for g in joint if g["effect"] >= 0.9 * best), joint[0]["heads"])
     lab.change(head=tuple(map(int, joint[0]["heads"][0].split("."))))
-    lab.intervene(Interventions(tuple(heads)))
+    lab.intervene(Interventions(tuple(sorted(heads))))
 
 
 def _damage(lab: Lab) -> str:
@@ -86,7 +86,7 @@ STOPS = (
         ),
         lambda lab: lab.change(step=None),
     ),
-    Stop("heads", _damage, _find),
+    Stop("heads", _damage, switch_off_copying),
     Stop(
         "sequence",
         lambda lab: (

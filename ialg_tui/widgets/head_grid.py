@@ -21,7 +21,7 @@ from ialg_tui.worker.jobs import Answer
 Scores = Sequence[Sequence[float | None]]
 _GUTTER = 3
 _TIGHT, _NARROW, _WIDE = 5, 6, 10  # cells
-_TEXT_ROWS = 8  # above and below the cells
+_TEXT_ROWS = 9  # above and below the cells
 
 
 class HeadGrid(Measured):

@@ -60,7 +60,7 @@ def bar(share: float | None, width: int, before: float | None = None) -> list[Pa
     """A share of 1. What was lost since `before` is hatched."""
     full, had = (round(min(max(value or 0, 0), 1) * width) for value in (share, before))
     lost = max(had - full, 0)
-    return [("█" * full, BLUE), ("░" * lost, ORANGE), ("·" * (width - full - lost), "dim")]
+    return [("▇" * full, BLUE), ("░" * lost, ORANGE), ("·" * (width - full - lost), "dim")]
 
 
 def number(value: float | None, width: int = 5) -> str:
