@@ -127,7 +127,7 @@ def first_frames(runs: dict[str, Run], folder: Path) -> Iterator[Row]:
             seconds(Terminal([sys.executable, "-c", EMPTY_APP], SIZE), "first frame"),
             *(seconds(launch(run, folder), f" {run.name} ") for run in runs.values()),
         ]
-        for _ in range(6)
+        for _ in range(5)
     ]
     empty, *ours = np.min(rounds, axis=0).tolist()
     for label, best in zip(runs, ours, strict=True):
@@ -184,7 +184,7 @@ def idling(label: str, app: Terminal, seconds: float = 4) -> Iterator[Row]:
 
 def memory_growth(app: Terminal) -> Row:
     """Over the second half of the stepping, at 30 keys a second. The first fills the caches."""
-    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 0.3))
+    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 0.4))
     keys, used = cycle("[" * 999 + " " + "]" * 999 + "m"), []
     for _ in range(2):
         end = time.perf_counter() + 30 * minutes

@@ -108,8 +108,9 @@ class LabApp(TerminalApp, inherit_bindings=False):
         jobs = [job for area in areas for job in area.jobs()]
         training = self.lab.snapshot.state == "running" or bool(self.lab.trainings.alive())
         ahead = self._ahead([area for area in areas if isinstance(area, Measured)])
+        first = sorted((job.rough() for job in jobs), key=lambda job: hasattr(job.request, "n"))
         self.lab.worker.want(
-            [*(job.rough() for job in jobs), *jobs],
+            [*first, *jobs],  # one sequence, then a few, then all
             [*(job.rough() for job in ahead), *(() if training else ahead)],
             spare_cores=training,
         )

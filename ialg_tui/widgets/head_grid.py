@@ -49,8 +49,7 @@ class HeadGrid(Measured):
         return "heads"
 
     def heading(self, answer: Answer) -> str:
-        intact = self.lab.state.interventions and not answer.data["measured_on"]["interventions"]
-        return str(answer.data["score"]) + ", intact" * bool(intact)
+        return str(answer.data["score"])
 
     def fixed(self) -> Mapping[str, Any]:
         return {"ablate": (), "patch": None} if self.lab.state.scores_intact else {}
@@ -110,6 +109,8 @@ class HeadGrid(Measured):
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         data, (layer, column) = answer.data, self._within(*self.lab.state.head)
+        if self.lab.state.interventions and not data["measured_on"]["interventions"]:
+            self.remark = ", ".join(filter(None, ("scored intact", self.remark)))
         layers, heads, mlps = self.shape()
         across = min(max((width - _GUTTER) // (heads + mlps), _TIGHT), _WIDE)
         roomy = (

@@ -84,6 +84,8 @@ class Measured(Pane):
         self.title_now = "old: " * (not now.current) + self._title(now.answer, width)
         self.remark = self._remark(advance)
         lines = self.draw_answer(now.answer, width, height)
+        if now.answer.view.notes and len(lines) > self.top + height:
+            self.remark = self.remark or "notes below"
         return lines if now.current else dimmed(lines)
 
     def _advance(self) -> Advance | None:

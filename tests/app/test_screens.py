@@ -1,6 +1,7 @@
 """Every screen and every experiment, on each kind of run."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -10,9 +11,12 @@ from ialg.experiments.heads import head_scores
 from ialg.runs import places
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
+from ialg_tui.app import LabApp
 from ialg_tui.lab.tour import STOPS
 from ialg_tui.screens import SCREENS
 from ialg_tui.screens.mechanisms import _offered
+from tests.induction.models import write_pretrained
+from tests.runs.test_importing import foreign  # noqa: F401
 
 SMALL = {"n": 16, "updates": 2, "checkpoints": 2, "controls": 1, "rank": 2, "ranks": (1, 2)}
 
@@ -63,6 +67,41 @@ async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, i
         assert "does not apply" in await user.press("4", "c")
         await visit_the_catalog(user, without=("report", "induction-ablation"))
         assert "circuit" in _offered(user.lab)
+
+
+async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using, tmp_path):
+    model = str(write_pretrained(tmp_path / "model"))
+    async with using(model=model, size=(80, 24)) as user:
+        assert "prefix-matching" in user.text
+        assert len(user.row("L2")) == 3
+        await user.press("down", " ", "enter", "n")
+        await user.enter("hot cold hot")
+        expected = ialg.measure("attention", model=model, text="hot cold hot", ablate=["1.0"])
+        best = expected.guesses[0]
+        assert "attention of head 1.0" in user.text
+        assert f"{best.token!r} {best.intact:.3f} {best.probability:.3f}" in user.words
+        for number in range(1, len(SCREENS) + 1):
+            assert "pretrained" in await user.press(str(number), "]", "p", "P")
+
+
+async def test_every_screen_works_on_an_import(using, foreign, tmp_path):  # noqa: F811
+    imported = ialg.open_run(ialg.import_run(foreign, tmp_path / "imported"))
+    async with using(imported) as user:
+        assert "step 1,000 of 1,000" in user.text
+        assert re.search(r"copy +\.\d\d", user.text)
+        user.lab.set_options("subspace", {"n": 16, "updates": 2, "rank": 2, "facts": 8})
+        assert "A length of 8 facts is past the" in await user.press("4", "enter")
+        assert "intact ablated" in await user.press("3", " ", "[")
+        assert "step 200, prediction and solvers" in await user.press("5")
+
+
+async def test_the_manuals_new_screen_draws(using, run, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/app.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {"__name__": __name__})
+    monkeypatch.setitem(LabApp.MODES, "runs", names["Identity"])
+    async with using(run) as user:
+        assert "step 40, n=" in await user.press("7")
+        assert ialg.measure("identity-pca", run).view().title in user.words
 
 
 async def test_each_screen_says_what_it_shows_and_explains_its_keys(using, run):

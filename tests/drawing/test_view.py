@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.style import Style
 
 from ialg.views import Chart, Grid, Series, Table, View
-from ialg_tui.drawing import draw_grid, draw_view, heat_style
+from ialg_tui.drawing import draw_grid, draw_table, draw_view, heat_style
 
 HOSTILE = "[red]é[/]:smile:\x1b[2J"
 
@@ -38,6 +38,15 @@ def test_a_wide_grid_goes_on_below():
     lines = draw_grid(grid, 40).plain.splitlines()
     assert max(map(len, lines)) <= 40
     assert [n for line in lines[1::2] for n in line.split()[1:]] == [f".{v:02}" for v in range(30)]
+
+
+@pytest.mark.parametrize("width", [20, 30, 45, 100])
+def test_a_wide_table_goes_on_below_and_breaks_no_word(width):
+    columns = ("structure", "accuracy", "solvers", "chance", "a long remark")
+    console = Console(file=io.StringIO(), width=width)
+    console.print(draw_table(Table("", columns, (("semigroups", 0.5, 0.25, 1.0, "two words"),))))
+    words = {*console.file.getvalue().replace("─", "").split()}
+    assert words == {*" ".join(columns).split(), *"semigroups 0.500 0.250 1.000 two words".split()}
 
 
 def test_heat_reads_in_sixteen_colours_and_keeps_its_sign():
