@@ -36,8 +36,20 @@ def test_the_papers_way_draws_with_replacement():
     assert abs((worlds.cells * (1 - (1 - 1 / worlds.cells) ** 50) - distinct).mean()) < 0.2
 
 
+def test_swapped_sequences_show_true_facts_in_both_orders_where_that_matters():
+    lesson = Algebra({}).lesson(np.random.default_rng(0), {"swapped": 1}, 200, 100)
+    tables = [
+        {(a, b): c for a, b, c in facts} for facts in to_facts(lesson.tokens[:, :-1]).tolist()
+    ]
+    assert all(len(table) <= 16 for table in tables)
+    pairs = [c != table[b, a] for table in tables for (a, b), c in table.items() if (b, a) in table]
+    assert len(pairs) > 0.99 * sum(map(len, tables))
+    assert 0.45 < np.mean(pairs) < 0.6  # of the cells of D3, D4 and D5: 1/2, 3/8 and 3/5
+
+
 def test_lessons_are_consistent_and_no_identity_is_symbol_zero():
-    lesson = Algebra({}).lesson(np.random.default_rng(0), {"unique": 0.5, "pool": 0.2}, 200, 60)
+    data = {"unique": 0.5, "pool": 0.2, "swapped": 0.2}
+    lesson = Algebra({}).lesson(np.random.default_rng(0), data, 200, 60)
     assert (lesson.tokens[:, :-1][:, lesson.answer_positions] == 16).all()
     for facts in to_facts(lesson.tokens[:, :-1]).tolist():
         assert len({(a, b) for a, b, _ in facts}) == len({tuple(fact) for fact in facts})

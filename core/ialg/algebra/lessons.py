@@ -1,11 +1,13 @@
 """Training sequences: facts of ordinary worlds, in orders that make each skill cheap to learn."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from ialg.algebra.worlds import Worlds
+from ialg.algebra.structures import structure
+from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.settings import Settings
 from ialg.task import Ints
 
@@ -21,6 +23,7 @@ class Data(Settings, frozen=True, kw_only=True):
     pool: Share = 0.0  # all facts come from a few
     repeat: Share = 0.0  # each fact is an earlier one again, by chance
     unique: Share = 0.0  # as few repeats as the length allows, with new facts spread evenly
+    swapped: Share = 0.0  # taken first: a pool whose operands come in either order, and it matters
     pool_size: tuple[Count, Count] = (2, 8)
     repeat_chance: tuple[Share, Share] = (0.4, 0.4)  # each sequence draws its own from this range
 
@@ -29,6 +32,29 @@ class Data(Settings, frozen=True, kw_only=True):
             raise ValueError("the shares pool, repeat and unique add up to more than 1")
         if self.pool_size[0] > self.pool_size[1] or self.repeat_chance[0] > self.repeat_chance[1]:
             raise ValueError("pool_size and repeat_chance must each be [least, most]")
+
+
+def draw_facts(
+    rng: np.random.Generator,
+    structures: Sequence[str],
+    data: Data,
+    n: int,
+    k: int,
+    withhold_zero: bool,
+) -> Ints:
+    """Training sequences [n, k, 3]."""
+    ordered = [name for name in structures if not structure(name).axioms.commutative]
+    swapped = rng.binomial(n, data.swapped) if data.swapped and ordered else 0
+    parts = []
+    if swapped < n:
+        worlds = draw_worlds(rng, n - swapped, structures, data.mix, withhold_zero)
+        parts.append(worlds.facts(draw_cells(rng, worlds, data, k)))
+    if swapped:
+        worlds = draw_worlds(rng, swapped, ordered, 0, withhold_zero)
+        pool = worlds.facts(draw_cells(rng, worlds, Data(pool=1, pool_size=data.pool_size), k))
+        a, b = rng.permuted(pool[..., :2], axis=2).transpose(2, 0, 1)
+        parts.append(np.stack([a, b, worlds.table[np.arange(swapped)[:, None], a, b]], 2))
+    return np.concatenate(parts)
 
 
 def draw_cells(rng: np.random.Generator, worlds: Worlds, data: Data, k: int) -> Ints:

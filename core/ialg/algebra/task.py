@@ -9,13 +9,12 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
-from ialg.algebra.lessons import Data, draw_cells
+from ialg.algebra.lessons import Data, draw_facts
 from ialg.algebra.sampler import sample
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
 from ialg.algebra.tokens import COMMA, EQUALS, TOKENS_PER_FACT, VOCABULARY, to_tokens
 from ialg.algebra.tracking import MEASURES, AlgebraTracker
-from ialg.algebra.worlds import draw_worlds
 from ialg.errors import InputError, within
 from ialg.settings import Settings, convert
 from ialg.task import Batch, Lesson, Tracker
@@ -56,8 +55,7 @@ class Algebra:
     ) -> Lesson:
         how = convert(data, Data, "data")
         structures = self._structures_for(how)
-        worlds = draw_worlds(rng, n, structures, how.mix, self.settings.withhold_zero)
-        tokens = to_tokens(worlds.facts(draw_cells(rng, worlds, how, length)))
+        tokens = to_tokens(draw_facts(rng, structures, how, n, length, self.settings.withhold_zero))
         return Lesson(np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS)
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
