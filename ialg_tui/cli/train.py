@@ -63,7 +63,8 @@ def train(
     if dry_run:
         training.announce(made, out, timed=True)
     else:
-        training.start(made, out, " ".join(filter(None, (preset, config and config.name))) or stem)
+        origin = " ".join(filter(None, (preset, config.name if config else None)))
+        training.start(made, out, origin or stem)
 
 
 def sweep(

@@ -18,7 +18,7 @@ class Relu(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Tensor:
         (y,) = ctx.saved_tensors
-        return dy * (y * 1e30).clamp(max=1)
+        return dy * torch.clamp(y * 1e30, max=1)
 
 
 class Rotate(torch.autograd.Function):
@@ -39,4 +39,5 @@ def _partners(x: Tensor) -> Tensor:
     """Swap each adjacent pair, as the two halves of one integer twice as wide."""
     bits = 8 * x.element_size()
     pairs = x.contiguous().view(torch.int32 if bits == 16 else torch.int64)
-    return (pairs << bits | pairs >> bits & 2**bits - 1).view(x.dtype)
+    swapped: Tensor = pairs << bits | pairs >> bits & 2**bits - 1
+    return swapped.view(x.dtype)

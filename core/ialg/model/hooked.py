@@ -46,7 +46,7 @@ class _Norm(Norm):
 def _of_part(part: int, bias: bool) -> Any:
     def view(attn: Attention) -> Tensor:
         whole = _bias(attn.qkv) if bias else attn.qkv.weight
-        by_head = whole.unflatten(0, (3, attn.heads, -1))[part]
+        by_head = torch.unflatten(whole, 0, (3, attn.heads, -1))[part]
         return by_head if bias else by_head.mT
 
     return property(view)
@@ -96,6 +96,8 @@ def _by_layer(module: str, name: str) -> Any:
 class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
     """Weights have TransformerLens's names and shapes. No norm is folded into them."""
 
+    hook_dict: dict[str, HookPoint]
+
     W_Q, W_K, W_V, W_O = (_by_layer("attn", f"W_{name}") for name in "QKVO")
     b_Q, b_K, b_V, b_O = (_by_layer("attn", f"b_{name}") for name in "QKVO")
     W_in, W_out, b_in, b_out = (_by_layer("mlp", n) for n in ("W_in", "W_out", "b_in", "b_out"))
@@ -115,9 +117,9 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         self.load_state_dict(model.state_dict(), assign=True)
         if config.tied:  # TransformerLens asks for one. Unregistered, it adds no key to the state
             tied.weight = self.embed.weight
-            vars(self)["unembed"] = tied
+            object.__setattr__(self, "unembed", tied)
         _add_points(self, "embed", *["pos_embed"] * (config.positions == "learned"))
-        self.setup()
+        HookedRootModule.setup(self)
         self.requires_grad_(False).eval()
 
         padding = (f"<{token}>" for token in range(len(vocabulary), config.vocabulary))
@@ -198,14 +200,15 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         elif isinstance(given, list | tuple):
             given = [self._read(row) if isinstance(row, str) else row for row in given]
         try:
-            ids = torch.atleast_2d(torch.as_tensor(given, device=self.W_E.device))
+            ids = torch.as_tensor(given, device=self.W_E.device)
+            ids = ids.reshape(1, -1) if ids.ndim < 2 else ids
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"Tokens must be sequences of one length: {error}.") from error
         if ids.ndim != 2 or ids.is_floating_point() or not ids.numel():
             raise InputError("Tokens must be whole numbers, by batch and position.")
         if ids.min() < 0 or ids.max() >= self.config.vocabulary:
             raise InputError(f"Tokens must be from 0 to {self.config.vocabulary - 1}.")
-        return ids.long()  # type: ignore[no-any-return]
+        return ids.long()
 
     def _read(self, text: str) -> list[int]:
         ids = {token: index for index, token in enumerate(self.vocabulary)}

@@ -73,7 +73,7 @@ def rotate(x: Tensor, turn: Tensor) -> Tensor:
     """Turn adjacent pairs of [batch, position, head, d_head] by their position's angles."""
     if torch.compiler.is_compiling():
         return cast(Tensor, compiled.Rotate.apply(x, turn))  # type: ignore[no-untyped-call]
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    pairs = torch.view_as_complex(torch.unflatten(x.float(), -1, (-1, 2)))
     turned = pairs * torch.complex(turn[0, ..., 1::2], turn[1, ..., 1::2])
     return torch.view_as_real(turned).flatten(-2).to(x.dtype)
 
@@ -98,8 +98,8 @@ class Attention(nn.Module):
         weight = self.qkv.weight.chunk(3)[part]
         bias = None if self.qkv.bias is None else self.qkv.bias.chunk(3)[part]
         if x.ndim == 3:
-            return functional.linear(x, weight, bias).unflatten(-1, (self.heads, -1))
-        y = torch.einsum("bphd,hed->bphe", x, weight.unflatten(0, (self.heads, -1)))
+            return torch.unflatten(functional.linear(x, weight, bias), -1, (self.heads, -1))
+        y = torch.einsum("bphd,hed->bphe", x, torch.unflatten(weight, 0, (self.heads, -1)))
         return y if bias is None else y + bias.view(self.heads, -1)
 
     def forward(
@@ -128,7 +128,8 @@ class Attention(nn.Module):
 
         if not sites.wants("hook_result"):
             return functional.linear(z.flatten(2), self.out.weight, self.out.bias)
-        by_head = torch.einsum("bphe,dhe->bphd", z, self.out.weight.unflatten(1, (self.heads, -1)))
+        weight = torch.unflatten(self.out.weight, 1, (self.heads, -1))
+        by_head = torch.einsum("bphe,dhe->bphd", z, weight)
         total = sites("hook_result", by_head).sum(2)
         return total if self.out.bias is None else total + self.out.bias
 

@@ -78,7 +78,9 @@ class Learner:
         mine = torch.as_tensor(lesson.tokens[team.rank :: team.size], dtype=torch.long)
         if len(lesson.tokens) < team.size:
             raise InputError(f"A batch has too few sequences for {team.size} processes.")
-        passes = mine.to(self.device).split(max(config.machine.pass_tokens // len(is_answer), 1))
+        passes = torch.split(
+            mine.to(self.device), max(config.machine.pass_tokens // len(is_answer), 1)
+        )
         total = torch.zeros((), device=self.device)
         for tokens in passes:
             waits = team.size > 1 and tokens is not passes[-1]

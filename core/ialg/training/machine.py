@@ -27,7 +27,7 @@ def _available(device: str) -> bool:
 
 def fast_bfloat16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     found = torch.cpu.get_capabilities()
     return device == "cpu" and bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 

@@ -78,8 +78,8 @@ class Sweep:
         for run in self.runs:
             label = (Path(run.run).name, " ".join(run.settings))
             skills = [next((s for s in run.skills if s.measure == n), None) for n in names]
-            finals.append((*label, *(s and s.final for s in skills)))
-            steps.append((*label, *(s and _onset_text(s) for s in skills)))
+            finals.append((*label, *(s.final if s else None for s in skills)))
+            steps.append((*label, *(_onset_text(s) if s else None for s in skills)))
         columns = ("run", "settings", *names)
         sets = sorted({f"{r.sequences} sequences of length {r.length}" for r in self.runs})
         return View(
