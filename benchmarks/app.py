@@ -56,7 +56,7 @@ def rows() -> Iterator[Row]:
                 if label == "huge":
                     yield memory_growth(app)
         with training(folder / "live") as live:
-            yield training_beside_the_app(live, folder)
+            yield from training_beside_the_app(live, folder)
             for label, one in (runs | {"the training run": live}).items():
                 with opened(one, folder) as app:
                     worst = float(np.percentile(list(key_delays(app, one)), 95))
@@ -107,12 +107,12 @@ def cpu_seconds(app: Terminal) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes(app))
 
 
-def settle(app: Terminal) -> None:
+def settle(app: Terminal, share: float = 0.08) -> None:
     """Wait until the worker has nothing left to do."""
     for _ in range(400):
         before = cpu_seconds(app)
         app.read(0.3)
-        if cpu_seconds(app) - before < 0.025:
+        if cpu_seconds(app) - before < 0.3 * share:
             return
 
 
@@ -229,7 +229,7 @@ def training(path: Path) -> Iterator[Run]:
         trainer.wait()
 
 
-def training_beside_the_app(run: Run, folder: Path, seconds: float = 2) -> Row:
+def training_beside_the_app(run: Run, folder: Path, seconds: float = 2) -> Iterator[Row]:
     """Windows of one training, in turn with the app following its curves, and frozen."""
 
     def next_row() -> tuple[float, float]:
@@ -241,14 +241,20 @@ def training_beside_the_app(run: Run, folder: Path, seconds: float = 2) -> Row:
     with launch(run, folder) as app:
         app.time_until(SCREEN_SIGNS["1"])
         app.read(4)
+        settle(app, 0.3)
+        spent, watched = cpu_seconds(app), 0.0
         for attached in (True, False, False, True) * 2:
             for process in processes(app):
                 process.resume() if attached else process.suspend()
+            resumed = time.perf_counter()
             metrics.refresh()
             began, before = next_row()
             app.read(seconds)
             metrics.refresh()
             ended, after = next_row()
             costs[attached].append((ended - began) / (after - before) * 1e6)
+            watched += attached * (time.perf_counter() - resumed)
+        share = 100 * (cpu_seconds(app) - spent) / watched
     work = "training a million tokens with the app attached"
-    return Row(work, median(costs[True]), median(costs[False]), "without it", 0.9)
+    yield Row(work, median(costs[True]), median(costs[False]), "without it", 0.9)
+    yield Row("the app, while it draws that training's curves", share, unit="% of a core")

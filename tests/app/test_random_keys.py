@@ -23,6 +23,7 @@ KEYS = [
     *["up", "down", "left", "right", "enter", "escape", "escape", "tab"] * 3,
     *["home", "end", "pageup", "pagedown", "backspace", "delete", "ctrl+c"],
 ]
+KEYS_OF_HEADS = [*"[]  mI", "up", "down", "left", "right"]
 SIZES = [(80, 24), (160, 48), (60, 20), (30, 8), (100, 36)]
 PRESSES = 2000
 
@@ -64,10 +65,12 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
         await user.pilot.resize_terminal(160, 48)
         user.send(*["escape"] * 5, "3")
         await user.until(lambda: user.lab.snapshot.state != "running")
-        await user.settled()
+        await user.pilot.pause(0.01)
         screen = user.app.screen
-        if screen.maximized:
-            await user.press("z")
+        user.send(*["z"] * bool(screen.maximized), *rng.choices(KEYS_OF_HEADS, k=40))
+        await user.settled()
+        if not user.lab.state.interventions.ablate:
+            await user.press(" ")
         for pane in (screen.grid, screen.accuracy):
             if pane.now.error:  # the keys typed nonsense into its options
                 user.lab.set_options(pane.experiment, {})
@@ -77,15 +80,14 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
         state = user.lab.state
         on = state.interventions
         subject = f"{state.run} --step {user.lab.step} --mode {on.mode}"
-        ablated = f" --ablate {','.join(on.ablate)}" * bool(on.ablate)
-        ablated += f" --patch {on.patch}" * bool(on.patch)
+        ablated = f" --ablate {','.join(on.ablate)}" + f" --patch {on.patch}" * bool(on.patch)
 
         def options(name):
             given = state.options.get(name, {}).items()
             return "".join(flag(key, value) for key, value in given)
 
         for result in command_line(f"ialg eval {subject}{ablated}{options('eval')}")["results"]:
-            assert user.row(result["name"])[1 + bool(on)] == heat_text(result["accuracy"])
+            assert user.row(result["name"])[2] == heat_text(result["accuracy"])
         under = ablated * (not state.scores_intact)
         scores = command_line(f"ialg heads {subject}{under}{options('heads')}")["scores"]
         for layer, row in enumerate(scores):

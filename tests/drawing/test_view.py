@@ -46,7 +46,8 @@ def test_a_wide_table_goes_on_below_and_breaks_no_word(width):
     console = Console(file=io.StringIO(), width=width)
     console.print(draw_table(Table("", columns, (("semigroups", 0.5, 0.25, 1.0, "two words"),))))
     words = {*console.file.getvalue().replace("─", "").split()}
-    assert words == {*" ".join(columns).split(), *"semigroups 0.500 0.250 1.000 two words".split()}
+    cells = {"semigroups", "0.500", "0.250", "1.000", "two", "words"}
+    assert words == cells | {*" ".join(columns).split()}
 
 
 def test_heat_reads_in_sixteen_colours_and_keeps_its_sign():
