@@ -90,11 +90,10 @@ def launch(run: Run, folder: Path) -> Terminal:
 
 @contextmanager
 def opened(run: Run, folder: Path) -> Iterator[Terminal]:
-    """On Heads, with its first figures measured."""
+    """On Heads, with its first figures."""
     with launch(run, folder) as app:
         app.time_until(SCREEN_SIGNS["1"])
         app.time_until("interval", "3")
-        settle(app)
         yield app
 
 
@@ -107,12 +106,12 @@ def cpu_seconds(app: Terminal) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in processes(app))
 
 
-def settle(app: Terminal, share: float = 0.08) -> None:
+def settle(app: Terminal) -> None:
     """Wait until the worker has nothing left to do."""
     for _ in range(400):
         before = cpu_seconds(app)
         app.read(0.3)
-        if cpu_seconds(app) - before < 0.3 * share:
+        if cpu_seconds(app) - before < 0.025:
             return
 
 
@@ -139,9 +138,9 @@ def ablating(app: Terminal, run: Run) -> float:
     """The median over a head of each layer, none of which has been ablated before."""
     delays = []
     for _ in range(run.config.model.layers):
+        settle(app)
         delays.append(app.time_until("intact ablated change", " "))
         app.time_until("interval", f" {DOWN}")
-        settle(app)
     return median(delays)
 
 
@@ -240,8 +239,7 @@ def training_beside_the_app(run: Run, folder: Path, seconds: float = 2) -> Itera
     metrics, costs = run.metrics(), {True: list[float](), False: list[float]()}
     with launch(run, folder) as app:
         app.time_until(SCREEN_SIGNS["1"])
-        app.read(4)
-        settle(app, 0.3)
+        app.read(5)  # until its worker has loaded
         spent, watched = cpu_seconds(app), 0.0
         for attached in (True, False, False, True) * 2:
             for process in processes(app):

@@ -20,7 +20,7 @@ COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#8
 _GLYPHS = {False: "●■▲◆▼○□△◇▽★☆", True: "ox+*#@%&$vsz"}
 _LINES = {False: "│┤└─┬┊┃", True: "|++-+:|"}
 _GUTTER = 6  # the same for every chart, so that stacked charts line up
-_ROOMY = 10  # a lower chart has its ticks' labels on the axis, and none for its marks
+_ROOMY = 10  # a lower chart has no labels for its marks
 
 Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
 
@@ -66,7 +66,7 @@ def draw_chart(
     for x, label in sorted(chart.marks):
         if (at := placed.x.cell(x, columns)) is not None:
             marks[at] = ", ".join(filter(None, (marks.get(at), safe(label, ascii_only))))
-    foot = _mark_labels(marks, width, max(1, height // 7)) if x_axis else []
+    foot = _mark_labels(marks, width, height // 7) if x_axis and height >= _ROOMY else []
     rows = height - len(head) - 2 * x_axis - len(foot)
     if rows < 2 or columns < 4:
         return _join([Text("(no room for the chart)")], width)
@@ -79,7 +79,7 @@ def draw_chart(
     if cursor is not None:
         inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
         rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
-    y_ticks = placed.y.ticks(rows, min(rows // 3 + 1, 6))
+    y_ticks = placed.y.ticks(rows, min(max(rows // 3 + 1, 3), 6))
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
         label = y_ticks.get(level, "")

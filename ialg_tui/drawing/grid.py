@@ -1,7 +1,6 @@
 """A Grid as a heat map, with the number in every cell."""
 
 import math
-from collections.abc import Collection
 from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
@@ -34,15 +33,8 @@ def heat_style(value: float | None, scale: float) -> str:
     return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
 
 
-def draw_grid(
-    grid: Grid,
-    width: int,
-    *,
-    cursor: tuple[int, int] | None = None,
-    marked: Collection[tuple[int, int]] = (),
-    ascii_only: bool = ASCII,
-) -> Text:
-    """Columns that do not fit go on below. The cursor's cell has brackets, a marked one an x."""
+def draw_grid(grid: Grid, width: int, *, ascii_only: bool = ASCII) -> Text:
+    """Columns that do not fit go on below."""
     scale = heat_scale(grid)
     names = [safe(name, ascii_only) for name in grid.row_names]
     gutter = min(max(map(cell_len, names), default=0), width // 2)
@@ -61,10 +53,7 @@ def draw_grid(
         for row, name in enumerate(names):
             line = Text.assemble((set_cell_size(name, gutter), "dim"))
             for column in columns:
-                left, right = "[]" if (row, column) == cursor else "  "
                 style = heat_style(grid.values[row][column], scale)
-                if (row, column) in marked:
-                    right, style = "x", f"{style} strike"
-                line.append(f"{left}{numbers[row][column]:>{inner}}{right}", style)
+                line.append(f" {numbers[row][column]:>{inner}} ", style)
             lines.append(line)
     return Text("\n", no_wrap=True, overflow="crop").join(lines)

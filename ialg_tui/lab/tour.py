@@ -53,8 +53,9 @@ def _damage(lab: Lab) -> str:
     copy, off = _measured(lab, "eval")["results"][0], lab.state.interventions.ablate
     if not off:
         return "Nothing is switched off now. Space switches off the head under the cursor."
+    heads = " and ".join(filter(None, (", ".join(off[:-1]), off[-1])))
     return (
-        f"With {' and '.join(off)} switched off, {copy['name']} goes from {copy['intact']:.0%} "
+        f"With {heads} switched off, {copy['name']} goes from {copy['intact']:.0%} "
         f"to {copy['accuracy']:.0%}. Try others: the arrows move, and space switches."
     )
 

@@ -11,14 +11,13 @@ from ialg.errors import InputError
 from ialg.exports.cells import inert
 from ialg.runs.folder import Run
 from ialg.views import View
-from ialg_tui.drawing import draw_table
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.lab.exhibit import Exhibit
 from ialg_tui.lab.follower import Curves
 from ialg_tui.lab.shelf import Entry, differences, labels
 from ialg_tui.widgets.easel import Easel, draw_plot
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, rendered, wrapped
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, beside, fit, line, wrapped
 from ialg_tui.widgets.pane import Pane, Rows
 
 _STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}"}
@@ -140,5 +139,17 @@ class Differences(Pane):
 
 
 def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:
-    table = differences(runs)
-    return rendered(draw_table(table), width) if table.rows else [line("nothing")]
+    """The runs always stand side by side, so a long key gets a line of its own."""
+    table, lines = differences(runs), list[Strip]()
+    longest = max((len(str(row[0])) for row in table.rows), default=0)
+    each = max((width - min(longest + 2, width * 4 // 9)) // len(runs), 4)
+    indent = max(width - each * len(runs), 1)
+    for key, *values in (table.columns, *table.rows):
+        block = [line((str(key), "dim"))]
+        if len(str(key)) >= indent:
+            lines, block = lines + block, []
+        for place, value in enumerate(values):
+            text = wrapped(str(value), each - 1, "bold" * (not key))
+            block = beside(block, text, indent + place * each)
+        lines += block
+    return lines if table.rows else [line("nothing")]

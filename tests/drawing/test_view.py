@@ -27,10 +27,10 @@ def test_users_text_is_neither_markup_nor_an_escape_code(ascii_only):
     assert shown.isascii() == ascii_only
 
 
-def test_a_grid_shows_every_number_with_the_cursor_and_the_marked():
+def test_a_grid_shows_every_number():
     grid = Grid("", ("L0",), tuple("0123"), ((0.814, -0.3, None, -0.001),))
-    drawn = draw_grid(grid, 80, cursor=(0, 0), marked={(0, 1)}).plain
-    assert drawn.splitlines()[1] == "L0[ .81] -.30x    -   .00 "
+    drawn = draw_grid(grid, 80).plain
+    assert drawn.splitlines()[1] == "L0  .81  -.30     -   .00 "
 
 
 def test_a_wide_grid_goes_on_below():
