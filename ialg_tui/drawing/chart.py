@@ -79,7 +79,8 @@ def draw_chart(
     if cursor is not None:
         inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
         rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
-    y_ticks = placed.y.ticks(rows, min(max(rows // 3 + 1, 3), 6))
+    even = rows % 5 == 1  # fifths then fall on rows, and otherwise close ticks look uneven
+    y_ticks = placed.y.ticks(rows, 6 if even else min(max(rows // 3 + 1, 3), 6))
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
         label = y_ticks.get(level, "")
