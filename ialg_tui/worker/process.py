@@ -1,6 +1,7 @@
 """Starting the worker process, and talking to it without ever waiting for it."""
 
 import asyncio
+import os
 import subprocess
 import sys
 from collections.abc import Callable
@@ -26,6 +27,7 @@ class Process:
                 # -P keeps the current folder, which may be someone's run, off the import path.
                 [sys.executable, "-P", "-m", "ialg_tui.worker", str(far_end.fileno())],
                 pass_fds=[far_end.fileno()],
+                env={"MALLOC_ARENA_MAX": "1", **os.environ},  # or each job's thread keeps memory
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
