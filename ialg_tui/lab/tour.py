@@ -44,7 +44,7 @@ def switch_off_copying(lab: Lab) -> None:
     if not joint:
         raise InputError("The tour needs the score copy-effect. Press s until it shows.")
     best = max(group["effect"] for group in joint)
-    heads = next((g["heads"] for g in joint if g["effect"] >= 0.9 * best), joint[0]["heads"])
+    heads = next((g["heads"] for g in joint if g["effect"] >= 2 / 3 * best), joint[0]["heads"])
     lab.change(head=tuple(map(int, joint[0]["heads"][0].split("."))))
     lab.intervene(Interventions(tuple(sorted(heads))))
 

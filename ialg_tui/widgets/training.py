@@ -131,7 +131,6 @@ class Readout(Rows):
             return []
         self.title_now = f"step {lab.step:,}"
         curves, longest = lab.snapshot.curves, max(map(len, names), default=0)
-        self.styles.min_width = min(longest + 17, 32)
         groups = charts.shown(lab.run, lab.state, curves)
         glyphs = {name: glyph(i) for group in groups for i, name in enumerate(group)}
         onsets = {
@@ -139,10 +138,15 @@ class Readout(Rows):
             for onset in curves.onsets
             if onset.step is not None
         }
+        column = 1 + max(6, len(f"{lab.run.config.steps:,}*"))
+        self.styles.min_width = min(longest, 15) + 10 + column
         steps = [lab.step] if lab.pinned is None else [lab.step, lab.pinned]
-        with_onset = len(steps) == 1 or width >= longest + 21
-        room = width - 2 - 6 * len(steps) - 7 * with_onset
-        top = "".join(f"{mark:>6}" for mark in "▲◆"[: len(steps)]) + " onset" * with_onset
+        with_onset = len(steps) == 1 or width >= longest + 14 + column
+        room = width - 2 - 6 * len(steps) - column * with_onset
+        top = (
+            "".join(f"{mark:>6}" for mark in "▲◆"[: len(steps)])
+            + "onset ".rjust(column) * with_onset
+        )
         lines = [line(" " * (room + 2), (top, "dim"))]
         for row, name in enumerate(names):
             lines.append(
@@ -151,7 +155,7 @@ class Readout(Rows):
                     " ",
                     (fit(name, room), self.row_style(row)),
                     *(_value(curves.at(name, step), step) for step in steps),
-                    (f"{onsets.get(name, ''):>7}" * with_onset, "dim"),
+                    (onsets.get(name, "").rjust(column) * with_onset, "dim"),
                 )
             )
         about = wrapped(MEASURES.get(self.chosen or "", ""), width, "dim")

@@ -1,9 +1,14 @@
 """The cursor, and that every figure stands under its own step."""
 
 import re
+from pathlib import Path
+
+import pytest
 
 import ialg
 from ialg.exports.cells import heat_text
+from ialg.runs.folder import open_run
+from ialg.runs.onsets import onsets
 from ialg_tui import app as app_module
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.timeline import Timeline, _write_names
@@ -71,3 +76,12 @@ def test_an_onsets_name_never_covers_the_cursor_or_another_onset():
     marks = [(glyph, "dim" if glyph == "·" else "") for glyph in " ·     ^ ▲ ^^  ·      "]
     _write_names(marks, [(7, "copy"), (7, "both"), (11, "cancel"), (12, "identity")])
     assert "".join(glyph for glyph, _ in marks) == " · copy^ ▲ ^^identity "
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+async def test_a_late_onset_stands_apart_from_its_measures_value(using, size):
+    run = open_run(Path(__file__).parents[2] / "checkpoints" / "demo")
+    late = max(onsets(run), key=lambda onset: onset.step)
+    async with using(run, size=size) as user:
+        assert late.step >= 10_000
+        assert re.search(rf"{late.measure} +[\d.]+ +{late.step:,}", user.text)
