@@ -28,6 +28,14 @@ def test_the_manuals_examples_run(tiny_run, tmp_path, monkeypatch, capsys):
     assert "<img" in names["result"]._repr_html_()
 
 
+def test_the_readmes_example_gives_the_fall_that_its_tour_names(capsys):
+    readme = (PAGE.parents[1] / "README.md").read_text()
+    exec(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0], {})
+    before, after = re.search(r"copy falls from (\S+) to (\S+)\.", readme).groups()
+    change = float(capsys.readouterr().out.split()[0])
+    assert change == pytest.approx(float(after) - float(before), abs=0.01)
+
+
 def test_every_public_name_exists_and_is_in_the_manual():
     for name in ialg.__all__:
         assert callable(getattr(ialg, name))
