@@ -23,7 +23,7 @@ def rows() -> Iterator[Row]:
             run = next((run for run in runs if kind.applies_to(run.config.task_name)), None)
             if run is None or "n" not in kind.__struct_fields__:
                 continue
-            job = partial(ialg.measure, name, run)  # other seeds, so that nothing is cached
-            sizes = (partial(job, n=n, seed=1000 * seed + n) for n in (FEW, 10 * FEW))
+            own = {"seed": seed} if "seed" in kind.__struct_fields__ else {}  # so none is cached
+            sizes = (partial(ialg.measure, name, run, n=n, **own) for n in (FEW, 10 * FEW))
             few, many = best_of(*sizes, rounds=1)
             yield Row(f"`{name}` on {run.name}, n={10 * FEW}", many, few, f"n={FEW}", GROWTH)
