@@ -8,15 +8,21 @@ import pytest
 import torch
 
 import ialg
+from ialg.probes.subject import open_subject
+from ialg.task import silent
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"
+
+
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def test_the_manuals_examples_run(tiny_run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tiny_run.path, "demo")  # a folder comes before the shipped run of its name
     names, threads = {}, torch.get_num_threads()
-    for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+    for example in examples(PAGE):
         exec(example, names)
     torch.set_num_threads(threads)
     printed = capsys.readouterr().out
@@ -28,10 +34,27 @@ def test_the_manuals_examples_run(tiny_run, tmp_path, monkeypatch, capsys):
     assert "<img" in names["result"]._repr_html_()
 
 
+def test_the_algebras_example_runs():
+    names = {}
+    for example in examples(PAGE.parent / "algebra.md"):
+        exec(example, names)
+    assert names["solved"](names["sample"].facts).tolist() == [[0, 0, 0, 1, 0]] * 4
+
+
+def test_the_methods_examples_run(tiny_run, capsys):
+    names = {"model": ialg.load(tiny_run), "subject": open_subject(tiny_run), "progress": silent}
+    names["batch"] = ialg.sample("copy", n=8, facts=8)
+    for example in examples(PAGE.parent / "methods.md"):
+        exec(example, names)
+    assert "n=8" in capsys.readouterr().out
+    assert names["intact"].shape == (8, 19)
+    assert not torch.equal(names["intact"], names["ablated"])
+
+
 def test_the_readmes_example_gives_the_fall_that_its_tour_names(capsys):
-    readme = (PAGE.parents[1] / "README.md").read_text()
-    exec(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0], {})
-    before, after = re.search(r"copy falls from (\S+) to (\S+)\.", readme).groups()
+    readme = PAGE.parents[1] / "README.md"
+    exec(examples(readme)[0], {})
+    before, after = re.search(r"copy falls from (\S+) to (\S+)\.", readme.read_text()).groups()
     change = float(capsys.readouterr().out.split()[0])
     assert change == pytest.approx(float(after) - float(before), abs=0.01)
 
