@@ -28,7 +28,9 @@ class Accuracy(Measured, Rows):
         """The names of the rows, unless the options name one set."""
         if self.lab.run:
             return self.lab.run.task.mechanisms
-        return [r["name"] for r in self.now.answer.data["results"]] if self.now.answer else []
+        from ialg.induction.language import Language  # the first frame of a run does without it
+
+        return Language.mechanisms
 
     def chosen_set(self) -> dict[str, Any]:
         """The options that narrow the table to its chosen row."""

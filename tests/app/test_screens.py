@@ -84,6 +84,13 @@ async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using,
             assert "pretrained" in await user.press(str(number), "]", "p", "P")
 
 
+async def test_the_accuracies_keep_their_rows_under_a_wide_grid(using, tmp_path):
+    sizes = {"num_hidden_layers": 12, "num_attention_heads": 12, "hidden_size": 24}
+    model = str(write_pretrained(tmp_path / "model", **sizes))
+    async with using(model=model, size=(80, 24)) as user:
+        assert user.row("L0") and user.row("repeat") and user.row("lookup")
+
+
 async def test_every_screen_works_on_an_import(using, foreign, tmp_path):  # noqa: F811
     imported = ialg.open_run(ialg.import_run(foreign, tmp_path / "imported"))
     async with using(imported) as user:
