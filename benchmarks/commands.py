@@ -1,4 +1,4 @@
-"""Whole commands, from a cold start, on usual input and on ten times as much."""
+"""Commands from a cold start, and Python functions, on usual input and on ten times as much."""
 
 import json
 import shutil
@@ -30,12 +30,30 @@ def _long_run(source: Path, path: Path, rows: int) -> Path:
     return path
 
 
+def _functions(run: Path, text: str, n: int) -> Iterator[Row]:
+    model, batch = ialg.load(run), ialg.sample("copy", n)
+    yield Row(f"`ialg.sample`, {n:,}", *best_of(lambda: ialg.sample("copy", n)))
+    lines = "\n".join(text.splitlines()[:n])
+    yield Row(f"`ialg.parse`, {n:,} of 50 facts", *best_of(lambda: ialg.parse(lines), rounds=2))
+    yield Row(f"`ialg.evaluate`, {n:,}", *best_of(lambda: ialg.evaluate(model, batch), rounds=1))
+
+
+def _many_runs(source: Path, folder: Path, count: int) -> Path:
+    for number in range(count):
+        shutil.copytree(
+            source, folder / str(number), copy_function=lambda a, b: Path(b).symlink_to(a)
+        )
+    return folder
+
+
 def rows() -> Iterator[Row]:
     run = ialg.open_run(benchmark_run()).path
     yield _timed("`ialg --help`", "--help", rounds=10, target=0.3)
     yield _timed("`ialg info`", "info", run)
     yield _timed("`ialg coverage`", "coverage", rounds=1, target=20)
+    yield _timed("`ialg structure`", "structure", "D5")
     with TemporaryDirectory() as scratch:
+        yield _timed("`ialg export`", "export", run, "--out", Path(scratch, "lens"), rounds=1)
         for times in (1, 10):
             n, file = 10_000 * times, Path(scratch, "sequences.txt")
             file.write_bytes(_ialg("sample", "-n", n, "--facts", 50))
@@ -44,5 +62,8 @@ def rows() -> Iterator[Row]:
             long = _long_run(run, Path(scratch, f"run-{times}"), 10 * n)
             yield _timed(f"`ialg info`, {10 * n:,} rows of metrics", "info", long)
             yield _timed(f"`ialg metrics`, {10 * n:,} rows", "metrics", long)
+            many = _many_runs(run, Path(scratch, f"runs-{times}"), 20 * times)
+            yield _timed(f"`ialg runs`, {20 * times} runs", "runs", many)
             n = 512 * times
+            yield from _functions(run, file.read_text(), n)
             yield _timed(f"`ialg eval`, five sets of {n:,}", "eval", run, "-n", n, rounds=1)
