@@ -11,13 +11,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ialg.algebra.sampler import sample
     from ialg.api import (
         evaluate,
         import_run,
         load,
         measure,
         parse,
-        sample,
         save,
         train,
     )
@@ -48,6 +48,7 @@ __all__ = [
 
 _HOMES = {  # the rest are in ialg.api
     "InputError": "errors",
+    "sample": "algebra.sampler",
     "to_transformer_lens": "model.lens",
     "export_run": "runs.exporting",
     "open_run": "runs.folder",

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ialg import exports
-from ialg.algebra import sampler, text
-from ialg.algebra.structures import TRAINING
+from ialg.algebra import text
 from ialg.errors import InputError
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
@@ -31,23 +30,6 @@ def load(run: str | Path | Run, step: int | None = None) -> "HookedModel":
 
     name = f"{opened.name} at step {step:,}"
     return HookedModel(load_model(opened, step), opened.task.vocabulary, name)
-
-
-def sample(
-    dist: str = "train",
-    n: int = 512,
-    facts: int = 20,
-    seed: int = 0,
-    *,
-    pure: bool = False,
-    mix: float = 0.7,
-    structures: Sequence[str] = TRAINING,
-    withhold_zero: bool = False,
-) -> Batch:
-    """`n` algebra sequences of `facts` facts, counting the query, as questions for a model."""
-    return sampler.sample(
-        dist, n, facts, seed, pure=pure, mix=mix, structures=structures, withhold_zero=withhold_zero
-    )
 
 
 def parse(sequences: str) -> Batch:

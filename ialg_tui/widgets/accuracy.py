@@ -37,7 +37,7 @@ class Accuracy(Measured, Rows):
         if {"dist", "file"} & self.lab.options("eval").keys():
             return {}
         names = self.sets()
-        return {"dist": names[min(self.row, len(names) - 1)]} if names else {}
+        return {"dist": names[min(self.row, len(names) - 1)]}
 
     def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
         results, pinned = answer.data["results"], self.pinned.current

@@ -100,17 +100,17 @@ def draw(
 
 
 def sample(
-    dist: str,
-    n: int,
-    facts: int,
-    seed: int,
+    dist: str = "train",
+    n: int = 512,
+    facts: int = 20,
+    seed: int = 0,
     *,
     pure: bool = False,
     mix: float = 0.7,
     structures: Sequence[str] = TRAINING,
     withhold_zero: bool = False,
 ) -> Batch:
-    """The sequences of `draw`, as questions for a model."""
+    """`n` algebra sequences of `facts` facts, counting the query, as questions for a model."""
     return draw(
         dist, n, facts, seed, pure=pure, mix=mix, structures=structures, withhold_zero=withhold_zero
     ).batch
