@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,11 @@ def structure(name: str) -> Structure:
     """A structure by its name, its CSV file, or its table inline, such as `table:012/120/201`."""
     if name.lower().endswith(".csv"):
         return Structure(name, *read_table(Path(name)))
+    return _named(name)
+
+
+@lru_cache(maxsize=256)
+def _named(name: str) -> Structure:
     if name.startswith(_INLINE):
         table = _from_inline(name)
     elif name in _BUILDER:
@@ -68,6 +73,7 @@ def structure(name: str) -> Structure:
         raise InputError(f"{name} is a family. Name one structure, such as {FAMILIES[name][0]}.")
     else:
         raise unknown("structure", name, [*FAMILIES, *_BUILDER])
+    table.flags.writeable = False  # every caller shares it
     return Structure(name, table, VOCABULARY[: len(table)])
 
 

@@ -1,9 +1,44 @@
 """Operations restated so that torch's CPU compiler makes fast code of their backward passes."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+
+
+def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`index_select`, kept from the compiler, which would index anew in every loop that reads it."""
+    if not torch.compiler.is_compiling():
+        return x.index_select(dim, index)
+    return cast(Tensor, _Take.apply(x, dim, index))  # type: ignore[no-untyped-call]
+
+
+@torch.library.custom_op("ialg::select", mutates_args=())
+def _select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    return x.index_select(dim, index)
+
+
+@torch.library.custom_op("ialg::spread", mutates_args=())
+def _spread(x: Tensor, dim: int, index: Tensor, shape: list[int]) -> Tensor:
+    whole = x.new_zeros(shape)
+    whole[(slice(None),) * dim + (index,)] = x
+    return whole
+
+
+_select.register_fake(lambda x, dim, index: x.index_select(dim, index))
+_spread.register_fake(lambda x, dim, index, shape: x.new_empty(shape))
+
+
+class _Take(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, dim: int, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        ctx.dim, ctx.shape = dim, list(x.shape)
+        return _select(x, dim, index)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:
+        return _spread(dy, ctx.dim, *ctx.saved_tensors, ctx.shape), None, None
 
 
 class Relu(torch.autograd.Function):

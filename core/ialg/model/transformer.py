@@ -5,7 +5,7 @@ Hooks are an argument of the forward pass and never state, so none can be left o
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -93,27 +93,39 @@ class Attention(nn.Module):
         self.out = nn.Linear(config.width, config.width, config.biases == "all")
         self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
 
-    def project(self, part: int, x: Tensor) -> Tensor:
-        """Queries (0), keys (1) or values (2), from one input or from an input for each head."""
+    def project(self, part: int, x: Tensor, table: Tensor | None) -> Tensor:
+        """Queries (0), keys (1) or values (2), from one input or from an input for each head.
+
+        With a `table` of all possible inputs, x picks among them, as one-hot vectors.
+        """
         weight = self.qkv.weight.chunk(3)[part]
         bias = None if self.qkv.bias is None else self.qkv.bias.chunk(3)[part]
+        if table is not None:
+            weight, bias = functional.linear(table, weight, bias).T, None
         if x.ndim == 3:
             return torch.unflatten(functional.linear(x, weight, bias), -1, (self.heads, -1))
         y = torch.einsum("bphd,hed->bphe", x, torch.unflatten(weight, 0, (self.heads, -1)))
         return y if bias is None else y + bias.view(self.heads, -1)
 
     def forward(
-        self, inputs: list[Tensor], turn: Tensor | None, rows: Tensor | None, sites: Sites
+        self,
+        inputs: list[Tensor],
+        turn: Tensor | None,
+        rows: Tensor | None,
+        sites: Sites,
+        table: Tensor | None,
     ) -> Tensor:
         q, k, v = (  # [batch, position, head, d_head]
-            sites(f"hook_{name}", self.project(part, inputs[part]))
+            sites(f"hook_{name}", self.project(part, inputs[part], table))
             for part, name in enumerate("qkv")
         )
         if self.smear is not None:
             previous = torch.cat([k[:, :1], k[:, :-1]], 1)
             k = (previous + self.smear.sigmoid() * (k - previous)).to(k.dtype)
         if turn is not None:
-            q = sites("hook_rot_q", rotate(q, turn if rows is None else turn[:, rows]))
+            q = sites(
+                "hook_rot_q", rotate(q, turn if rows is None else compiled.take(turn, 1, rows))
+            )
             k = sites("hook_rot_k", rotate(k, turn))
 
         q, k, v = (x.transpose(1, 2) for x in (q, k, v))
@@ -146,6 +158,13 @@ class MLP(nn.Module):
         return functional.linear(hidden, self.down.weight, self.down.bias)
 
 
+class Lookup(NamedTuple):
+    """The first layer's input, where it depends on the token alone: few rows to project."""
+
+    picks: Tensor  # [batch, position, token], one-hot
+    table: Tensor  # [token, width]
+
+
 class Block(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -154,20 +173,31 @@ class Block(nn.Module):
         self.ln2 = Norm(config) if config.mlp_width else None
         self.mlp = MLP(config) if config.mlp_width else None
 
-    def forward(self, x: Tensor, turn: Tensor | None, rows: Tensor | None, sites: Sites) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        turn: Tensor | None,
+        rows: Tensor | None,
+        sites: Sites,
+        lookup: Lookup | None = None,
+    ) -> Tensor:
         """With `rows`, every position gives keys and values, and only those positions go on."""
-        x = sites("hook_resid_pre", x)
+        x, table = sites("hook_resid_pre", x), None
         if sites.wants("hook_q_input", "hook_k_input", "hook_v_input"):
             each = x[:, :, None].expand(-1, -1, self.attn.heads, -1)
             inputs = [
                 self.ln1(sites(f"hook_{name}_input", each.clone()), sites.inside("ln1"))
                 for name in "qkv"
             ]
+        elif lookup is not None:
+            inputs, table = [lookup.picks] * 3, self.ln1(lookup.table, sites)
         else:
             inputs = [self.ln1(x, sites.inside("ln1"))] * 3
         if rows is not None:
-            x, inputs[0] = x.index_select(1, rows), inputs[0].index_select(1, rows)
-        x = x + sites("hook_attn_out", self.attn(inputs, turn, rows, sites.inside("attn")))
+            x = compiled.take(x, 1, rows)
+            again = not sites.hooks and lookup is None  # cheaper than selecting, going backward
+            inputs[0] = self.ln1(x, sites) if again else compiled.take(inputs[0], 1, rows)
+        x = x + sites("hook_attn_out", self.attn(inputs, turn, rows, sites.inside("attn"), table))
         if self.mlp is not None and self.ln2 is not None:
             x = sites("hook_resid_mid", x)
             hidden = self.mlp(self.ln2(x, sites.inside("ln2")), sites.inside("mlp"))
@@ -203,10 +233,20 @@ class Transformer(nn.Module):
         sites = Sites(hooks or {})
         x = self.embedding(tokens, sites)
         turn = rotation(self.config, tokens.shape[1], tokens.device)
+        # Without rows all blocks share one compiled graph, which saves more than a lookup does.
+        lookup = None if hooks or rows is None else self._lookup(tokens)
         for layer, block in enumerate(self.blocks):
             last = layer == self.config.layers - 1
-            x = block(x, turn, rows if last else None, sites.inside(f"blocks.{layer}"))
+            x = block(x, turn, rows if last else None, sites.inside(f"blocks.{layer}"), lookup)
+            lookup = None
         return self.logits(x, sites)
+
+    def _lookup(self, tokens: Tensor) -> Lookup | None:
+        table = self.embed.weight
+        if self.pos_embed is not None or 2 * len(table) > self.config.width:
+            return None
+        picks = torch.eye(len(table), dtype=table.dtype, device=table.device)
+        return Lookup(functional.embedding(tokens, picks), table)
 
     def embedding(self, tokens: Tensor, sites: Sites) -> Tensor:
         x = sites("hook_embed", self.embed(tokens))

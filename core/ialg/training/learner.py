@@ -40,7 +40,7 @@ class Learner:
         if config.machine.compile:
             torch._dynamo.config.recompile_limit = 8 + 4 * len(planned_steps(config))
             for block in self.model.blocks:
-                block.compile(dynamic=False)
+                block.compile(dynamic=False, options={"size_asserts": False})
         self.shared: nn.Module = self.model
         if team.size > 1:
             # Looking for unused parameters also stops DDP from reordering its buckets after the
