@@ -1,5 +1,7 @@
 """What a task gives the trainer and the probes. numpy only."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self

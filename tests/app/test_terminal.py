@@ -38,9 +38,10 @@ def ended(process):
         return True
 
 
-def test_the_app_draws_without_torch():
-    heavy = ("torch", "transformer_lens", "matplotlib", "plotext")
-    code = f"import sys, ialg_tui.app, ialg_tui.screens.train; print({heavy} & sys.modules.keys())"
+def test_the_app_draws_without_its_slow_imports():
+    heavy = ("torch", "transformer_lens", "matplotlib", "plotext", "numpy.random")
+    opened = "import sys, ialg_tui.app as a, ialg_tui.screens.train; a.opening([], 0, None, None)"
+    code = f"{opened}; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

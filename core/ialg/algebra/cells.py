@@ -1,5 +1,7 @@
 """Drawing cells of worlds' tables. The cell of `ab=` is the number 16a + b."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ialg.algebra.tokens import SYMBOLS

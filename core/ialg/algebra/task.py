@@ -1,5 +1,7 @@
 """In-context algebra, behind the task interface."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any

@@ -1,5 +1,7 @@
 """Worlds. A world is one sequence's mixture of structures, with symbols given to their elements."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -50,7 +52,7 @@ class Worlds:
         return replace(self, members=self.members[rows], symbols=self.symbols[rows])
 
     @staticmethod
-    def concatenate(parts: Sequence["Worlds"]) -> "Worlds":
+    def concatenate(parts: Sequence[Worlds]) -> Worlds:
         members = np.concatenate([part.members for part in parts])
         symbols = np.concatenate([part.symbols for part in parts])
         return Worlds(parts[0].catalogue, members, symbols)
@@ -68,7 +70,8 @@ class Worlds:
     def facts(self, index: Ints) -> Ints:
         """The facts [n, k, 3] at these cells [n, k]. Row i's indices are below `cells[i]`."""
         first = np.cumsum(self.cells) - self.cells
-        return self._true_facts.take(first[:, None] + index, axis=0)
+        places = first[:, None] + index
+        return np.stack([part.take(places) for part in self._true_facts], axis=-1)
 
     @cached_property
     def group(self) -> Ints:
@@ -91,7 +94,7 @@ class Worlds:
     def table(self) -> Ints:
         """[n, a, b]: the symbol ab, or -1 unless a and b belong to one structure."""
         table = np.full((len(self), SYMBOLS, SYMBOLS), -1, np.int16)
-        a, b, c = self._true_facts.T
+        a, b, c = self._true_facts
         table[np.repeat(np.arange(len(self)), self.cells), a, b] = c
         return table
 
@@ -104,17 +107,16 @@ class Worlds:
 
     @cached_property
     def _true_facts(self) -> Ints:
-        """[cell, 3]: every cell of the first world, then of the second, and so on."""
+        """[3, cell]: every cell of the first world, then of the second, and so on."""
         sizes = (self.orders**2).ravel()
         skip = self.catalogue.first_cell[self.members].ravel() - (np.cumsum(sizes) - sizes)
         cell = np.repeat(skip, sizes) + np.arange(sizes.sum())
         first_element = np.cumsum(self.orders, axis=1) - self.orders
         first_element += SYMBOLS * np.arange(len(self))[:, None]
         offset = np.repeat(first_element.ravel(), sizes)
-        facts = np.empty((len(cell), 3), np.int16)
-        for part, elements in enumerate(self.catalogue.cells):
-            facts[:, part] = self.symbols.take(elements.take(cell) + offset)
-        return facts
+        elements = self.catalogue.cells.take(cell, axis=1)
+        elements += offset
+        return self.symbols.take(elements)
 
 
 def draw_worlds(

@@ -3,6 +3,8 @@
 Each sequence has its own passage length, so no fixed offset finds the earlier occurrence.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
-    """`index_select`, kept from the compiler, which would index anew in every loop that reads it."""
+    """`index_select` of distinct places. The compiler would index anew in each loop after it."""
     if not torch.compiler.is_compiling():
         return x.index_select(dim, index)
     return cast(Tensor, _Take.apply(x, dim, index))  # type: ignore[no-untyped-call]
