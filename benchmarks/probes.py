@@ -197,7 +197,8 @@ def _subspace(model: Native, peer: Peer) -> Row:
     for chunk in chunks(model, fresh.base.tokens, paired=fresh.source.tokens):
         parts.append((chunk.tail(layer), chunk.read([site])[site], chunk.read_paired([site])[site]))
     tails, bases, sources = zip(*parts, strict=True)
-    tail, base, source = Tail.concatenate(tails), torch.cat(bases), torch.cat(sources)
+    tail = Tail(tails[0].function, (torch.cat([each.state[0] for each in tails]),))
+    base, source = torch.cat(bases), torch.cat(sources)
 
     @torch.no_grad()
     def accuracy(basis: Tensor) -> float:

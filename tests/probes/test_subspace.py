@@ -9,9 +9,12 @@ from ialg import InputError, measure
 from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import to_facts
+from ialg.model.config import ModelConfig
+from ialg.model.init import initialise
 from ialg.probes.engine.model import Model, Shape, Unembedding
+from ialg.probes.engine.native import Native
 from ialg.probes.subject import Subject
-from ialg.probes.subspaces import alignment
+from ialg.probes.subspaces import alignment, shelf
 from ialg.probes.subspaces.alignment import Aim, fit, random_basis, swaps
 from ialg.probes.subspaces.outcomes import outcomes
 from ialg.probes.subspaces.readout import logistic
@@ -115,11 +118,22 @@ def test_accuracy_rises_with_the_rank_up_to_the_planted_one(canceller):
 
 
 def test_pairs_past_the_memory_limit_are_fitted_a_portion_at_a_time(monkeypatch):
-    monkeypatch.setattr(alignment, "_MEMORY", 300_000)
+    monkeypatch.setattr(alignment, "_PORTION", 300_000)
     pairs, fresh = (subspace_pairs("closure", 700, 8, seed) for seed in (0, 1))
     (basis,) = fit(Canceller(), pairs, [1], [Aim(16, pairs.targets)], 100, 0)
     (scored,) = outcomes(Canceller(), fresh, [swaps([1], basis)])
     assert scored.accuracy.value > 0.9
+
+
+def test_pairs_that_wait_on_disk_give_the_same_subspace(monkeypatch):
+    config = ModelConfig(layers=2, heads=2, width=16, mlp_width=16)
+    model = Native(initialise(config, 0, all_random=True).requires_grad_(False))
+    pairs, bases = subspace_pairs("closure", 300, 8, 0), []
+    for small in (0, 2**40):
+        monkeypatch.setattr(shelf, "_SMALL", small)
+        bases += fit(model, pairs, [0], [Aim(4, pairs.targets)], 9, 0)
+    torch.testing.assert_close(*bases)
+    assert not torch.allclose(bases[0][0], random_basis(16, 4, 0), atol=0.01)
 
 
 @pytest.mark.parametrize("layer", [0, 1])

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,13 @@ def test_a_manifest_cannot_claim_more_memory_than_its_weights_fill(copy):
     edit(copy, "\nwidth = 16\n", "\nwidth = 8192\n")
     with pytest.raises(InputError, match="has shape"):
         load_model(open_run(copy.path))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse such a name")
+def test_a_folder_whose_name_is_not_utf8_is_not_called_damaged(copy):
+    path = copy.path.rename(copy.path.with_name(os.fsdecode(b"caf\xe9")))
+    with pytest.raises(InputError, match="path is not UTF-8"):
+        load_model(open_run(path))
 
 
 def test_a_truncated_checkpoint_leaves_the_others_usable(copy):

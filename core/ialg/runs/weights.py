@@ -1,5 +1,6 @@
 """Checkpoints. They are safetensors, so opening one never runs its maker's code."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,6 +23,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
     """The tensors in a file, and the note that was written with them."""
+    if os.fsencode(path).decode(errors="replace") != str(path):
+        raise InputError(f"safetensors cannot open {path}, as its path is not UTF-8. Rename it.")
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118

@@ -48,11 +48,6 @@ class Tail:
         """
         return self.function(activation, later or {}, *self.state)
 
-    @staticmethod
-    def concatenate(tails: Sequence["Tail"]) -> "Tail":
-        states = zip(*(tail.state for tail in tails), strict=True)
-        return Tail(tails[0].function, tuple(map(torch.cat, states)))
-
 
 class Trace:
     """It runs the model when asked, and keeps what the intact pass has shown."""

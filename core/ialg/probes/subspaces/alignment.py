@@ -1,8 +1,9 @@
 """Distributed alignment search: the subspace whose swap makes a frozen model give a target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,10 +14,11 @@ from ialg.probes.engine.interventions import Intervention, Source, attention_sit
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import chunks
 from ialg.probes.engine.trace import Tail
+from ialg.probes.subspaces.shelf import shelve
 from ialg.task import Floats, Ints, Progress, silent
 
 _BATCH = 128  # pairs in an update
-_MEMORY = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
+_PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
 _RATE = 0.3  # the first step's length, for each column of the basis
 _MOMENTUM = 0.8
 
@@ -30,7 +32,8 @@ class _Prepared(NamedTuple):
     rows: slice
     base: Tensor  # [pair, d_model], in the first of the layers
     source: Tensor  # [pair, layer, d_model]
-    tail: Tail
+    tail: Callable[[], Tail]
+    size: int  # in bytes
 
 
 def random_basis(width: int, rank: int, seed: int) -> Tensor:
@@ -75,7 +78,9 @@ class _Search:
                 partial(swapped, source=pairs.source[:, i], basis=basis)
                 for i, basis in enumerate(bases.requires_grad_())
             )
-            logits = pairs.tail(first(pairs.base), dict(zip(self._layers[1:], later, strict=True)))
+            logits = pairs.tail()(
+                first(pairs.base), dict(zip(self._layers[1:], later, strict=True))
+            )
             loss = cross_entropy(logits, self._targets[pairs.rows])
             (gradient,) = torch.autograd.grad(loss, bases)
         velocity = _MOMENTUM * self._velocity + gradient
@@ -108,38 +113,50 @@ def fit(
     ]
     done = prepared = 0
 
-    def report(what: str) -> None:
+    def report(what: str, *_: object) -> None:
         progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
 
-    held: list[_Prepared] = []
-    for batch in _prepare(model, pairs, layers, lambda *_: report("Running the pairs")):
-        held.append(batch)
-        prepared = batch.rows.stop
-        size = sum(x.nbytes for x in (batch.base, batch.source, *batch.tail.state))
-        if prepared == len(pairs) or len(held) * size >= _MEMORY:
+    while prepared < len(pairs):
+        with TemporaryFile() as file:
+            held: list[_Prepared] = []
+            while prepared < len(pairs) and sum(batch.size for batch in held) < _PORTION:
+                rows = slice(prepared, min(prepared + _BATCH, len(pairs)))
+                watch = partial(report, "Running the pairs")
+                held.append(_prepare(model, pairs, rows, layers, file, watch))
+                prepared = rows.stop
             while done < updates * prepared // len(pairs):
                 report("Fitting")
                 for search in searches:
                     search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
                 done += 1
-            held.clear()
     return [search.bases.cpu().contiguous() for search in searches]
 
 
 def _prepare(
-    model: Model, pairs: Pairs, layers: Sequence[int], progress: Progress
-) -> Iterator[_Prepared]:
-    sites = [attention_site(layer) for layer in layers]
-    for start in range(0, len(pairs), _BATCH):
-        rows = slice(start, min(start + _BATCH, len(pairs)))
-        base, source = pairs.base.tokens[rows], pairs.source.tokens[rows]
-        parts = [
-            (
-                chunk.tail(layers[0]),
-                chunk.read(sites[:1])[sites[0]],
-                torch.stack(list(chunk.read_paired(sites).values()), 1),
-            )
-            for chunk in chunks(model, base, paired=source, progress=progress)
-        ]
-        tails, bases, sources = zip(*parts, strict=True)
-        yield _Prepared(rows, torch.cat(bases), torch.cat(sources), Tail.concatenate(tails))
+    model: Model,
+    pairs: Pairs,
+    rows: slice,
+    layers: Sequence[int],
+    file: IO[bytes],
+    progress: Progress,
+) -> _Prepared:
+    """Before the last layer a tail holds every position's keys and values, which go in `file`."""
+    sites, batch = [attention_site(layer) for layer in layers], pairs[rows]
+    parts = [
+        (
+            chunk.tail(layers[0]),
+            chunk.read(sites[:1])[sites[0]],
+            torch.stack(list(chunk.read_paired(sites).values()), 1),
+        )
+        for chunk in chunks(model, batch.base.tokens, paired=batch.source.tokens, progress=progress)
+    ]
+    tails, bases, sources = zip(*parts, strict=True)
+    function, columns = tails[0].function, list(zip(*(tail.state for tail in tails), strict=True))
+    state = [shelve(column, file) for column in columns]
+    return _Prepared(
+        rows,
+        torch.cat(bases),
+        torch.cat(sources),
+        lambda: Tail(function, tuple(fetch() for fetch in state)),
+        sum(x.nbytes for column in (bases, sources, *columns) for x in column),
+    )
