@@ -31,11 +31,12 @@ class OptimiserConfig(Settings, frozen=True, kw_only=True):
 
 
 class LocalityConfig(Settings, frozen=True, kw_only=True):
-    """A penalty that keeps the early layers' attention near, and so the retrieval in the last."""
+    """Where the work is done: early layers attend near, and the last one retrieves the answer."""
 
     toll: Size = 0.0  # on each head's attention past the window, averaged over positions
     window: Annotated[int, Meta(ge=1, le=limits.CONTEXT)] = 5  # tokens, counting the query's own
     free_layers: Annotated[int, Meta(ge=0)] = 2  # the last ones, which pay nothing
+    skip_dropout: Beta = 0.0  # of the residual that passes the last attention, by position
 
 
 class Stage(Settings, frozen=True, kw_only=True):

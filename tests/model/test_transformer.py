@@ -15,7 +15,7 @@ configs = st.builds(
     ModelConfig,
     layers=st.integers(1, 3),
     heads=st.sampled_from([1, 2]),
-    width=st.just(8),
+    width=st.sampled_from([8, 40]),  # the first layer looks its tokens up in the wider
     mlp_width=st.sampled_from([0, 12]),
     activation=st.sampled_from(["relu", "gelu"]),
     positions=st.sampled_from(["rotary", "learned"]),
@@ -33,6 +33,10 @@ def normal(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
+def gradients(model, logits):
+    return torch.autograd.grad(logits.square().mean(), list(model.parameters()))
+
+
 @given(configs)
 def test_the_config_counts_the_parameters_that_the_model_has(config):
     assert config.parameters == sum(p.numel() for p in initialise(config, 0).parameters())
@@ -47,7 +51,33 @@ def test_no_position_sees_a_later_token(config):
 @given(configs)
 def test_computing_some_rows_gives_those_rows_of_the_whole(config):
     model, rows = initialise(config, 0, all_random=True), torch.tensor([0, 5, 11])
-    torch.testing.assert_close(model(TOKENS, rows=rows), model(TOKENS)[:, rows])
+    some, whole = model(TOKENS, rows=rows), model(TOKENS)[:, rows]
+    torch.testing.assert_close(some, whole)
+    torch.testing.assert_close(
+        gradients(model, some), gradients(model, whole), atol=1e-5, rtol=1e-4
+    )
+
+
+def test_the_graphs_that_the_compiler_sees_give_the_plain_gradients():
+    config = ModelConfig(layers=2, heads=2, width=40, mlp_width=12, rotary_dims=4)
+    plain, traced = (initialise(config, 0, all_random=True) for _ in range(2))
+    for block in (*plain.blocks, *traced.blocks):
+        block.attn.toll = Toll(5, torch.tensor(0.1))
+    for block in traced.blocks:
+        block.compile(backend="aot_eager", dynamic=False, fullgraph=True)
+    lean = {"rows": torch.tensor([0, 5, 11]), "kept": torch.eye(3)}
+    torch.testing.assert_close(
+        *(gradients(model, model(TOKENS, **lean)) for model in (plain, traced))
+    )
+
+
+def test_where_the_residual_is_not_kept_the_last_attention_replaces_it():
+    model, seen = initialise(ModelConfig(layers=2, width=32), 0, all_random=True), []
+    hooks = {
+        "blocks.1.hook_attn_out": lambda x: seen.append(x) or x,
+        "blocks.1.hook_resid_mid": lambda x: torch.where(TOKENS[..., None] < 9, x, seen[0]),
+    }
+    torch.testing.assert_close(model(TOKENS, kept=(TOKENS < 9).float()), model(TOKENS, hooks))
 
 
 @given(configs, st.sampled_from(["attn.hook_pattern", "attn.hook_result", "hook_k_input"]))
@@ -58,13 +88,14 @@ def test_watching_a_site_changes_nothing(config, site):
     assert len(seen) == 1
 
 
-@pytest.mark.parametrize("rows", [None, torch.arange(3, 300, 2)])
-def test_blockwise_attention_has_the_fused_kernels_values_and_gradients(rows):
-    queries = 300 if rows is None else len(rows)
+@given(st.integers(4, 600), st.booleans())
+def test_blockwise_attention_has_the_fused_kernels_values_and_gradients(keys, every_row):
+    rows = None if every_row else torch.arange(3, keys, 2)
+    queries = keys if rows is None else len(rows)
     q, k, v = (
-        normal(2, 2, n, 8, seed=i).requires_grad_() for i, n in enumerate([queries, 300, 300])
+        normal(2, 2, n, 8, seed=i).requires_grad_() for i, n in enumerate([queries, keys, keys])
     )
-    mask = visible(torch.arange(300) if rows is None else rows, 300)
+    mask = visible(torch.arange(keys) if rows is None else rows, keys)
     ours, theirs = attend(q, k, v, rows), scaled_dot_product_attention(q, k, v, mask)
     upstream = normal(*ours.shape, seed=9)
     torch.testing.assert_close(ours, theirs)

@@ -73,6 +73,19 @@ def test_the_toll_is_a_penalty_on_the_early_layers_far_attention(tiny):
         torch.testing.assert_close(ours.grad, plain.grad, atol=1e-6, rtol=1e-4)
 
 
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_skip_dropout_drops_its_share_of_the_positions(tiny, share):
+    config, seen = tiny(f"locality.skip_dropout={share}"), []
+    task = make_task(config.task)
+    learner = Learner(settle(config, task, 1), task, Team())
+    learner.model.register_forward_pre_hook(
+        lambda _, __, given: seen.append(given["kept"]), with_kwargs=True
+    )
+    for step in range(10):
+        learner.learn(step, config.stages[0])
+    assert 1 - torch.cat(seen).mean() == pytest.approx(share, abs=0.03)
+
+
 def test_the_last_gain_scales_one_matrix_of_the_first_update(tiny):
     weights = []
     for gain in (1, 8):
@@ -138,11 +151,13 @@ def test_tensorboard_gets_the_same_curves(tiny, tmp_path):
     assert [event.value for event in events] == pytest.approx(values)
 
 
-def test_two_processes_match_one_and_resume_exactly(tiny_run, contents, tmp_path):
+def test_two_processes_match_one_and_resume_exactly(tiny, contents, tmp_path):
+    settings = "others_scored=0.5", "locality.skip_dropout=0.2"
+    single = train(tiny(*settings), tmp_path / "single")
     script = Path(__file__).with_name("train_together.py")
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     subprocess.run(
-        [sys.executable, *launch, "--nproc-per-node", "2", script, tmp_path],
+        [sys.executable, *launch, "--nproc-per-node", "2", script, tmp_path, *settings],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
         check=True,
     )
@@ -151,8 +166,8 @@ def test_two_processes_match_one_and_resume_exactly(tiny_run, contents, tmp_path
     assert together.config.machine.processes == 2
     tokens = torch.as_tensor(sample("train", 8, 8, 0).tokens).long()
     torch.testing.assert_close(
-        load_model(together)(tokens), load_model(tiny_run)(tokens), atol=2e-3, rtol=0
+        load_model(together)(tokens), load_model(single)(tokens), atol=2e-3, rtol=0
     )
     for name in ("train_loss", "loss", "tokens"):
-        ours, alone = (run.metrics().curve(name) for run in (together, tiny_run))
+        ours, alone = (run.metrics().curve(name) for run in (together, single))
         np.testing.assert_allclose(ours, alone, atol=2e-4)

@@ -32,6 +32,7 @@ def after(steps):
     [
         (),
         ("optimiser.name=adamw", "others_scored=0.5", "tracking.store=float16"),
+        ("locality.skip_dropout=0.3", "others_scored=0.2", "machine.pass_tokens=120"),
         ("machine.precision=bfloat16", "stages.0.until=structure", "stages.0.level=0.01"),
     ],
 )

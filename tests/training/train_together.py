@@ -11,7 +11,7 @@ from ialg.training.team import joined
 
 if __name__ == "__main__":
     folder, steps = Path(sys.argv[1]), count(1)
-    config = make_config(file=Path(__file__).parents[1] / "tiny.toml")
+    config = make_config(file=Path(__file__).parents[1] / "tiny.toml", settings=sys.argv[2:])
     with joined():
         train(config, folder / "whole")
         second = os.environ["RANK"] == "1"

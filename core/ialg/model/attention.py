@@ -9,7 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from ialg.model.compiled import take
 
-BLOCK = 128  # queries at a time: small enough to skip most masked scores, and to stay in cache
+BLOCK = 128  # the most queries at a time, so that their scores stay in cache
 
 
 def visible(rows: Tensor, keys: int) -> Tensor:
@@ -69,7 +69,7 @@ class _Blockwise(torch.autograd.Function):
     ) -> Tensor:
         ctx.blocks, ctx.window = _blocks(q.shape[1], k.shape[1], rows), window
         every = torch.arange(k.shape[1], device=q.device)
-        keys_at = take(every.float(), 0, every)
+        keys_at = take(every.float(), 0, every)  # stored, so that compiled loops only load it
         queries_at = keys_at if rows is None else take(keys_at, 0, rows)
         kept, totals, fars, outputs = [], [], [], []
         for queries, keys in ctx.blocks:

@@ -140,6 +140,7 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         tokens: Tokens,
         hooks: Mapping[str, Hook] | None = None,
         rows: Tensor | None = None,
+        kept: Tensor | None = None,
         *,
         return_type: Literal["logits", "loss"] | None = "logits",
     ) -> Any:
@@ -147,7 +148,7 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         if return_type not in ("logits", "loss", None):
             raise unknown("return_type", str(return_type), ("logits", "loss"))
         ids = self.to_tokens(tokens)
-        logits = super().forward(ids, self.active_hooks() | dict(hooks or {}), rows)
+        logits = super().forward(ids, self.active_hooks() | dict(hooks or {}), rows, kept)
         if return_type == "loss":
             return cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten())
         return logits if return_type else None

@@ -180,6 +180,7 @@ class Block(nn.Module):
         rows: Tensor | None,
         sites: Sites,
         lookup: Lookup | None = None,
+        kept: Tensor | None = None,
     ) -> Tensor:
         """With `rows`, every position gives keys and values, and only those positions go on."""
         x, table = sites("hook_resid_pre", x), None
@@ -197,6 +198,7 @@ class Block(nn.Module):
             x = compiled.take(x, 1, rows)
             again = not sites.hooks and lookup is None  # cheaper than selecting, going backward
             inputs[0] = self.ln1(x, sites) if again else compiled.take(inputs[0], 1, rows)
+        x = x if kept is None else x * kept[..., None]
         x = x + sites("hook_attn_out", self.attn(inputs, turn, rows, sites.inside("attn"), table))
         if self.mlp is not None and self.ln2 is not None:
             x = sites("hook_resid_mid", x)
@@ -227,17 +229,24 @@ class Transformer(nn.Module):
             )
 
     def forward(
-        self, tokens: Tensor, hooks: Mapping[str, Hook] | None = None, rows: Tensor | None = None
+        self,
+        tokens: Tensor,
+        hooks: Mapping[str, Hook] | None = None,
+        rows: Tensor | None = None,
+        kept: Tensor | None = None,
     ) -> Tensor:
-        """Logits [batch, position, token]. The last layer computes only `rows`, if given."""
+        """Logits [batch, position, token]. The last layer computes only `rows`, if given.
+
+        Where `kept` [batch, row] is 0, the last attention's output replaces the residual stream.
+        """
         sites = Sites(hooks or {})
         x = self.embedding(tokens, sites)
         turn = rotation(self.config, tokens.shape[1], tokens.device)
         # Without rows all blocks share one compiled graph, which saves more than a lookup does.
         lookup = None if hooks or rows is None else self._lookup(tokens)
         for layer, block in enumerate(self.blocks):
-            last = layer == self.config.layers - 1
-            x = block(x, turn, rows if last else None, sites.inside(f"blocks.{layer}"), lookup)
+            its_rows, its_kept = (rows, kept) if block is self.blocks[-1] else (None, None)
+            x = block(x, turn, its_rows, sites.inside(f"blocks.{layer}"), lookup, its_kept)
             lookup = None
         return self.logits(x, sites)
 

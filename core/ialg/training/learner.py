@@ -1,7 +1,7 @@
 """A model with its optimisers: one update at a time, and all that resuming needs of them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import cast
 
@@ -38,7 +38,7 @@ class Learner:
                 toll = Toll(config.locality.window, self.price if layer < paying else free)
                 cast(Block, block).attn.toll = toll
         if config.machine.compile:
-            torch._dynamo.config.recompile_limit = 8 + 4 * len(planned_steps(config))
+            torch._dynamo.config.recompile_limit = 8 + 6 * len(planned_steps(config))
             for block in self.model.blocks:
                 block.compile(dynamic=False, options={"size_asserts": False})
         self.shared: nn.Module = self.model
@@ -78,15 +78,18 @@ class Learner:
         mine = torch.as_tensor(lesson.tokens[team.rank :: team.size], dtype=torch.long)
         if len(lesson.tokens) < team.size:
             raise InputError(f"A batch has too few sequences for {team.size} processes.")
-        passes = torch.split(
-            mine.to(self.device), max(config.machine.pass_tokens // len(is_answer), 1)
-        )
-        total = torch.zeros((), device=self.device)
-        for tokens in passes:
+        size = max(config.machine.pass_tokens // len(is_answer), 1)
+        passes = torch.split(mine.to(self.device), size)
+        kept: Sequence[Tensor | None] = [None] * len(passes)
+        if config.locality.skip_dropout:
+            stays = rng.random((len(lesson.tokens), len(scored))) >= config.locality.skip_dropout
+            kept = torch.split(torch.as_tensor(stays[team.rank :: team.size]).to(weight), size)
+        total, some = torch.zeros((), device=self.device), rows if len(unscored) else None
+        for tokens, its_kept in zip(passes, kept, strict=True):
             waits = team.size > 1 and tokens is not passes[-1]
             with self.shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
-                    logits = self.shared(tokens[:, :-1], rows=rows if len(unscored) else None)
+                    logits = self.shared(tokens[:, :-1], rows=some, kept=its_kept)
                 losses = cross_entropy(
                     logits.float().flatten(0, 1), tokens[:, rows + 1].flatten(), reduction="none"
                 )
