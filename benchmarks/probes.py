@@ -4,12 +4,13 @@ No result is cached: the engine's model has no key, and every job starts from to
 runs at the batch size that is fastest for it.
 """
 
+import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch as mock
 
@@ -43,9 +44,14 @@ PAIRS, FACTS = 256, 50
 TOLERANCE = 1e-4
 CLOSE = 0.01  # in accuracy, for two fits to count as equally good
 LOOP = "TransformerLens run_with_hooks"
+_BOUNDED = {
+    "an ablation": '"eval", run, dist="copy", facts=50, ablate=["0.0"]',
+    "a first-layer subspace": '"subspace", run, layer=0, updates=40',
+}
 _MEMORY = """
 import sys, ialg
-ialg.measure("eval", sys.argv[1], dist="copy", facts=50, n=int(sys.argv[2]), ablate=["0.0"])
+run, n = sys.argv[1], int(sys.argv[2])
+ialg.measure({}, n=n)
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
@@ -157,27 +163,25 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
 
 
 def _fit_das(
-    peer: Peer, site: str, rank: int, pairs: Pairs, accuracy: Callable[[Tensor], float], goal: float
-) -> tuple[float, float, int]:
-    """Its seconds, accuracy and updates, at its own settings, stopped when it reaches the goal."""
+    peer: Peer, site: str, rank: int, pairs: Pairs, accuracy: Callable[[Tensor], float]
+) -> list[tuple[float, float]]:
+    """Its seconds so far and its accuracy after each update, at its own settings."""
     from transformer_lens.tools.analysis import interchange
 
     base, source, targets = map(_tensor, (pairs.base.tokens, pairs.source.tokens, pairs.targets))
-    last, reached, updates, scoring = torch.full((len(base),), base.shape[1] - 1), 0.0, 0, 0.0
+    last, scoring, course = torch.full((len(base),), base.shape[1] - 1), 0.0, []
 
     def score(*_: object) -> None:
-        nonlocal reached, updates, scoring
+        nonlocal scoring
         subspace = watched.call_args.args[0]  # fit_das shows it to no one until it ends
         seconds, reached = _timed(partial(accuracy, subspace.basis.detach()))
-        updates, scoring = updates + 1, scoring + seconds
-        if reached >= goal:
-            raise StopIteration
+        scoring += seconds
+        course.append((time.perf_counter() - start - scoring, reached))
 
     step, start = interchange.SubspaceInterchange, time.perf_counter()
     with (
         mock.object(interchange, step.__name__, wraps=step) as watched,
         register_optimizer_step_post_hook(score),
-        suppress(StopIteration),
     ):
         interchange.fit_das(
             *(peer.model, site, base, source, targets, lambda tokens: peer.model(tokens)[:, -1]),
@@ -186,10 +190,10 @@ def _fit_das(
             source_positions=last,
             micro_batch_size=peer.size * 2,  # its sequences are under half as long here
         )
-    return time.perf_counter() - start - scoring, reached, updates
+    return course
 
 
-def _subspace(model: Native, peer: Peer) -> Row:
+def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others."""
     layer, rank = model.shape.layers - 1, min(16, model.shape.width)
     site, pairs = attention_site(layer), subspace_pairs("closure", 2000, 20, FITTING)
@@ -204,12 +208,22 @@ def _subspace(model: Native, peer: Peer) -> Row:
     def accuracy(basis: Tensor) -> float:
         return float(np.mean(tail(swapped(base, source, basis)).argmax(1).numpy() == fresh.targets))
 
-    aims = [Aim(rank, pairs.targets)]
-    seconds, ((basis,),) = _timed(partial(fit, model, pairs, [layer], aims, 200, 0))
-    best = accuracy(basis)
-    theirs, reached, updates = _fit_das(peer, site, rank, pairs, accuracy, best - CLOSE)
-    name = f"fit_das, stopped at {reached:.3f} after {updates} updates"
-    return Row(f"fit a closure subspace, to an accuracy of {best:.3f}", seconds, theirs, name, 50)
+    def ours(n: int, updates: int) -> tuple[float, float]:
+        job = partial(fit, model, pairs[:n], [layer], [Aim(rank, pairs.targets[:n])], updates, 0)
+        seconds, ((basis,),) = _timed(job)
+        return min(seconds, *best_of(job, rounds=1)), accuracy(basis)
+
+    (usual, best), course = ours(len(pairs), 200), _fit_das(peer, site, rank, pairs, accuracy)
+    whole, final = course[-1]
+    yield Row(f"fit a closure subspace: {best:.3f}", usual, whole, f"fit_das: {final:.3f}", 50)
+
+    goal = min(best, max(reached for _, reached in course)) - CLOSE
+    updates = next(i for i, (_, reached) in enumerate(course) if reached >= goal)
+    stopped = course[updates][0], f"fit_das, stopped after {updates + 1} updates"
+    shorter = ((n, *ours(n, 100)) for n in range(128, len(pairs), 128))
+    n, least = next(((n, took) for n, took, got in shorter if got >= goal), (len(pairs), usual))
+    yield Row(f"the same, both stopped at {goal:.3f}: {n:,} pairs", least, *stopped, 50)
+    yield Row("the same, with only the peer stopped", usual, *stopped)
 
 
 def _first_figure(run: str) -> Row:
@@ -220,12 +234,16 @@ def _first_figure(run: str) -> Row:
     return Row("a first-layer ablation, 32 sequences a mechanism", seconds, target=0.3)
 
 
-def _memory(run: str) -> Row:
-    few, many = (
-        int(subprocess.check_output([sys.executable, "-c", _MEMORY, run, str(n)]))
-        for n in (PAIRS, 10 * PAIRS)
+def _memory(run: str, work: str) -> Row:
+    code = _MEMORY.format(_BOUNDED[work])
+    with TemporaryDirectory() as home:
+        peak = partial(subprocess.check_output, env=os.environ | {"IALG_HOME": home})
+        few, many = (
+            int(peak([sys.executable, "-c", code, run, str(n)])) for n in (PAIRS, 10 * PAIRS)
+        )
+    return Row(
+        f"peak memory of {work}, at ten times the sequences", many / few, target=1.2, unit="x"
     )
-    return Row("peak memory, at ten times the sequences", many / few, target=1.2, unit="x")
 
 
 def rows() -> Iterator[Row]:
@@ -233,7 +251,7 @@ def rows() -> Iterator[Row]:
     model, pairs = Native(load_model(open_run(run))), copy_pairs("verbatim", PAIRS, FACTS, 0)
     yield _first_figure(run)
     if sys.platform == "linux":
-        yield _memory(run)
+        yield from (_memory(run, work) for work in _BOUNDED)
     peer = Peer(model, pairs.source.tokens)
     yield from _interventions(model, peer, pairs)
-    yield _subspace(model, peer)
+    yield from _subspace(model, peer)

@@ -28,19 +28,21 @@ def rows() -> Iterator[Row]:
     task = make_task(config.task)
     ours = Learner(config, task, Team())
     eager = Learner(replace(config, machine=replace(config.machine, compile=False)), task, Team())
+    scoring_all = Learner(replace(config, others_scored=1.0), task, Team())
     peak = _product_peak(ours.dtype)
     for facts in (20, 200):
         stage, size = replace(config.stages[-1], lengths=(facts,)), shape(config, task, facts)
         lesson = task.lesson(np.random.default_rng(0), stage.data, size.sequences, facts)
         tokens = torch.as_tensor(lesson.tokens).long()
         halves = (False, True) if fast_bfloat16("cpu") else (False,)
-        jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager)]
+        jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager, scoring_all)]
         jobs += [_peer_step(config, tokens, half) for half in halves]
         best_of(*jobs, rounds=2)
-        seconds, uncompiled, *peers = best_of(*jobs, rounds=8)
+        seconds, uncompiled, unsparing, *peers = best_of(*jobs, rounds=8)
         work, peer = f"train on {size.tokens:,} tokens, {facts} facts", "TransformerLens, AdamW"
         yield Row(work, seconds, min(peers), peer, 3)
         yield Row(f"{work}, no compiler", uncompiled, min(peers), peer)
+        yield Row(f"{work}, a loss at every position", unsparing, min(peers), peer)
         flop = size.sequences * config.model.training_flop(size.positions)
         yield Row(f"{work}: share of peak", seconds, flop / peak, f"{peak / 1e9:.0f} GFLOP/s")
 
@@ -56,14 +58,15 @@ def _settled(preset: str) -> RunConfig:
 
 
 def _peer_step(config: RunConfig, tokens: torch.Tensor, half: bool) -> Callable[[], None]:
-    """It is given its batch, and shares our process's allocator settings."""
+    """It is given its batch, in passes that fit the cache, and shares our allocator settings."""
     model = to_transformer_lens(initialise(config.model, 0)).requires_grad_(True).train()
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
 
     def step() -> None:
-        with torch.autocast("cpu", torch.bfloat16, half):
-            logits = model(tokens[:, :-1])
-        cross_entropy(logits.float().flatten(0, 1), tokens[:, 1:].flatten()).backward()
+        for part in tokens.split(config.machine.pass_tokens // (tokens.shape[1] - 1)):
+            with torch.autocast("cpu", torch.bfloat16, half):
+                logits = model(part[:, :-1])
+            cross_entropy(logits.float().flatten(0, 1), part[:, 1:].flatten()).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -4,20 +4,18 @@ The command line, the app, the HTML report and the exporters each draw these few
 experiment needs no drawing code. Every string is plain text, never markup.
 """
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 Cell = str | int | float | bool | None
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(Struct, frozen=True):
     name: str
     x: tuple[float, ...]
     y: tuple[float, ...]
@@ -25,8 +23,7 @@ class Series:
     high: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     title: str
     x_label: str
     y_label: str
@@ -38,8 +35,7 @@ class Chart:
     scatter: bool = False
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(Struct, frozen=True):
     """A heat map, by row and then column. None is a cell without a value."""
 
     title: str
@@ -51,8 +47,7 @@ class Grid:
 Panel = Table | Chart | Grid
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     title: str
     measured_on: str  # the run, step, sequences and interventions behind every number
     panels: tuple[Panel, ...]

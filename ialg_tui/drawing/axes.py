@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from ialg.exports.cells import short
 from ialg.exports.points import plottable
 from ialg.task import Floats
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     low: float  # as places: logarithms, on a log axis
     high: float
     log: bool

@@ -4,9 +4,10 @@ It is given points in the unit square and no text, so axes and labels are drawn 
 """
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from threading import Lock
+
+from msgspec import Struct
 
 Point = tuple[float, float]
 Ink = tuple[str, int]  # a character, and the stroke that drew it
@@ -16,8 +17,7 @@ _FIRST_COLOUR, _COLOURS = 16, 240
 _RUN = re.compile(r"(?:\x1b\[38;5;(\d+)m)?([^\x1b]+)|\x1b\[0m")
 
 
-@dataclass(frozen=True)
-class Stroke:
+class Stroke(Struct, frozen=True):
     points: tuple[Point, ...]
     marker: str  # one character, or "braille"
     joined: bool  # by lines, which break at a NaN

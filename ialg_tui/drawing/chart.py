@@ -1,10 +1,10 @@
 """A Chart as lines of text."""
 
-from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
+from msgspec import Struct
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
@@ -25,8 +25,7 @@ _ROOMY = 10  # a lower chart has no labels for its marks
 Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
 
 
-@dataclass(frozen=True)
-class _Placed:
+class _Placed(Struct, frozen=True):
     x: Axis
     y: Axis
     curves: list[tuple[Floats, Floats]]

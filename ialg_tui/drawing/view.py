@@ -1,7 +1,6 @@
 """Tables, and whole Views."""
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from rich import box, table
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -21,8 +20,7 @@ _GAP = 2  # between columns
 _LONGEST_WORD = 26  # a longer one may be broken
 
 
-@dataclass(frozen=True)
-class _Fitted:
+class _Fitted(Struct, frozen=True):
     """Text wraps between words. Columns that do not fit go on below, after the first again."""
 
     panel: Table

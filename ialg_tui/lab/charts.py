@@ -1,11 +1,11 @@
 """Runs' curves as Charts."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from ialg.exports.points import plottable, thin
 from ialg.runs.folder import Run
@@ -64,8 +64,7 @@ class Trace(NamedTuple):
     measure: str
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     """All that decides a chart. It is cheap to make and to compare, which a chart is not."""
 
     label: str  # of the y axis

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ialg.runs.folder import Run
 from ialg.views import View
@@ -10,8 +11,7 @@ from ialg_tui.lab.charts import Plot
 from ialg_tui.worker.jobs import Answer
 
 
-@dataclass(frozen=True)
-class Exhibit:
+class Exhibit(Struct, frozen=True):
     stem: str  # for a file's name
     view: Callable[[], View]  # a million points take a while, so it is called in a thread
     data: object  # for JSON. None is the view itself

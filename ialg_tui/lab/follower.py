@@ -1,9 +1,10 @@
 """Following a run folder while its trainer writes it."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ialg.errors import InputError
 from ialg.runs.folder import MANIFEST, METRICS, Run, State, Status, open_run
@@ -15,8 +16,7 @@ from ialg_tui.worker.jobs import stamp
 _SLICE_BYTES = 8 * 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class Curves:
+class Curves(Struct, frozen=True, eq=False):
     """The metrics as they were at one moment. Its identity is the key of what is drawn from it."""
 
     series: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
@@ -37,8 +37,7 @@ class Curves:
         return sorted({*arrivals, *(step for step, _ in self.stage_starts)})
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     steps: tuple[int, ...] = ()
     state: State | None = None
     status: Status = field(default_factory=Status)

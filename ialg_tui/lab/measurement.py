@@ -1,15 +1,15 @@
 """One figure on the screen: the job that it stands for, and the best answer to it so far."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ialg.errors import InputError
 from ialg_tui.worker.client import Worker
 from ialg_tui.worker.jobs import Answer, Failure, Job
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Struct, frozen=True):
     job: Job | None = None
     answer: Answer | None = None  # until a new one comes, the last one, which knows its own job
     error: str = ""

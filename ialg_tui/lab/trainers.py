@@ -4,8 +4,9 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from ialg import limits
 from ialg.errors import InputError
@@ -14,8 +15,7 @@ from ialg.runs.folder import Run, open_run
 from ialg_tui.lab.memory import log_path, open_log
 
 
-@dataclass
-class _Trainer:
+class _Trainer(Struct):
     process: subprocess.Popen[bytes]
     begun: bool = False  # its run can be opened
 

@@ -1,8 +1,8 @@
 """Any experiment of the catalog, drawn from its View."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from msgspec.structs import replace
 from textual.strip import Strip
 
 from ialg.views import Chart, View

@@ -1,11 +1,11 @@
 """What passes between the app and its worker."""
 
 import os
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ialg.experiments import Request
 from ialg.views import View
@@ -24,8 +24,7 @@ def stamp(path: Path | str) -> Stamp:
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """Everything that decides a result, so it is also the result's key in the cache."""
 
     request: Request
@@ -38,11 +37,10 @@ class Job:
         """The same job on so few sequences that it gives a first figure at once."""
         if self.request.slow or getattr(self.request, "n", 0) <= 2 * _ROUGH_N:
             return self
-        return replace(self, request=msgspec.structs.replace(self.request, n=_ROUGH_N))
+        return replace(self, request=replace(self.request, n=_ROUGH_N))
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """The worker runs one job, holds the paused ones between batches, and cancels all others."""
 
     running: Job | None = None
@@ -50,22 +48,19 @@ class Plan:
     spare_cores: bool = False  # use one thread, since a training needs the rest
 
 
-@dataclass(frozen=True)
-class Advance:
+class Advance(Struct, frozen=True):
     job: Job
     done: float
     what: str
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(Struct, frozen=True, eq=False):
     job: Job
     data: dict[str, Any]  # what `--json` prints
     view: View
     shape: tuple[int, int]  # the layers and heads of the model
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     job: Job
     message: str

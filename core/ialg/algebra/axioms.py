@@ -1,14 +1,12 @@
 """Which axioms a Cayley table meets. In a table, `table[a, b]` is the product ab."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from ialg.task import Ints
 
 
-@dataclass(frozen=True)
-class Axioms:
+class Axioms(Struct, frozen=True):
     associative: bool
     commutative: bool
     cancellative: bool  # the table is a Latin square

@@ -1,7 +1,5 @@
 """Drawing cells of worlds' tables. The cell of `ab=` is the number 16a + b."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ialg.algebra.tokens import SYMBOLS

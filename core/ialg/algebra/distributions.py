@@ -5,11 +5,10 @@ the distribution's algorithm solves, and for a pure set no other. In a long cont
 algorithm nearly always would, so pure proposals first forbid the facts that it needs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
+from numpy.random import Generator
 
 from ialg.algebra.cells import (
     CELLS,
@@ -30,16 +29,16 @@ from ialg.task import Bools, Ints
 Proposal = tuple[Worlds, Ints]
 
 
-def train(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def train(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     index = (rng.random((len(worlds), k)) * worlds.cells[:, None]).astype(np.intp)
     return worlds, worlds.facts(index)
 
 
-def holdout(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def holdout(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     return holding_out(rng, worlds, products(worlds) >= 0, k)
 
 
-def copy(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def copy(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     worlds, copies = recurring(rng, worlds, worlds.cells, k)
     allowed = asked = products(worlds) >= 0
     if pure:
@@ -51,7 +50,7 @@ def copy(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Propos
     return propose(worlds, context, query, asked)
 
 
-def commute(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def commute(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     worlds, copies = recurring(rng, worlds, worlds.cells - 1, k)
     asked = (products(worlds) >= 0) & (LEFT != RIGHT) & commutes(worlds)
     if pure:
@@ -65,7 +64,7 @@ def commute(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Pro
     return propose(worlds, context, query, asked)
 
 
-def identity(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def identity(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     asked = (products(worlds) >= 0) & has_identity(worlds)
     query = choose(rng, asked)
     allowed = held_out(worlds, query)
@@ -79,7 +78,7 @@ def identity(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Pr
     return propose(worlds, context, query, asked)
 
 
-def cancel(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def cancel(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     asked = table_of(worlds, 0)
     if pure:
         asked &= ~has_identity(worlds)
@@ -87,7 +86,7 @@ def cancel(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Prop
     return propose(worlds, cancelling(rng, worlds, query, k), query, asked)
 
 
-def associate(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
+def associate(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     asked = table_of(worlds, 0) & ~has_identity(worlds)
     query = choose(rng, asked)
     triples, composes = _three_facts(worlds, query)
@@ -103,7 +102,7 @@ def associate(rng: np.random.Generator, worlds: Worlds, k: int, pure: bool) -> P
     return propose(worlds, rng.permuted(context, axis=1), query, asked)
 
 
-PROPOSERS: dict[str, Callable[[np.random.Generator, Worlds, int, bool], Proposal]] = {
+PROPOSERS: dict[str, Callable[[Generator, Worlds, int, bool], Proposal]] = {
     proposer.__name__: proposer
     for proposer in (train, holdout, copy, commute, identity, cancel, associate)
 }
@@ -136,13 +135,13 @@ def held_out(worlds: Worlds, query: Ints) -> Bools:
     return (products(worlds) >= 0) & ~only(query) & ~only(mirror(query))
 
 
-def holding_out(rng: np.random.Generator, worlds: Worlds, asked: Bools, k: int) -> Proposal:
+def holding_out(rng: Generator, worlds: Worlds, asked: Bools, k: int) -> Proposal:
     """Hold-out sequences whose query is one of the cells asked [n, cell]."""
     query = choose(rng, asked)
     return propose(worlds, choose(rng, held_out(worlds, query), k - 1), query, asked)
 
 
-def recurring(rng: np.random.Generator, worlds: Worlds, cells: Ints, k: int) -> tuple[Worlds, Ints]:
+def recurring(rng: Generator, worlds: Worlds, cells: Ints, k: int) -> tuple[Worlds, Ints]:
     """The worlds in which a given one of so many cells comes up in the context, and how often.
 
     Small worlds do so more often, and so they do in the authors' copy and commute sets.
@@ -151,7 +150,7 @@ def recurring(rng: np.random.Generator, worlds: Worlds, cells: Ints, k: int) -> 
     return worlds[copies > 0], copies[copies > 0]
 
 
-def among(rng: np.random.Generator, allowed: Bools, clue: Ints, copies: Ints, k: int) -> Ints:
+def among(rng: Generator, allowed: Bools, clue: Ints, copies: Ints, k: int) -> Ints:
     """A context [n, k - 1] of allowed cells that holds the clue [n, 1] so many times [n]."""
     others = allowed & ~only(clue)
     others |= only(clue) & ~others.any(1, keepdims=True)
@@ -159,7 +158,7 @@ def among(rng: np.random.Generator, allowed: Bools, clue: Ints, copies: Ints, k:
     return rng.permuted(context, axis=1)
 
 
-def cancelling(rng: np.random.Generator, worlds: Worlds, query: Ints, k: int) -> Ints:
+def cancelling(rng: Generator, worlds: Worlds, query: Ints, k: int) -> Ints:
     """A context [n, k - 1]: the rest of the query's row and column, repeated to fill.
 
     Where they do not all fit, one fact for each wrong answer comes first.
@@ -196,7 +195,7 @@ def _three_facts(worlds: Worlds, query: Ints) -> tuple[Ints, Bools]:
 
 
 def _without_compositions(
-    rng: np.random.Generator, worlds: Worlds, query: Ints, allowed: Bools, clue: Ints
+    rng: Generator, worlds: Worlds, query: Ints, allowed: Bools, clue: Ints
 ) -> Bools:
     """Forbid one fact, never the clue, of each triple that composes to the query."""
     triples, holds = _compositions(worlds, query)
@@ -211,7 +210,7 @@ def _without_compositions(
 
 
 def _without_cancelling(
-    rng: np.random.Generator, worlds: Worlds, query: Ints, allowed: Bools, clue: Ints
+    rng: Generator, worlds: Worlds, query: Ints, allowed: Bools, clue: Ints
 ) -> Bools:
     """Forbid the facts that would eliminate one wrong answer."""
     table = products(worlds)

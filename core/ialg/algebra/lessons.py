@@ -1,7 +1,5 @@
 """Training sequences: facts of ordinary worlds, in orders that make each skill cheap to learn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated
 

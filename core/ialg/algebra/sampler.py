@@ -1,7 +1,5 @@
 """Seeded sets of sequences, from the paper's distribution, the hold-out one and the targeted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

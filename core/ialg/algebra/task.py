@@ -1,25 +1,30 @@
-"""In-context algebra, behind the task interface."""
+"""In-context algebra, behind the task interface.
+
+Opening a run makes its task, so the samplers are imported only when they are used.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 import numpy as np
 from msgspec import Meta
 
 from ialg import limits
-from ialg.algebra.lessons import Data, draw_facts
-from ialg.algebra.sampler import sample
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
 from ialg.algebra.tokens import COMMA, EQUALS, TOKENS_PER_FACT, VOCABULARY, to_tokens
-from ialg.algebra.tracking import MEASURES, AlgebraTracker
 from ialg.errors import InputError, within
 from ialg.settings import Settings, convert
-from ialg.task import Batch, Lesson, Tracker
+from ialg.task import Batch, Lesson
+
+if TYPE_CHECKING:
+    from ialg.algebra.tracking import AlgebraTracker
+
+MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
 
 
 class AlgebraSettings(Settings, frozen=True, kw_only=True):
@@ -40,7 +45,7 @@ class Algebra:
 
     @cached_property
     def chance_levels(self) -> dict[str, float]:
-        return AlgebraTracker(128, self.usual_length, self.structures).chance_levels()
+        return self.tracker(128).chance_levels()
 
     def resolved(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self.settings) | {"structures": list(self.structures)}
@@ -50,24 +55,26 @@ class Algebra:
 
     def check(self, data: Mapping[str, Any], length: int) -> None:
         within("The number of facts", length, 2, limits.FACTS)
-        self._structures_for(convert(data, Data, "data"))
+        self.lesson(np.random.default_rng(0), data, 1, 2)
 
     def lesson(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> Lesson:
+        from ialg.algebra.lessons import Data, draw_facts
+
         how = convert(data, Data, "data")
-        structures = self._structures_for(how)
+        structures = [name for name in self.structures if structure(name).order <= how.max_order]
+        if not structures:
+            raise InputError(f"No structure of this task has an order of {how.max_order} or less.")
         tokens = to_tokens(draw_facts(rng, structures, how, n, length, self.settings.withhold_zero))
         return Lesson(np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS)
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
+        from ialg.algebra.sampler import sample
+
         return sample(name, n, length, seed, structures=self.structures)
 
-    def tracker(self, n: int) -> Tracker:
-        return AlgebraTracker(n, self.usual_length, self.structures)
+    def tracker(self, n: int) -> AlgebraTracker:
+        from ialg.algebra.tracking import AlgebraTracker
 
-    def _structures_for(self, data: Data) -> list[str]:
-        names = [name for name in self.structures if structure(name).order <= data.max_order]
-        if not names:
-            raise InputError(f"No structure of this task has an order of {data.max_order} or less.")
-        return names
+        return AlgebraTracker(n, self.usual_length, self.structures)

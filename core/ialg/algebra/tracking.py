@@ -7,10 +7,10 @@ import numpy as np
 
 from ialg.algebra.sampler import Sample, Unattainable, draw
 from ialg.algebra.solvers import ALGORITHMS
+from ialg.algebra.task import MEASURES
 from ialg.algebra.tokens import EQUALS, SYMBOLS, VOCABULARY, shown, to_facts, to_tokens
 from ialg.task import Floats, Predictor
 
-MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
 SEED = 7_000_001  # far from the seeds that users try, since a stage may end on these sequences
 _SHARES = {"closure": "holdout", "promotion": "identity"}  # probabilities, and the set of each
 

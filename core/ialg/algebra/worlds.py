@@ -1,7 +1,5 @@
 """Worlds. A world is one sequence's mixture of structures, with symbols given to their elements."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -52,7 +50,7 @@ class Worlds:
         return replace(self, members=self.members[rows], symbols=self.symbols[rows])
 
     @staticmethod
-    def concatenate(parts: Sequence[Worlds]) -> Worlds:
+    def concatenate(parts: Sequence["Worlds"]) -> "Worlds":
         members = np.concatenate([part.members for part in parts])
         symbols = np.concatenate([part.symbols for part in parts])
         return Worlds(parts[0].catalogue, members, symbols)
@@ -116,7 +114,7 @@ class Worlds:
         offset = np.repeat(first_element.ravel(), sizes)
         elements = self.catalogue.cells.take(cell, axis=1)
         elements += offset
-        return self.symbols.take(elements)
+        return np.asarray(self.symbols.take(elements))
 
 
 def draw_worlds(

@@ -34,7 +34,7 @@ class _Take(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, dim: int, index: Tensor) -> Tensor:
         ctx.save_for_backward(index)
         ctx.dim, ctx.shape = dim, list(x.shape)
-        return _select(x, dim, index)
+        return cast(Tensor, _select(x, dim, index))
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:

@@ -99,7 +99,7 @@ class Attention(nn.Module):
         With a `table` of all possible inputs, x picks among them, as one-hot vectors.
         """
         weight = self.qkv.weight.chunk(3)[part]
-        bias = None if self.qkv.bias is None else self.qkv.bias.chunk(3)[part]
+        bias: Tensor | None = None if self.qkv.bias is None else self.qkv.bias.chunk(3)[part]
         if table is not None:
             weight, bias = functional.linear(table, weight, bias).T, None
         if x.ndim == 3:

@@ -1,8 +1,7 @@
 """When each skill arrives."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from ialg.runs.folder import Run
 from ialg.runs.metrics import Metrics
@@ -11,8 +10,7 @@ from ialg.task import Floats
 _LEAST_GAIN = 0.15  # over chance, for a skill to count as learned on a tracked set's few sequences
 
 
-@dataclass(frozen=True)
-class Onset:
+class Onset(Struct, frozen=True):
     measure: str
     step: int | None  # None for a skill that ends at chance
     final: float
