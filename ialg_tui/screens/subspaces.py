@@ -28,11 +28,12 @@ class Bench(Area):
     """The subspace that is chosen, and the fit that is under way."""
 
     fit: Job | None = None
+    then_patch = False  # space came before the first fit was done
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab = self.lab
         if self.fit and (advance := lab.worker.slow.get(self.fit)):
-            done = f" {advance.done:.0%} (Esc cancels)"
+            done = f" {advance.done:.0%} (Esc cancels)" + ", then patching" * self.then_patch
             return [line((" fitting ", f"bold {BLUE}"), *bar(advance.done, width // 4), done)]
         if lab.name and lab.task != "algebra":
             return []
@@ -81,14 +82,15 @@ class Subspaces(LabScreen):
     def arrange_for_state(self) -> None:
         if (fit := self.bench.fit) and fit not in self.lab.worker.slow:
             self.bench.fit, outcome = None, self.lab.worker.outcome(fit)
+            patch, self.bench.then_patch = self.bench.then_patch, False
             if isinstance(outcome, Failure):
                 self.lab_app.warn(outcome.message)
             elif isinstance(outcome, Answer) and fit.run == self.lab.state.run:
-                self._choose(outcome.data["name"])
+                self._choose(outcome.data["name"], patch=patch)
 
-    def _choose(self, name: str | None) -> None:
+    def _choose(self, name: str | None, *, patch: bool = False) -> None:
         self.lab.change(subspace=name)
-        if (now := self.lab.state.interventions).patch:
+        if (now := self.lab.state.interventions).patch or patch:
             self.lab.intervene(replace(now, patch=name))
 
     def action_fit(self) -> None:
@@ -97,9 +99,13 @@ class Subspaces(LabScreen):
 
     def action_patch(self) -> None:
         name, now = self.lab.state.subspace, self.lab.state.interventions
-        if not name and not now.patch:
+        if name or now.patch:
+            self.lab.intervene(replace(now, patch=None if now.patch else name))
+        elif self.bench.fit:
+            self.bench.then_patch = not self.bench.then_patch
+            self.lab.changed()
+        else:
             raise InputError("There is no subspace to patch. Press Enter to fit one.")
-        self.lab.intervene(replace(now, patch=None if now.patch else name))
 
     def action_kind(self) -> None:
         options = self.lab.options("subspace")

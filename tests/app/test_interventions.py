@@ -53,6 +53,15 @@ async def test_interventions_are_undone_saved_and_found_again_on_reopening(using
         assert "off: 0.0 0.1 " in await user.press("i", "enter")
 
 
+async def test_space_during_the_first_fit_patches_it_when_it_is_done(using, run):
+    async with using(run, size=(80, 24)) as user:
+        user.lab.set_options("subspace", {"n": 32, "rank": 2, "updates": 3, "facts": 10})
+        await user.press("4", " ")
+        assert "no subspace to patch" in user.notice
+        assert "patch ON" in await user.press("enter", " ")
+        assert user.lab.state.interventions.patch == user.lab.state.subspace
+
+
 async def test_a_subspace_is_fitted_patched_and_examined(using, run):
     async with using(run, size=(80, 24)) as user:
         user.lab.set_options("subspace", {"n": 32, "rank": 2, "updates": 3, "facts": 10})
