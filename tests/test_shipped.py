@@ -36,8 +36,8 @@ def test_the_shipped_runs_keep_their_budgets():
         ("identity", 50, 0.98),
         ("cancel", 25, 0.95),
         ("associate", 10, 0.5),
-        ("holdout", 50, 0.75),
-        ("holdout", 200, 0.9),
+        ("holdout", 50, 0.83),
+        ("holdout", 200, 0.97),
     ],
 )
 def test_the_demo_has_each_mechanism(dist, facts, bar):
@@ -48,4 +48,11 @@ def test_the_demo_has_each_mechanism(dist, facts, bar):
 @pytest.mark.parametrize("kind", ["closure", "elimination"])
 def test_the_demo_has_each_subspace(kind):
     found = ialg.measure("subspace", "demo", kind=kind, layer=3, n=512, updates=100)
-    assert found.accuracy > 0.8
+    assert found.accuracy > 0.9 > 0.5 > max(found.controls.values())
+
+
+def test_three_heads_do_the_demos_copying():
+    best = ialg.measure("heads", "demo", score="copy-effect", n=64).joint[-1]
+    assert len(best.heads) == 3 and best.effect > 0.8
+    without = ialg.measure("eval", "demo", dist="copy", n=64, ablate=list(best.heads)).results[0]
+    assert without.high < 0.6

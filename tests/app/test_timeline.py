@@ -1,13 +1,13 @@
 """The cursor, and that every figure stands under its own step."""
 
+import json
 import re
-from pathlib import Path
 
 import pytest
 
 import ialg
 from ialg.exports.cells import heat_text
-from ialg.runs.folder import open_run
+from ialg.runs.folder import MANIFEST, METRICS
 from ialg.runs.onsets import onsets
 from ialg_tui import app as app_module
 from ialg_tui.widgets.measured import Measured
@@ -79,9 +79,12 @@ def test_an_onsets_name_never_covers_the_cursor_or_another_onset():
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
-async def test_a_late_onset_stands_apart_from_its_measures_value(using, size):
-    run = open_run(Path(__file__).parents[2] / "checkpoints" / "demo")
-    late = max(onsets(run), key=lambda onset: onset.step)
+async def test_a_late_onset_stands_apart_from_its_measures_value(using, run, size):
+    rows = ({"step": 5000 * i, "copy": float(i > 2)} for i in range(6))
+    (run.path / METRICS).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    manifest = run.path / MANIFEST
+    manifest.write_text(manifest.read_text().replace("\nsteps = 40\n", "\nsteps = 25000\n"))
+    late = next(onset for onset in onsets(run) if onset.step)
     async with using(run, size=size) as user:
         assert late.step >= 10_000
-        assert re.search(rf"{late.measure} +[\d.]+ +{late.step:,}", user.text)
+        assert re.search(rf"{late.measure} +~[\d.]+ +{late.step:,}", user.text)
