@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from unittest.mock import Mock, patch
 
 import numpy as np
 import torch
@@ -36,9 +37,9 @@ def rows() -> Iterator[Row]:
         tokens = torch.as_tensor(lesson.tokens).long()
         halves = (False, True) if fast_bfloat16("cpu") else (False,)
         jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager, scoring_all)]
-        jobs += [_peer_step(config, tokens, half) for half in halves]
+        jobs += [_peer_step(config, tokens, half, n) for half in halves for n in (1000, 4000)]
         best_of(*jobs, rounds=2)
-        seconds, uncompiled, unsparing, *peers = best_of(*jobs, rounds=8)
+        seconds, uncompiled, unsparing, *peers = best_of(*jobs, rounds=5)
         work, peer = f"train on {size.tokens:,} tokens, {facts} facts", "TransformerLens, AdamW"
         yield Row(work, seconds, min(peers), peer, 3)
         yield Row(f"{work}, no compiler", uncompiled, min(peers), peer)
@@ -46,10 +47,21 @@ def rows() -> Iterator[Row]:
         flop = size.sequences * config.model.training_flop(size.positions)
         yield Row(f"{work}: share of peak", seconds, flop / peak, f"{peak / 1e9:.0f} GFLOP/s")
 
-    rng = np.random.default_rng(0)
-    drawn = partial(sample, "train", 128, 200, 0), partial(rng.random, (128, 200))
-    yield Row("sample 128 x 200 facts", *best_of(*drawn, rounds=50), "a random number a fact", 0.1)
+    yield from _sampling()
     yield _tracking()
+
+
+def _sampling() -> Iterator[Row]:
+    rng, job = np.random.default_rng(0), partial(sample, "train", 128, 200, 0)
+    watched = Mock(wraps=rng)
+    with patch("numpy.random.default_rng", return_value=watched):
+        job()
+    count = sum(int(np.prod(call.args[0])) for call in watched.random.call_args_list)
+    ours, as_many, fewer = best_of(
+        job, partial(rng.random, count), partial(rng.random, (128, 200)), rounds=50
+    )
+    yield Row("sample 128 x 200 facts", ours, as_many, f"its {count:,} random numbers", 0.1)
+    yield Row("sample 128 x 200 facts", ours, fewer, "one random number a fact")
 
 
 def _settled(preset: str) -> RunConfig:
@@ -57,13 +69,15 @@ def _settled(preset: str) -> RunConfig:
     return settle(config, make_task(config.task), 1)
 
 
-def _peer_step(config: RunConfig, tokens: torch.Tensor, half: bool) -> Callable[[], None]:
-    """It is given its batch, in passes that fit the cache, and shares our allocator settings."""
+def _peer_step(
+    config: RunConfig, tokens: torch.Tensor, half: bool, pass_tokens: int
+) -> Callable[[], None]:
+    """It is given its batch, and shares our process's allocator settings."""
     model = to_transformer_lens(initialise(config.model, 0)).requires_grad_(True).train()
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
 
     def step() -> None:
-        for part in tokens.split(config.machine.pass_tokens // (tokens.shape[1] - 1)):
+        for part in tokens.split(pass_tokens // (tokens.shape[1] - 1)):
             with torch.autocast("cpu", torch.bfloat16, half):
                 logits = model(part[:, :-1])
             cross_entropy(logits.float().flatten(0, 1), part[:, 1:].flatten()).backward()

@@ -77,12 +77,12 @@ def draw(
     if facts < least:
         raise Unattainable(f"{dist} sequences need at least {least} facts: {parts}.")
     members = expand(structures)
-    target = np.array(ALGORITHMS) == dist
+    target = [algorithm == dist for algorithm in ALGORITHMS]
 
     def propose(rng: np.random.Generator, size: int) -> Proposal:
         worlds = draw_worlds(rng, size, members, mix, withhold_zero)
         worlds, proposed = PROPOSERS[dist](rng, worlds, facts, pure)
-        if not target.any():
+        if not any(target):
             return worlds, proposed
         agrees = solved(proposed) == target
         good = (agrees if pure else agrees[:, target]).all(1)

@@ -51,6 +51,8 @@ class Worlds:
 
     @staticmethod
     def concatenate(parts: Sequence["Worlds"]) -> "Worlds":
+        if len(parts) == 1:
+            return parts[0]
         members = np.concatenate([part.members for part in parts])
         symbols = np.concatenate([part.symbols for part in parts])
         return Worlds(parts[0].catalogue, members, symbols)
@@ -67,9 +69,11 @@ class Worlds:
 
     def facts(self, index: Ints) -> Ints:
         """The facts [n, k, 3] at these cells [n, k]. Row i's indices are below `cells[i]`."""
-        first = np.cumsum(self.cells) - self.cells
-        places = first[:, None] + index
-        return np.stack([part.take(places) for part in self._true_facts], axis=-1)
+        first = self.cells.cumsum() - self.cells
+        places, facts = first[:, None] + index, np.empty((*index.shape, 3), np.int16)
+        for part, symbols in enumerate(self._true_facts):
+            facts[..., part] = symbols.take(places)
+        return facts
 
     @cached_property
     def group(self) -> Ints:
@@ -107,11 +111,11 @@ class Worlds:
     def _true_facts(self) -> Ints:
         """[3, cell]: every cell of the first world, then of the second, and so on."""
         sizes = (self.orders**2).ravel()
-        skip = self.catalogue.first_cell[self.members].ravel() - (np.cumsum(sizes) - sizes)
-        cell = np.repeat(skip, sizes) + np.arange(sizes.sum())
-        first_element = np.cumsum(self.orders, axis=1) - self.orders
+        skip = self.catalogue.first_cell[self.members].ravel() - (sizes.cumsum() - sizes)
+        cell = skip.repeat(sizes) + np.arange(sizes.sum())
+        first_element = self.orders.cumsum(1) - self.orders
         first_element += SYMBOLS * np.arange(len(self))[:, None]
-        offset = np.repeat(first_element.ravel(), sizes)
+        offset = first_element.repeat(sizes)
         elements = self.catalogue.cells.take(cell, axis=1)
         elements += offset
         return np.asarray(self.symbols.take(elements))
