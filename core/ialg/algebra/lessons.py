@@ -43,8 +43,8 @@ def draw_facts(
     withhold_zero: bool,
 ) -> Ints:
     """Training sequences [n, k, 3]."""
-    ordered = [s for s in structures if not structure(s).axioms.commutative] if data.swapped else []
-    swapped = rng.binomial(n, data.swapped) if ordered else 0
+    ordered = [name for name in structures if not structure(name).axioms.commutative]
+    swapped = rng.binomial(n, data.swapped) if data.swapped and ordered else 0
     parts = []
     if swapped < n:
         worlds = draw_worlds(rng, n - swapped, structures, data.mix, withhold_zero)

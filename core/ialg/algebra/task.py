@@ -22,6 +22,7 @@ from ialg.settings import Settings, convert
 from ialg.task import Batch, Lesson
 
 if TYPE_CHECKING:
+    from ialg.algebra.lessons import Data
     from ialg.algebra.tracking import AlgebraTracker
 
 MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
@@ -55,17 +56,14 @@ class Algebra:
 
     def check(self, data: Mapping[str, Any], length: int) -> None:
         within("The number of facts", length, 2, limits.FACTS)
-        self.lesson(np.random.default_rng(0), data, 1, 2)
+        self._stage(data)
 
     def lesson(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> Lesson:
-        from ialg.algebra.lessons import Data, draw_facts
+        from ialg.algebra.lessons import draw_facts
 
-        how = convert(data, Data, "data")
-        structures = [name for name in self.structures if structure(name).order <= how.max_order]
-        if not structures:
-            raise InputError(f"No structure of this task has an order of {how.max_order} or less.")
+        how, structures = self._stage(data)
         tokens = to_tokens(draw_facts(rng, structures, how, n, length, self.settings.withhold_zero))
         return Lesson(np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS)
 
@@ -78,3 +76,13 @@ class Algebra:
         from ialg.algebra.tracking import AlgebraTracker
 
         return AlgebraTracker(n, self.usual_length, self.structures)
+
+    def _stage(self, data: Mapping[str, Any]) -> tuple[Data, list[str]]:
+        """A stage's `data` table, and the structures that it allows."""
+        from ialg.algebra.lessons import Data
+
+        how = convert(data, Data, "data")
+        structures = [name for name in self.structures if structure(name).order <= how.max_order]
+        if not structures:
+            raise InputError(f"No structure of this task has an order of {how.max_order} or less.")
+        return how, structures

@@ -10,7 +10,7 @@ def take(x: Tensor, dim: int, index: Tensor) -> Tensor:
     """`index_select` of distinct places. The compiler would index anew in each loop after it."""
     if not torch.compiler.is_compiling():
         return x.index_select(dim, index)
-    return cast(Tensor, _Take.apply(x, dim, index))  # type: ignore[no-untyped-call]
+    return cast(Tensor, _select(x, dim, index))
 
 
 @torch.library.custom_op("ialg::select", mutates_args=())
@@ -25,20 +25,18 @@ def _spread(x: Tensor, dim: int, index: Tensor, shape: list[int]) -> Tensor:
     return whole
 
 
+def _remember(ctx: Any, inputs: tuple[Tensor, int, Tensor], output: Tensor) -> None:
+    x, ctx.dim, index = inputs
+    ctx.shape = list(x.shape)
+    ctx.save_for_backward(index)
+
+
 _select.register_fake(lambda x, dim, index: x.index_select(dim, index))
 _spread.register_fake(lambda x, dim, index, shape: x.new_empty(shape))
-
-
-class _Take(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, dim: int, index: Tensor) -> Tensor:
-        ctx.save_for_backward(index)
-        ctx.dim, ctx.shape = dim, list(x.shape)
-        return cast(Tensor, _select(x, dim, index))
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None, None]:
-        return _spread(dy, ctx.dim, *ctx.saved_tensors, ctx.shape), None, None
+_select.register_autograd(
+    lambda ctx, dy: (_spread(dy, ctx.dim, *ctx.saved_tensors, ctx.shape), None, None),
+    setup_context=_remember,
+)
 
 
 class Relu(torch.autograd.Function):

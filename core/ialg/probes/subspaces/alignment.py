@@ -116,12 +116,12 @@ def fit(
     def report(what: str, *_: object) -> None:
         progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
 
+    watch = partial(report, "Running the pairs")
     while prepared < len(pairs):
         with TemporaryFile() as file:
             held: list[_Prepared] = []
             while prepared < len(pairs) and sum(batch.size for batch in held) < _PORTION:
                 rows = slice(prepared, min(prepared + _BATCH, len(pairs)))
-                watch = partial(report, "Running the pairs")
                 held.append(_prepare(model, pairs, rows, layers, file, watch))
                 prepared = rows.stop
             while done < updates * prepared // len(pairs):
