@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch as mock
@@ -22,6 +23,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from benchmarks.common import Row, benchmark_run, best_of
 from ialg.algebra.pairs import Pairs, copy_pairs, subspace_pairs
 from ialg.experiments import make_request, measure
+from ialg.experiments.subspaces import Subspace
 from ialg.model.lens import to_transformer_lens
 from ialg.probes.engine.interventions import (
     Intervention,
@@ -32,7 +34,7 @@ from ialg.probes.engine.interventions import (
     swapped,
 )
 from ialg.probes.engine.native import Native
-from ialg.probes.engine.running import Chunk, chunks
+from ialg.probes.engine.running import Chunk, chunks, map_chunks
 from ialg.probes.engine.trace import Tail
 from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import Aim, fit
@@ -92,8 +94,15 @@ def _tensor(tokens: Ints) -> Tensor:
     return torch.tensor(tokens, dtype=torch.long)
 
 
-def _logits(each: Iterator[Chunk], variants: list[list[Intervention]]) -> Tensor:
-    return torch.cat([torch.stack(list(chunk.logits(variants))) for chunk in each], 1)
+def _stacked(variants: list[list[Intervention]], chunk: Chunk) -> Tensor:
+    return torch.stack(list(chunk.logits(variants)))
+
+
+def _logits(
+    model: Native, tokens: Ints, variants: list[list[Intervention]], paired: Ints | None = None
+) -> Tensor:
+    work = partial(_stacked, variants)
+    return torch.cat(map_chunks(work, model, tokens, chain(*variants), paired=paired), 1)
 
 
 def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
@@ -124,7 +133,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     forward = min(forward, *best_of(partial(peer.forward, base), rounds=1))
     yield _race(
         f"one evaluation, {size}",
-        lambda: _logits(chunks(model, base), [[]]),
+        lambda: _logits(model, base, [[]]),
         (forward, intact),
         "TransformerLens forward",
         2,
@@ -133,7 +142,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     looping, patched = _timed(partial(peer.each_head, base, zs, last))
     yield _race(
         f"patch each head at the last position, {size}, from cold",
-        lambda: _logits(chunks(model, base, paired=source), [[], *patches]),
+        lambda: _logits(model, base, [[], *patches], source),
         (forward + caching + looping, torch.cat([intact, patched])),
         LOOP,
         15,
@@ -144,7 +153,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
         chunk.read_paired({head.site for head in peer.heads})
     yield _race(
         "the same, with base and source prepared",
-        lambda: _logits(iter(prepared), patches),
+        lambda: torch.cat([_stacked(patches, chunk) for chunk in prepared], 1),
         (looping, patched),
         LOOP,
         100,
@@ -155,7 +164,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     looping, ablated = _timed(partial(peer.each_head, source, others, slice(None)))
     yield _race(
         f"ablate each head at all positions, {size}",
-        lambda: _logits(chunks(model, source), [[], *ablations]),
+        lambda: _logits(model, source, [[], *ablations]),
         (caching + looping, torch.cat([copied, ablated])),
         LOOP,
         4,
@@ -213,14 +222,17 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
         seconds, ((basis,),) = _timed(job)
         return min(seconds, *best_of(job, rounds=1)), accuracy(basis)
 
-    (usual, best), course = ours(len(pairs), 200), _fit_das(peer, site, rank, pairs, accuracy)
+    (usual, best), course = (
+        ours(len(pairs), Subspace().updates),
+        _fit_das(peer, site, rank, pairs, accuracy),
+    )
     whole, final = course[-1]
     yield Row(f"fit a closure subspace: {best:.3f}", usual, whole, f"fit_das: {final:.3f}", 50)
 
     goal = min(best, max(reached for _, reached in course)) - CLOSE
     updates = next(i for i, (_, reached) in enumerate(course) if reached >= goal)
     stopped = course[updates][0], f"fit_das, stopped after {updates + 1} updates"
-    shorter = ((n, *ours(n, 100)) for n in range(128, len(pairs), 128))
+    shorter = ((n, *ours(n, 30)) for n in range(128, len(pairs), 32))
     n, least = next(((n, took) for n, took, got in shorter if got >= goal), (len(pairs), usual))
     yield Row(f"the same, both stopped at {goal:.3f}: {n:,} pairs", least, *stopped, 50)
     yield Row("the same, with only the peer stopped", usual, *stopped)

@@ -37,7 +37,7 @@ class Subspace(Intervened, frozen=True, kw_only=True):
     n: PairCount = 2000
     facts: Facts = 20
     seed: Seed = 0
-    updates: Updates = 200
+    updates: Updates = 100
     patch: Annotated[
         str | None,
         Meta(description="Score this saved subspace, with its own kind, layer and rank."),
@@ -71,4 +71,4 @@ class SubspaceRanks(Request, frozen=True, kw_only=True):
     n: PairCount = 1000
     facts: Facts = 20
     seed: Seed = 0
-    updates: Updates = 200
+    updates: Updates = 100

@@ -51,7 +51,9 @@ class Norm(nn.Module):
             return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, EPSILON)
         x = x - x.mean(-1, keepdim=True)
         scale = sites("hook_scale", (x.square().mean(-1, keepdim=True) + EPSILON).sqrt())
-        x = sites("hook_normalized", x / scale)
+        return self.affine(sites("hook_normalized", x / scale))
+
+    def affine(self, x: Tensor) -> Tensor:
         x = x if self.weight is None else x * self.weight
         return x if self.bias is None else x + self.bias
 

@@ -1,6 +1,5 @@
 """Choosing the device, precision, threads and compiler, and setting the process up for them."""
 
-import ctypes
 import os
 import platform
 import shutil
@@ -13,23 +12,16 @@ from msgspec.structs import replace
 
 from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError
+from ialg.model.hardware import fast_bfloat16, keep_freed_memory
 from ialg.task import Task
 from ialg.training.schedule import planned_flop, planned_steps
 
 _FLOP_TO_REPAY_A_COMPILE = 8e12  # for each length, since each is compiled apart
 _MOST_THREADS = 8  # a small model's products are too small for more
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def _available(device: str) -> bool:
     return bool(getattr(torch, device).is_available())
-
-
-def fast_bfloat16(device: str) -> bool:
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    found = torch.cpu.get_capabilities()
-    return device == "cpu" and bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
 def _has_compiler() -> bool:
@@ -81,11 +73,3 @@ def prepare(machine: MachineConfig) -> torch.device:
     torch.use_deterministic_algorithms(True)
     torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device("cuda", torch.cuda.current_device())
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large buffers back at every step, and then faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

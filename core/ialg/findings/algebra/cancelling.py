@@ -29,7 +29,7 @@ def _request(bench: Bench, kind: Kind) -> Subspace:
         n=bench.n(2000),
         facts=up_to(bench, SHORT, at_least=3),
         seed=bench.seed,
-        updates=min(bench.n(800), 200),
+        updates=min(bench.n(800), 100),
     )
 
 

@@ -14,7 +14,7 @@ from ialg.errors import InputError
 from ialg.experiments.phases import Phases
 from ialg.probes.algebra.reading import own_structures
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.running import map_chunks
 from ialg.probes.history import checkpoints, stage_marks
 from ialg.probes.progress import each
 from ialg.probes.subject import Subject, open_subject
@@ -126,8 +126,12 @@ def skill_levels(tracker: AlgebraTracker, model: Model, progress: Progress) -> d
 
     def predict(tokens: Ints, *, last: bool = False) -> Floats:
         done = len(said) / (len(tracker.sets) + 1)
-        parts = chunks(model, tokens, progress=lambda _, what: progress(done, what))
-        logits = (next(chunk.logits([()], last=last)) for chunk in parts)
+        logits = map_chunks(
+            lambda chunk: next(chunk.logits([()], last=last)),
+            model,
+            tokens,
+            progress=lambda _, what: progress(done, what),
+        )
         said[id(tokens)] = np.concatenate([x.log_softmax(-1).cpu().numpy() for x in logits])
         return said[id(tokens)]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ialg.model.transformer import Transformer
 from ialg.probes.engine.interventions import Intervention, describe
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.native import as_model
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.task import Batch, Bools, Floats, Ints, Progress, silent
 
 
@@ -82,18 +83,23 @@ def evaluate_each(
     """One Evaluation for each set of interventions. They share every pass that they can."""
     predictions = np.empty((len(variants), len(batch)), np.int32)
     probabilities = np.empty(predictions.shape, np.float32)
-    for chunk in chunks(
-        as_model(model),
-        batch.tokens,
-        paired=None if paired is None else paired.tokens,
-        others=None if others is None else others.tokens,
-        progress=progress,
-        what=f"Evaluating {batch.name}",
-    ):
+
+    def score(chunk: Chunk) -> None:
         answers, rows = batch.answers[chunk.rows], np.arange(len(chunk.tokens))
         for i, logits in enumerate(chunk.logits(variants)):
             predictions[i, chunk.rows] = logits.argmax(-1).cpu().numpy()
             probabilities[i, chunk.rows] = logits.float().softmax(-1).cpu().numpy()[rows, answers]
+
+    map_chunks(
+        score,
+        as_model(model),
+        batch.tokens,
+        chain(*variants),
+        paired=None if paired is None else paired.tokens,
+        others=None if others is None else others.tokens,
+        progress=progress,
+        what=f"Evaluating {batch.name}",
+    )
     probabilities[:, batch.answers < 0] = np.nan
     return [
         Evaluation(batch, describe(interventions), predictions[i], probabilities[i])

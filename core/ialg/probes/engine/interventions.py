@@ -28,6 +28,12 @@ class Intervention:
     head: int | None = None
     positions: Positions = None
 
+    @property
+    def independent(self) -> bool:
+        """Whether chunks may take it in any order. A caller's own function may keep state."""
+        ours = str(getattr(self.change, "__module__", "")).startswith("ialg.")
+        return ours and self.source != "mean"
+
     def at_last(self, length: int) -> "Intervention | None":
         """What it does to the last of `length` positions, if anything."""
         if self.positions == LAST:

@@ -102,6 +102,11 @@ class Model(ABC):
     device = torch.device("cpu")
     chunk_tokens = 1024  # in one forward pass, which bounds the memory
 
+    @property
+    def reentrant(self) -> bool:
+        """Whether several threads may run it at once, and gain by it."""
+        return False
+
     @abstractmethod
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
         """Logits [sequence, position, token]. If `last`, only the last position's are read.
@@ -128,3 +133,7 @@ class Model(ABC):
 
     def trace(self, tokens: Tensor) -> Trace:
         return Trace(self.forward, tokens)
+
+    def rounded(self) -> "Model":
+        """A faster likeness to search with. No figure may be measured on it."""
+        return self

@@ -5,11 +5,14 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
+from ialg.model.hardware import fast_bfloat16, keep_freed_memory
 from ialg.model.transformer import EPSILON, Block, Transformer
 from ialg.probes.engine.incremental import Incremental
 from ialg.probes.engine.model import Hooks, Model, Projections, Shape, Unembedding
 from ialg.probes.engine.stages import Stages
 from ialg.probes.engine.trace import Hook, Trace
+
+_NARROW = 256  # a wider model keeps all threads busy with one chunk
 
 
 class Native(Model):
@@ -21,6 +24,11 @@ class Native(Model):
         self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0)
         self.rotary = c.positions == "rotary"
         self._stages: dict[int, Stages] = {}  # for the latest length
+        keep_freed_memory()
+
+    @property
+    def reentrant(self) -> bool:
+        return self.device.type == "cpu" and self.shape.width <= _NARROW and not self._own_hooks()
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
         own = self._own_hooks()
@@ -59,13 +67,28 @@ class Native(Model):
         matrix = weight if norm.weight is None else norm.weight[:, None] * weight
         return Unembedding(matrix, bias, EPSILON)
 
+    @property
+    def _staged(self) -> bool:
+        return self.embedding.dtype in (torch.float32, torch.bfloat16) and not self._own_hooks()
+
     def trace(self, tokens: Tensor) -> Trace:
         positions = tokens.shape[1]
-        if positions == 1 or self.module.embed.weight.dtype != torch.float32 or self._own_hooks():
+        if positions == 1 or not self._staged:
             return super().trace(tokens)
-        if positions not in self._stages:
-            self._stages = {positions: Stages(self.module, positions)}
-        return Incremental(self.forward, tokens, self._stages[positions])
+        stages = self._stages.get(positions) or Stages(self.module, positions)
+        self._stages = {positions: stages}
+        return Incremental(self.forward, tokens, stages)
+
+    def rounded(self) -> Model:
+        if not (self._staged and fast_bfloat16(self.device.type)):
+            return self
+        with torch.device("meta"):
+            module = Transformer(self.module.config)
+        weights = {name: x.bfloat16() for name, x in self.module.state_dict().items()}
+        module.load_state_dict(weights, assign=True)
+        rounded = Native(module)
+        rounded.chunk_tokens = 2 * self.chunk_tokens  # as many bytes
+        return rounded
 
 
 def _in_turn(first: Hook, second: Hook, activation: Tensor) -> Tensor:

@@ -3,9 +3,11 @@
 Memory is bounded by the chunk, and no result depends on its size. A source always runs intact.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +16,12 @@ from torch import Tensor
 
 from ialg.errors import InputError
 from ialg.probes.engine.interventions import LAST, Edit, Intervention, Source, locate
+from ialg.probes.engine.lanes import free_lanes, side_by_side
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.trace import Tail, Trace
 from ialg.task import Ints, Progress, silent
 
+T = TypeVar("T")
 _AFTER_ATTENTION = {
     *("attn.hook_z", "attn.hook_result", "hook_attn_out", "hook_resid_mid"),
     *("mlp.hook_pre", "mlp.hook_post", "hook_mlp_out", "hook_resid_post"),
@@ -44,13 +48,19 @@ def other_rows(tokens: Ints, pool: Ints) -> Ints:
     return np.where(same, before, rows)
 
 
+def _evenly(rows: range, parts: int) -> list[range]:
+    ends = (len(rows) * i // parts for i in range(parts + 1))
+    return [rows[start:stop] for start, stop in pairwise(ends)]
+
+
 @dataclass(eq=False)
 class _Job:
     model: Model
     tokens: Ints
     paired: Ints | None
     pool: Ints  # what resampling and means draw on
-    report: Callable[[float], None]
+    what: str
+    progress: Progress = silent
     done: float = 0.0
     previous: list[tuple[slice, Trace]] = field(default_factory=list)  # the last chunk, if any
     _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict)
@@ -58,15 +68,27 @@ class _Job:
 
     def tick(self) -> None:
         """Report progress, which gives the watcher a chance to cancel."""
-        self.report(self.done)
+        self.progress(self.done, self.what)
 
-    def slices(self, tokens: Ints) -> list[slice]:
-        size = max(1, self.model.chunk_tokens // tokens.shape[1])
-        return [slice(i, min(i + size, len(tokens))) for i in range(0, len(tokens), size)]
+    def slices(self, rows: range) -> list[slice]:
+        size = max(1, self.model.chunk_tokens // self.tokens.shape[1])
+        parts = _evenly(rows, -(-len(rows) // size)) if rows else []
+        return [slice(part.start, part.stop) for part in parts]
+
+    def chunks(self, rows: range) -> Iterator["Chunk"]:
+        for part in self.slices(rows):
+            self.done = (part.start - rows.start) / len(rows)
+            self.tick()
+            yield Chunk(self, part)
+            self.keep_traces()
+
+    @property
+    def keeps_traces(self) -> bool:
+        return bool(self.model.key) and max(self.tokens.size, self.pool.size) <= _SMALL_SET
 
     def trace(self, tokens: Ints) -> Trace:
         ids = torch.tensor(tokens, dtype=torch.long, device=self.model.device)
-        if not self.model.key or max(self.tokens.size, self.pool.size) > _SMALL_SET:
+        if not self.keeps_traces:
             return self.model.trace(ids)
         key = self.model.key, tokens.shape, tokens.astype(np.int32).tobytes()
         if key not in self._open:
@@ -87,7 +109,7 @@ class _Job:
         if missing := [site for site in sites if (site, last) not in self._means]:
             other_rows(self.tokens, self.pool)  # the mean of one sequence would ablate nothing
             totals: dict[str, Tensor] = {}
-            for rows in self.slices(self.pool):
+            for rows in self.slices(range(len(self.pool))):
                 self.tick()
                 for site, x in self.trace(self.pool[rows]).read(missing, last).items():
                     totals[site] = x.sum(0, keepdim=True).double() + totals.get(site, 0)
@@ -222,8 +244,48 @@ def chunks(
     """`paired` holds each sequence's source, for patches. Ablations take their activations from
     `others`, which are by default the sequences themselves.
     """
-    pool = tokens if others is None else others
-    job = _Job(model, tokens, paired, pool, lambda done: progress(done, what))
+    job = _checked(model, tokens, paired, others, what, progress)
+    yield from job.chunks(range(len(tokens)))
+    progress(1, what)
+
+
+def map_chunks(
+    work: Callable[[Chunk], T],
+    model: Model,
+    tokens: Ints,
+    uses: Iterable[Intervention] = (),
+    *,
+    paired: Ints | None = None,
+    others: Ints | None = None,
+    progress: Progress = silent,
+    what: str = "Running the model",
+) -> list[T]:
+    """What `work` makes of each of `chunks`, with several at once where that is safe and faster.
+
+    `uses` are the interventions that it applies.
+    """
+    make = partial(_checked, model, tokens, paired, others, what)
+    apart = model.reentrant and not make(silent).keeps_traces and all(i.independent for i in uses)
+    lanes = min(free_lanes(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
+
+    def lane(rows: range, progress: Progress) -> list[T]:
+        return [work(chunk) for chunk in make(progress).chunks(rows)]
+
+    shares = _evenly(range(len(tokens)), max(lanes, 1))
+    done = side_by_side([partial(lane, rows) for rows in shares], progress)
+    progress(1, what)
+    return [result for results in done for result in results]
+
+
+def _checked(
+    model: Model,
+    tokens: Ints,
+    paired: Ints | None,
+    others: Ints | None,
+    what: str,
+    progress: Progress,
+) -> _Job:
+    job = _Job(model, tokens, paired, tokens if others is None else others, what, progress)
     if job.pool.shape[1] != tokens.shape[1]:
         raise InputError("Ablations need other sequences of the same length.")
     if paired is not None and len(paired) != len(tokens):
@@ -231,9 +293,4 @@ def chunks(
     for ids in (tokens, job.pool, *([] if paired is None else [paired])):
         if ids.size and not 0 <= ids.min() <= ids.max() < model.shape.vocabulary:
             raise InputError(f"This model's tokens are 0 to {model.shape.vocabulary - 1}.")
-    for rows in job.slices(tokens):
-        job.done = rows.start / len(tokens)
-        job.tick()
-        yield Chunk(job, rows)
-        job.keep_traces()
-    progress(1, what)
+    return job

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ialg.model.transformer import Block, Sites, Transformer, rotation
-from ialg.probes.engine.kernels import causal_attention, linear
+from ialg.probes.engine.kernels import causal_attention, linear, normalise
 
 NO_SITES = Sites({})
 
@@ -52,7 +52,8 @@ class Stages:
         k = self._smear(layer, k, past.previous_key)
         q, k = (self._rotate(y, last=True).transpose(1, 2) for y in (q, k))
         q = q * q.shape[-1] ** -0.5
-        pattern = torch.cat([q @ past.keys.mT, (q * k).sum(-1, keepdim=True)], -1).softmax(-1)
+        earlier = q @ past.keys.contiguous().mT  # or the product would copy them transposed
+        pattern = torch.cat([earlier, (q * k).sum(-1, keepdim=True)], -1).softmax(-1)
         z = pattern[..., :-1] @ past.values + pattern[..., -1:] * v.transpose(1, 2)
         return z.transpose(1, 2), pattern
 
@@ -65,7 +66,7 @@ class Stages:
         norm, mlp = self.blocks[layer].ln2, self.blocks[layer].mlp
         if norm is not None and mlp is not None:
             x = sites("hook_resid_mid", x)
-            hidden = linear(norm.forward(x, NO_SITES), mlp.up.weight, mlp.up.bias)
+            hidden = linear(normalise(norm, x), mlp.up.weight, mlp.up.bias)
             hidden = hidden.relu_() if self.config.activation == "relu" else mlp.activation(hidden)
             x = _write(mlp.down, hidden, x, sites, "hook_mlp_out")
         return sites("hook_resid_post", x)
@@ -81,7 +82,7 @@ class Stages:
         weight, bias = block.attn.qkv.weight, block.attn.qkv.bias
         if self.module.pos_embed is not None or self.config.vocabulary > x.shape[:2].numel():
             tokens = None
-        x = block.ln1.forward(x if tokens is None else self.module.embed.weight, NO_SITES)
+        x = normalise(block.ln1, x if tokens is None else self.module.embed.weight)
         y = linear(x, weight[rows], None if bias is None else bias[rows])
         y = y if tokens is None else torch.nn.functional.embedding(tokens, y)
         return torch.unflatten(y, -1, (3 - first, self.config.heads, -1)).unbind(2)
@@ -100,9 +101,9 @@ class Stages:
     def _rotate(self, x: Tensor, last: bool = False) -> Tensor:
         if self._turn is None:
             return x
-        pairs = torch.view_as_complex(torch.unflatten(x, -1, (-1, 2)))
+        pairs = torch.view_as_complex(torch.unflatten(x.float(), -1, (-1, 2)))
         turned = pairs * self._turn[-1] if last else pairs.mul_(self._turn)
-        return torch.view_as_real(turned).flatten(-2)
+        return torch.view_as_real(turned).flatten(-2).to(x.dtype)
 
 
 def _write(layer: torch.nn.Linear, inner: Tensor, x: Tensor, sites: Sites, site: str) -> Tensor:

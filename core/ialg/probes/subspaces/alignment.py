@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from ialg.algebra.pairs import Pairs
 from ialg.probes.engine.interventions import Intervention, Source, attention_site, swap, swapped
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.running import Chunk, chunks, map_chunks
 from ialg.probes.engine.trace import Tail
 from ialg.probes.subspaces.shelf import shelve
 from ialg.task import Floats, Ints, Progress, silent
@@ -20,7 +20,8 @@ from ialg.task import Floats, Ints, Progress, silent
 _BATCH = 128  # pairs in an update
 _PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
 _RATE = 0.3  # the first step's length, for each column of the basis
-_MOMENTUM = 0.8
+_MOMENTUM = 0.5
+_TEMPERATURE = 2.0  # of the loss. Wider margins carry over better to other pairs
 
 
 class Aim(NamedTuple):
@@ -32,7 +33,7 @@ class _Prepared(NamedTuple):
     rows: slice
     base: Tensor  # [pair, d_model], in the first of the layers
     source: Tensor  # [pair, layer, d_model]
-    tail: Callable[[], Tail]
+    state: Callable[[], tuple[Tensor, ...]]  # of its tail
     size: int  # in bytes
 
 
@@ -71,17 +72,15 @@ class _Search:
         self.bases, self._velocity = bases, torch.zeros_like(bases)
         self._layers, self._targets = layers, targets
 
-    def update(self, pairs: _Prepared, rate: float) -> None:
+    def update(self, pairs: _Prepared, tail: Tail, rate: float) -> None:
         bases = self.bases.detach()
         with torch.enable_grad():
             first, *later = (
                 partial(swapped, source=pairs.source[:, i], basis=basis)
                 for i, basis in enumerate(bases.requires_grad_())
             )
-            logits = pairs.tail()(
-                first(pairs.base), dict(zip(self._layers[1:], later, strict=True))
-            )
-            loss = cross_entropy(logits, self._targets[pairs.rows])
+            logits = tail(first(pairs.base), dict(zip(self._layers[1:], later, strict=True)))
+            loss = cross_entropy(logits / _TEMPERATURE, self._targets[pairs.rows])
             (gradient,) = torch.autograd.grad(loss, bases)
         velocity = _MOMENTUM * self._velocity + gradient
         self._velocity = velocity - self.bases @ (self.bases.mT @ velocity)
@@ -111,7 +110,9 @@ def fit(
         )
         for rank, targets in aims
     ]
-    done = prepared = 0
+    updates = max(updates, -(-len(pairs) // _BATCH))  # so that every pair is used
+    rest = next(chunks(model, pairs.base.tokens[:1])).tail(layers[0]).function
+    rounded, done, prepared = model.rounded(), 0, 0
 
     def report(what: str, *_: object) -> None:
         progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
@@ -122,12 +123,14 @@ def fit(
             held: list[_Prepared] = []
             while prepared < len(pairs) and sum(batch.size for batch in held) < _PORTION:
                 rows = slice(prepared, min(prepared + _BATCH, len(pairs)))
-                held.append(_prepare(model, pairs, rows, layers, file, watch))
+                held.append(_prepare(rounded, pairs, rows, layers, file, watch))
                 prepared = rows.stop
             while done < updates * prepared // len(pairs):
                 report("Fitting")
+                batch = held[done % len(held)]
+                tail = Tail(rest, batch.state())
                 for search in searches:
-                    search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
+                    search.update(batch, tail, _RATE * (1 - done / updates) ** 2)
                 done += 1
     return [search.bases.cpu().contiguous() for search in searches]
 
@@ -142,21 +145,21 @@ def _prepare(
 ) -> _Prepared:
     """Before the last layer a tail holds every position's keys and values, which go in `file`."""
     sites, batch = [attention_site(layer) for layer in layers], pairs[rows]
-    parts = [
-        (
-            chunk.tail(layers[0]),
-            chunk.read(sites[:1])[sites[0]],
-            torch.stack(list(chunk.read_paired(sites).values()), 1),
-        )
-        for chunk in chunks(model, batch.base.tokens, paired=batch.source.tokens, progress=progress)
-    ]
-    tails, bases, sources = zip(*parts, strict=True)
-    function, columns = tails[0].function, list(zip(*(tail.state for tail in tails), strict=True))
+
+    def read(chunk: Chunk) -> list[Tensor]:
+        state, base = chunk.tail(layers[0]).state, chunk.read(sites[:1])[sites[0]]
+        source = torch.stack(list(chunk.read_paired(sites).values()), 1)
+        return [x.float() if x.dtype == torch.bfloat16 else x for x in (base, source, *state)]
+
+    parts = map_chunks(
+        read, model, batch.base.tokens, paired=batch.source.tokens, progress=progress
+    )
+    bases, sources, *columns = zip(*parts, strict=True)
     state = [shelve(column, file) for column in columns]
     return _Prepared(
         rows,
         torch.cat(bases),
         torch.cat(sources),
-        lambda: Tail(function, tuple(fetch() for fetch in state)),
+        lambda: tuple(fetch() for fetch in state),
         sum(x.nbytes for column in (bases, sources, *columns) for x in column),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from ialg.algebra.pairs import Pairs
 from ialg.algebra.tokens import shown, to_facts
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.task import Batch, Floats, Ints, Progress, silent
 
 
@@ -57,18 +58,23 @@ def outcomes(
 ) -> list[Outcome]:
     predictions = np.empty((len(variants), len(pairs)), np.int32)
     probabilities = np.empty((2, *predictions.shape), np.float32)
-    for chunk in chunks(
-        model,
-        pairs.base.tokens,
-        paired=pairs.source.tokens,
-        others=None if others is None else others.tokens,
-        progress=progress,
-        what="Scoring the patch",
-    ):
+
+    def score(chunk: Chunk) -> None:
         shares = torch.stack(list(chunk.logits(variants))).softmax(-1).cpu().numpy()
         predictions[:, chunk.rows] = shares.argmax(-1)
         for kept, symbols in zip(probabilities, (pairs.base.answers, pairs.targets), strict=True):
             kept[:, chunk.rows] = shares[:, np.arange(shares.shape[1]), symbols[chunk.rows]]
+
+    map_chunks(
+        score,
+        model,
+        pairs.base.tokens,
+        chain(*variants),
+        paired=pairs.source.tokens,
+        others=None if others is None else others.tokens,
+        progress=progress,
+        what="Scoring the patch",
+    )
     return [Outcome(pairs, predictions[i], *probabilities[:, i]) for i in range(len(variants))]
 
 

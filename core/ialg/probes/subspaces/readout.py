@@ -18,7 +18,7 @@ from ialg.probes.active import ablations
 from ialg.probes.engine.attribution import head_outputs
 from ialg.probes.engine.interventions import Intervention, Part, attention_site
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.probes.progress import each, portion
 from ialg.probes.sets import FITTING
 from ialg.probes.subject import Subject
@@ -135,15 +135,17 @@ def _coordinates(
 ) -> Tensor:
     """[sequence, 2 + head, layer, rank]: in the subspace, a random one, and each head's part."""
     sites = {layer: (attention_site(layer), Part(layer, 0).site) for layer in fitted.layers}
-    pool, parts = None if others is None else others.tokens, []
-    for chunk in chunks(model, batch.tokens, others=pool, progress=progress):
+    pool = None if others is None else others.tokens
+
+    def read(chunk: Chunk) -> Tensor:
         seen, layers = chunk.read([site for both in sites.values() for site in both], under), []
         for i, (layer, (out, z)) in enumerate(sites.items()):
             whole = torch.stack([seen[out].cpu() @ basis[i] for basis in bases], 1)
             by_head = head_outputs(model, layer, seen[z]).cpu() @ bases[0][i]
             layers.append(torch.cat([whole, by_head], 1))
-        parts.append(torch.stack(layers, 2))
-    return torch.cat(parts)
+        return torch.stack(layers, 2)
+
+    return torch.cat(map_chunks(read, model, batch.tokens, under, others=pool, progress=progress))
 
 
 def read_out(subject: Subject, request: SubspaceReadout, progress: Progress) -> Readout:
