@@ -10,6 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from ialg.model.compiled import take
 
 BLOCK = 128  # the most queries at a time, so that their scores stay in cache
+_LOG2_E = 1.4426950408889634
 
 
 def visible(rows: Tensor, keys: int) -> Tensor:
@@ -42,19 +43,24 @@ def _blocks(queries: int, keys: int, rows: Tensor | None) -> list[tuple[slice, i
     Small blocks skip more masked scores, and large ones multiply faster. Vectors hold 32 numbers.
     """
     size = BLOCK if rows is not None else min(-(-queries // 128) * 32, BLOCK)
-    ends = [*range(size, queries - size // 2, size), queries]
+    ends = [*reversed(range(queries, size // 2, -size))] or [queries]
     return [(slice(a, b), b if rows is None else keys) for a, b in pairwise([0, *ends])]
 
 
-def _past(places: Tensor, keys: Tensor, distance: int) -> Tensor:
-    """[row, key]: 1 where the key is at least so far back. Booleans would not be vectorised."""
-    return (places[:, None] - (distance - 1) - keys).clamp(0, 1)
+def _masks(k: Tensor, rows: Tensor | None, window: int) -> Tensor:
+    """[2, key, query]: what is added to a score, and 1 where the key is past the window."""
+    every = torch.arange(k.shape[1], device=k.device)
+    queries, keys = every if rows is None else rows, every[:, None]
+    hidden, paying = (x.to(k.dtype) for x in (keys > queries, keys + window <= queries))
+    masks = torch.stack([hidden * -1e30, paying])
+    return take(masks, 1, every)  # stored, so that compiled loops only load it
 
 
 class _Blockwise(torch.autograd.Function):
     """Batched products over causal blocks. The fused kernel's backward pass is slow on a CPU.
 
-    A row of weights is never divided by its total. The narrow vectors beside it are.
+    Scores are [key, query], so that sums over keys add whole vectors. A query's weights are never
+    divided by their total. The narrow vectors beside them are.
     """
 
     @staticmethod
@@ -67,44 +73,40 @@ class _Blockwise(torch.autograd.Function):
         window: int,
         price: Tensor | None,
     ) -> Tensor:
-        ctx.blocks, ctx.window = _blocks(q.shape[1], k.shape[1], rows), window
-        every = torch.arange(k.shape[1], device=q.device)
-        keys_at = take(every.float(), 0, every)  # stored, so that compiled loops only load it
-        queries_at = keys_at if rows is None else take(keys_at, 0, rows)
+        ctx.blocks = _blocks(q.shape[1], k.shape[1], rows)
+        hidden, paying = _masks(k, rows, window)
         kept, totals, fars, outputs = [], [], [], []
         for queries, keys in ctx.blocks:
-            places = queries_at[queries], keys_at[:keys]
             qs, ks, vs = (x.contiguous() for x in (q[:, queries], k[:, :keys], v[:, :keys]))
-            scores = qs @ ks.mT + (_past(*places, 0) - 1) * 1e30
-            weights = (scores - scores.amax(-1, keepdim=True)).exp()
-            totals.append(weights.sum(-1, keepdim=True))
+            scores = ks @ qs.mT + hidden[:keys, queries]
+            weights = ((scores - scores.amax(1, keepdim=True)) * _LOG2_E).exp2()  # faster than exp
+            kept += [qs, ks, vs, weights]
+            outputs.append(weights.mT @ vs)  # before the sums, or the compiler repeats the powers
+            totals.append(weights.sum(1, dtype=torch.float32))
             if price is not None:
-                fars.append((weights * _past(*places, window)).sum(-1, keepdim=True))
-            kept += [qs, ks, vs, weights.to(q.dtype)]
-            outputs.append(kept[-1] @ vs)
+                fars.append((weights * paying[:keys, queries]).sum(1, dtype=torch.float32))
         share = 1 / torch.cat(totals, 1)
-        z = (torch.cat(outputs, 1) * share).to(q.dtype)
+        z = (torch.cat(outputs, 1) * share[..., None]).to(q.dtype)
         far = torch.cat(fars, 1) * share if fars else None
-        ctx.save_for_backward(z, queries_at, keys_at, price, share, far, *kept)
+        ctx.save_for_backward(z, paying, price, share, far, *kept)
         return z
 
     @staticmethod
     def backward(ctx: Any, dz: Tensor) -> tuple[Tensor | None, ...]:
-        z, queries_at, keys_at, price, share, far, *kept = ctx.saved_tensors
-        mean = (dz.float() * z).sum(-1, keepdim=True)  # of d(pattern), under the pattern
+        z, paying, price, share, far, *kept = ctx.saved_tensors
+        mean = (dz.float() * z).sum(-1)  # of d(pattern), under the pattern
         mean = (mean if price is None else mean + price * far) * share
         dq, dk, dv = [], [], []
         for block, (queries, keys) in enumerate(ctx.blocks):
             qs, ks, vs, weights = kept[4 * block : 4 * block + 4]
-            dzs = (dz[:, queries] * share[:, queries]).to(z.dtype).contiguous()
-            dweights = dzs @ vs.mT - mean[:, queries]
+            dzs = (dz[:, queries] * share[:, queries, None]).to(z.dtype).contiguous()
+            dweights = vs @ dzs.mT - mean[:, None, queries]
             if price is not None:
-                paying = _past(queries_at[queries], keys_at[:keys], ctx.window)
-                dweights = dweights + price * share[:, queries] * paying
+                dweights = dweights + price * share[:, None, queries] * paying[:keys, queries]
             dscores = (weights * dweights).to(z.dtype)
-            dq.append(dscores @ ks)
-            dk.append(dscores.mT @ qs)
-            dv.append(weights.mT @ dzs)
+            dq.append(dscores.mT @ ks)
+            dk.append(dscores @ qs)
+            dv.append(weights @ dzs)
         return torch.cat(dq, 1), _overlaid(dk), _overlaid(dv), None, None, None
 
 
