@@ -30,8 +30,9 @@ Proposal = tuple[Worlds, Ints]
 
 
 def train(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
-    index = (rng.random((len(worlds), k)) * worlds.cells[:, None]).astype(np.intp)
-    return worlds, worlds.facts(index)
+    picks = rng.random((len(worlds), k))
+    picks *= worlds.cells[:, None].astype(float)
+    return worlds, worlds.facts(picks.astype(np.intp))
 
 
 def holdout(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:

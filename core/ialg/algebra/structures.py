@@ -87,6 +87,8 @@ def inline(name: str) -> str:
 
 def expand(names: Sequence[str]) -> tuple[str, ...]:
     """These structures, each once, with families as their members and files inline."""
+    if names is TRAINING:
+        return TRAINING
     given = [name.strip() for name in ([names] if isinstance(names, str) else names)]
     if not given:
         raise InputError("Name at least one structure.")

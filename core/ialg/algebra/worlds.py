@@ -1,7 +1,7 @@
 """Worlds. A world is one sequence's mixture of structures, with symbols given to their elements."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -47,7 +47,7 @@ class Worlds:
         return len(self.members)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(self, members=self.members[rows], symbols=self.symbols[rows])
+        return type(self)(self.catalogue, self.members[rows], self.symbols[rows])
 
     @staticmethod
     def concatenate(parts: Sequence["Worlds"]) -> "Worlds":
@@ -140,7 +140,7 @@ def draw_worlds(
     free = np.full(n, SYMBOLS)
     for group in range(most):
         fitting = catalogue.fitting[free]
-        member = np.where(fitting > 0, (picks[group] * fitting).astype(np.intp), -1)
+        member = (picks[group] * fitting).astype(np.intp) - (fitting == 0)
         members[:, group] = member
         free = (free - catalogue.orders[member]) * (stops[group] < mix)
 
