@@ -171,6 +171,17 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     )
 
 
+@torch.no_grad()
+def _rounding(model: Native, peer: Peer, tokens: Ints) -> Row:
+    """Each side's largest error in a logit, against the peer in float64."""
+    exact = to_transformer_lens(model.module).double()(_tensor(tokens))[:, -1]
+    ours, theirs = (
+        float((logits - exact).abs().max())
+        for logits in (_logits(model, tokens, [[]]), peer.forward(tokens))
+    )
+    return Row("a logit's largest rounding error", ours, theirs, "TransformerLens", unit="")
+
+
 def _fit_das(
     peer: Peer, site: str, rank: int, pairs: Pairs, accuracy: Callable[[Tensor], float]
 ) -> list[tuple[float, float]]:
@@ -266,4 +277,5 @@ def rows() -> Iterator[Row]:
         yield from (_memory(run, work) for work in _BOUNDED)
     peer = Peer(model, pairs.source.tokens)
     yield from _interventions(model, peer, pairs)
+    yield _rounding(model, peer, pairs.base.tokens[:64])
     yield from _subspace(model, peer)

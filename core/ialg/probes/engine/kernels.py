@@ -1,4 +1,4 @@
-"""The three operations that inference spends its time in, each by the fastest route on a CPU."""
+"""The operations that inference spends its time in, each by the fastest route on a CPU."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -22,11 +22,12 @@ def _wide(x: Tensor) -> bool:
 
 def normalise(norm: Norm, x: Tensor) -> Tensor:
     """torch's own kernel takes three times as long on rows this short."""
-    if not (_wide(x) and x.dtype == torch.float32):
+    if not _wide(x):
         return norm.forward(x, Sites({}))
-    x = x - x.mean(-1, keepdim=True)
-    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    return norm.affine(x.mul_((length.square() / x.shape[-1] + EPSILON).rsqrt()))
+    y = x.to(torch.float32, copy=True)
+    y -= y.mean(-1, keepdim=True)
+    y *= (torch.linalg.vector_norm(y, dim=-1, keepdim=True) ** 2 / y.shape[-1] + EPSILON).rsqrt()
+    return norm.affine(y.to(x.dtype))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None = None) -> Tensor:
@@ -38,6 +39,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, plus: Tensor | None =
     else:
         y, plus = torch.ops.mkldnn._linear_pointwise.binary(x, plus, weight, bias, "add"), None
     return y if plus is None else y + plus
+
+
+def rectified(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The ReLU of `linear`, in the same pass."""
+    if not (x.dtype in _ONEDNN and _wide(x)):
+        return functional.linear(x, weight, bias).relu_()
+    y: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "relu", [], "")
+    return y
 
 
 @lru_cache(maxsize=2)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ialg.model.transformer import Block, Sites, Transformer, rotation
-from ialg.probes.engine.kernels import causal_attention, linear, normalise
+from ialg.probes.engine.kernels import causal_attention, linear, normalise, rectified
 
 NO_SITES = Sites({})
 
@@ -66,8 +66,9 @@ class Stages:
         norm, mlp = self.blocks[layer].ln2, self.blocks[layer].mlp
         if norm is not None and mlp is not None:
             x = sites("hook_resid_mid", x)
-            hidden = linear(normalise(norm, x), mlp.up.weight, mlp.up.bias)
-            hidden = hidden.relu_() if self.config.activation == "relu" else mlp.activation(hidden)
+            up = normalise(norm, x), mlp.up.weight, mlp.up.bias
+            relu = self.config.activation == "relu"
+            hidden = rectified(*up) if relu else mlp.activation(linear(*up))
             x = _write(mlp.down, hidden, x, sites, "hook_mlp_out")
         return sites("hook_resid_post", x)
 
