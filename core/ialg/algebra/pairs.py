@@ -10,13 +10,14 @@ from ialg.algebra.cells import at, choose, facts_at
 from ialg.algebra.distributions import Proposal, cancelling, has_identity, table_of
 from ialg.algebra.sampler import Unattainable, check_size, collect, draw
 from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
-from ialg.algebra.tokens import SYMBOLS, to_batch
+from ialg.algebra.tokens import BIT, SYMBOLS, members, shown, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.errors import unknown
 from ialg.task import Batch, Bools, Ints
 
 COPY_KINDS = ("verbatim", "commutative", "minimal")
 SUBSPACE_KINDS = ("closure", "elimination")
+_CHAIN = 16  # the most pairs in a chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +62,14 @@ def copy_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
     return _pairs(kind, base, source, query[:, 2].copy(), seed)
 
 
-def subspace_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
+def subspace_pairs(kind: str, n: int, facts: int, seed: int, *, chained: bool = False) -> Pairs:
     """Two cancel sequences in one group, whose symbols are shared but for one on each side.
 
     The target is the closure of one less the eliminated of the other: the source gives the set
     that `kind` names, and the base the other. It is neither sequence's own answer.
+
+    `chained` pairs share their sequences, so they take half the work to run. They are for fitting:
+    they are not independent, as an interval needs.
     """
     if kind not in SUBSPACE_KINDS:
         raise unknown("kind of subspace", kind, SUBSPACE_KINDS)
@@ -77,8 +81,10 @@ def subspace_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
         return _propose_crossed(rng, draw_worlds(rng, size, mix=0), facts, kind == "elimination")
 
     wanted = f"{kind} pairs of {facts:,} facts"
-    _, both = collect(propose, n, 2 * facts, seed, wanted, "room to show a whole group")
+    worlds, both = collect(propose, n, 2 * facts, seed, wanted, "room to show a whole group")
     closing, eliminating = both[:, :facts], both[:, facts:]
+    if chained:
+        _chain(np.random.default_rng([seed, 1]), worlds.members[:, 0], closing, eliminating)
     targets = (closure(closing) & ~eliminated(eliminating)).argmax(1).astype(np.int16)
     base, source = (eliminating, closing) if kind == "closure" else (closing, eliminating)
     return _pairs(kind, base, source, targets, seed)
@@ -105,6 +111,25 @@ def _propose_crossed(rng: Generator, worlds: Worlds, k: int, spare_operands: boo
     private = eliminating[:, -1:, 2:]
     closing = np.where(closing == renamed, target, np.where(closing == private, renamed, closing))
     return worlds[good], np.hstack([closing, eliminating])[good]
+
+
+def _chain(rng: Generator, groups: Ints, closing: Ints, eliminating: Ints) -> None:
+    """Let a pair eliminate with the closing sequence of the last pair in its group, in place.
+
+    Its symbols are renamed to fit, at random but for those that are shown and the answer.
+    """
+    order = groups.argsort(kind="stable")
+    place = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    for link in range(1, min(_CHAIN, place.max() + 1)):
+        linked = np.flatnonzero(place % _CHAIN == link)
+        rows, earlier = order[linked], closing[order[linked - 1]]
+        old, new = (
+            (rng.random((len(rows), SYMBOLS)) + shown(facts) + members(BIT[facts[:, -1, 2]])).argsort(1)
+            for facts in (eliminating[rows], earlier)
+        )
+        names = at(new, old.argsort(1))
+        closing[rows] = at(names, closing[rows].reshape(len(rows), -1)).reshape(earlier.shape)
+        eliminating[rows] = earlier
 
 
 def _cancel(rng: Generator, worlds: Worlds, k: int) -> Ints:

@@ -5,6 +5,7 @@ from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -100,7 +101,7 @@ def fit(
 ) -> list[Tensor]:
     """Bases [layer, d_model, rank] for each aim, in attention outputs at the last position.
 
-    The pairs go through the model once. An update runs only what follows the first site.
+    Each sequence goes through the model once. An update runs only what follows the first site.
     """
     searches = [
         _Search(
@@ -145,21 +146,28 @@ def _prepare(
 ) -> _Prepared:
     """Before the last layer a tail holds every position's keys and values, which go in `file`."""
     sites, batch = [attention_site(layer) for layer in layers], pairs[rows]
+    tokens, of_source = _each_once(batch.base.tokens, batch.source.tokens)
 
     def read(chunk: Chunk) -> list[Tensor]:
-        state, base = chunk.tail(layers[0]).state, chunk.read(sites[:1])[sites[0]]
-        source = torch.stack(list(chunk.read_paired(sites).values()), 1)
-        return [x.float() if x.dtype == torch.bfloat16 else x for x in (base, source, *state)]
+        bases = slice(max(len(batch) - chunk.rows.start, 0))
+        state = [x[bases] for x in chunk.tail(layers[0]).state]
+        outputs = torch.stack(list(chunk.read(sites).values()), 1)
+        return [x.float() if x.dtype == torch.bfloat16 else x for x in (outputs, *state)]
 
-    parts = map_chunks(
-        read, model, batch.base.tokens, paired=batch.source.tokens, progress=progress
-    )
-    bases, sources, *columns = zip(*parts, strict=True)
-    state = [shelve(column, file) for column in columns]
+    parts, *columns = zip(*map_chunks(read, model, tokens, progress=progress), strict=True)
+    outputs, state = torch.cat(parts), [shelve(column, file) for column in columns]
     return _Prepared(
         rows,
-        torch.cat(bases),
-        torch.cat(sources),
+        outputs[: len(batch), 0],
+        outputs[of_source],
         lambda: tuple(fetch() for fetch in state),
-        sum(x.nbytes for column in (bases, sources, *columns) for x in column),
+        sum(x.nbytes for column in (parts, *columns) for x in column),
     )
+
+
+def _each_once(bases: Ints, sources: Ints) -> tuple[Ints, list[int]]:
+    """The bases, then the sources that are not among them. And each source's row in that."""
+    known = {base.tobytes(): row for row, base in enumerate(bases)}
+    new = sources[[source.tobytes() not in known for source in sources]]
+    known |= {source.tobytes(): row for row, source in enumerate(new, len(bases))}
+    return np.concatenate([bases, new]), [known[source.tobytes()] for source in sources]
