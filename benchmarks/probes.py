@@ -216,7 +216,8 @@ def _fit_das(
 def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others."""
     layer, rank = model.shape.layers - 1, min(16, model.shape.width)
-    site, pairs = attention_site(layer), subspace_pairs("closure", 2000, 20, FITTING)
+    draw = partial(subspace_pairs, "closure", 2000, 20, FITTING)
+    site, pairs = attention_site(layer), draw(chained=True)
     fresh, parts = subspace_pairs("closure", 1000, 20, 0), []
     for chunk in chunks(model, fresh.base.tokens, paired=fresh.source.tokens):
         parts.append((chunk.tail(layer), chunk.read([site])[site], chunk.read_paired([site])[site]))
@@ -228,7 +229,7 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     def accuracy(basis: Tensor) -> float:
         return float(np.mean(tail(swapped(base, source, basis)).argmax(1).numpy() == fresh.targets))
 
-    def ours(n: int, updates: int) -> tuple[float, float]:
+    def ours(n: int, updates: int, pairs: Pairs = pairs) -> tuple[float, float]:
         job = partial(fit, model, pairs[:n], [layer], [Aim(rank, pairs.targets[:n])], updates, 0)
         seconds, ((basis,),) = _timed(job)
         return min(seconds, *best_of(job, rounds=1)), accuracy(basis)
@@ -239,6 +240,10 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     )
     whole, final = course[-1]
     yield Row(f"fit a closure subspace: {best:.3f}", usual, whole, f"fit_das: {final:.3f}", 50)
+    unshared, reached = ours(len(pairs), Subspace().updates, draw())
+    yield Row(
+        f"the same, where no pairs share a sequence: {reached:.3f}", unshared, whole, "fit_das"
+    )
 
     goal = min(best, max(reached for _, reached in course)) - CLOSE
     updates = next(i for i, (_, reached) in enumerate(course) if reached >= goal)

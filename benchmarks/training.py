@@ -12,13 +12,12 @@ from torch.nn.functional import cross_entropy
 from benchmarks.common import Row, best_of
 from ialg.algebra.sampler import sample
 from ialg.config import RunConfig
-from ialg.model.hardware import fast_bfloat16
 from ialg.model.init import initialise
 from ialg.model.lens import to_transformer_lens
 from ialg.runs.weights import model_from
 from ialg.tasks import make_task
 from ialg.training.learner import Learner
-from ialg.training.machine import settle
+from ialg.training.machine import fast_bfloat16, settle
 from ialg.training.measuring import track
 from ialg.training.recipes import make_config
 from ialg.training.schedule import measuring_steps, shape

@@ -38,8 +38,9 @@ def test_a_minimal_pair_differs_only_in_the_copied_answer():
 
 @pytest.mark.parametrize("k", [3, 8, 20, 50])
 @pytest.mark.parametrize("kind", SUBSPACE_KINDS)
-def test_subspace_pairs_meet_their_definition(kind, k):
-    pairs = subspace_pairs(kind, N, k, 0)
+@pytest.mark.parametrize("chained", [False, True])
+def test_subspace_pairs_meet_their_definition(kind, k, chained):
+    pairs = subspace_pairs(kind, N, k, 0, chained=chained)
     base, source = facts_of(pairs.base), facts_of(pairs.source)
     x, y = shown(source) & ~shown(base), shown(base) & ~shown(source)
     shared, target = shown(base) & shown(source), SYMBOL[pairs.targets]
@@ -60,6 +61,16 @@ def test_subspace_pairs_meet_their_definition(kind, k):
         assert solved(facts)[:, 3].all()
         assert (facts[:, -1, :2] != facts[:, -1, 2:]).all()
         assert (facts[..., :2] == facts[:, -1:, :2]).any(2).all()
+
+
+@pytest.mark.parametrize("kind", SUBSPACE_KINDS)
+def test_chained_pairs_share_most_sequences_and_favour_no_order_or_symbol(kind):
+    apart, chained = (subspace_pairs(kind, 3200, 20, 0, chained=c) for c in (False, True))
+    sequences = np.concatenate([chained.base.tokens, chained.source.tokens])
+    assert len(np.unique(sequences, axis=0)) < 0.55 * len(sequences)
+    assert (shown(facts_of(chained.base)).sum(1) == shown(facts_of(apart.base)).sum(1)).all()
+    for symbols in (chained.targets, chained.base.answers, chained.source.answers):
+        assert np.bincount(symbols) == pytest.approx([200] * 16, abs=60)
 
 
 def test_subspace_pairs_of_20_facts_use_every_order_and_symbol():

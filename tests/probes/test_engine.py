@@ -90,15 +90,6 @@ def test_long_sequences_take_other_kernels_to_the_same_logits(any_module, facts)
     assert_close(fast, plain, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("facts", [4, 30, 120])
-def test_a_rounded_model_is_close_and_leaves_the_exact_one_alone(any_module, facts, monkeypatch):
-    monkeypatch.setattr("ialg.probes.engine.native.fast_bfloat16", lambda device: True)
-    batch, model = sample("train", 5, facts, 0), Native(any_module)
-    exact, rounded = (logits(each, [[]], batch) for each in (model, model.rounded()))
-    assert 0 < (rounded - exact).norm() < 0.04 * exact.norm()
-    assert torch.equal(logits(model, [[]], batch), exact)
-
-
 @pytest.mark.parametrize(
     ("last", "under"),
     [(False, []), (True, []), (True, [ablate("0.1"), ablate("0.0", "zero", LAST)])],

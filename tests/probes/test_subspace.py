@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -69,6 +70,18 @@ def canceller(planted):
         run=planted,
         step=10,
     )
+
+
+@pytest.mark.parametrize("layers", [[0], [2], [0, 1, 2]])
+def test_running_a_shared_sequence_once_changes_no_fit(module, layers, monkeypatch):
+    pairs = subspace_pairs("closure", 150, 8, 0, chained=True)
+    job = partial(fit, Native(module), pairs, layers, [Aim(3, pairs.targets)], 4, 0)
+    shared = job()
+    monkeypatch.setattr(
+        "ialg.probes.subspaces.alignment._each_once",
+        lambda bases, sources: (np.vstack([bases, sources]), np.arange(len(bases)) + len(bases)),
+    )
+    torch.testing.assert_close(shared, job(), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("kind", "writer"), [("closure", "1.2"), ("elimination", "1.0")])

@@ -124,7 +124,9 @@ def _chain(rng: Generator, groups: Ints, closing: Ints, eliminating: Ints) -> No
         linked = np.flatnonzero(place % _CHAIN == link)
         rows, earlier = order[linked], closing[order[linked - 1]]
         old, new = (
-            (rng.random((len(rows), SYMBOLS)) + shown(facts) + members(BIT[facts[:, -1, 2]])).argsort(1)
+            (
+                rng.random((len(rows), SYMBOLS)) + shown(facts) + members(BIT[facts[:, -1, 2]])
+            ).argsort(1)
             for facts in (eliminating[rows], earlier)
         )
         names = at(new, old.argsort(1))

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError
-from ialg.model.hardware import fast_bfloat16, keep_freed_memory
+from ialg.model.memory import keep_freed_memory
 from ialg.task import Task
 from ialg.training.schedule import planned_flop, planned_steps
 
@@ -22,6 +22,13 @@ _MOST_THREADS = 8  # a small model's products are too small for more
 
 def _available(device: str) -> bool:
     return bool(getattr(torch, device).is_available())
+
+
+def fast_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    found = torch.cpu.get_capabilities()
+    return device == "cpu" and bool(found.get("avx512_bf16") or found.get("amx_bf16"))
 
 
 def _has_compiler() -> bool:

@@ -133,7 +133,3 @@ class Model(ABC):
 
     def trace(self, tokens: Tensor) -> Trace:
         return Trace(self.forward, tokens)
-
-    def rounded(self) -> "Model":
-        """A faster likeness to search with. No figure may be measured on it."""
-        return self

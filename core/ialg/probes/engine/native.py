@@ -5,7 +5,7 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from ialg.model.hardware import fast_bfloat16, keep_freed_memory
+from ialg.model.memory import keep_freed_memory
 from ialg.model.transformer import EPSILON, Block, Transformer
 from ialg.probes.engine.incremental import Incremental
 from ialg.probes.engine.model import Hooks, Model, Projections, Shape, Unembedding
@@ -67,28 +67,13 @@ class Native(Model):
         matrix = weight if norm.weight is None else norm.weight[:, None] * weight
         return Unembedding(matrix, bias, EPSILON)
 
-    @property
-    def _staged(self) -> bool:
-        return self.embedding.dtype in (torch.float32, torch.bfloat16) and not self._own_hooks()
-
     def trace(self, tokens: Tensor) -> Trace:
         positions = tokens.shape[1]
-        if positions == 1 or not self._staged:
+        if positions == 1 or self.embedding.dtype != torch.float32 or self._own_hooks():
             return super().trace(tokens)
         stages = self._stages.get(positions) or Stages(self.module, positions)
         self._stages = {positions: stages}
         return Incremental(self.forward, tokens, stages)
-
-    def rounded(self) -> Model:
-        if not (self._staged and fast_bfloat16(self.device.type)):
-            return self
-        with torch.device("meta"):
-            module = Transformer(self.module.config)
-        weights = {name: x.bfloat16() for name, x in self.module.state_dict().items()}
-        module.load_state_dict(weights, assign=True)
-        rounded = Native(module)
-        rounded.chunk_tokens = 2 * self.chunk_tokens  # as many bytes
-        return rounded
 
 
 def _in_turn(first: Hook, second: Hook, activation: Tensor) -> Tensor:

@@ -102,9 +102,9 @@ class Stages:
     def _rotate(self, x: Tensor, last: bool = False) -> Tensor:
         if self._turn is None:
             return x
-        pairs = torch.view_as_complex(torch.unflatten(x.float(), -1, (-1, 2)))
+        pairs = torch.view_as_complex(torch.unflatten(x, -1, (-1, 2)))
         turned = pairs * self._turn[-1] if last else pairs.mul_(self._turn)
-        return torch.view_as_real(turned).flatten(-2).to(x.dtype)
+        return torch.view_as_real(turned).flatten(-2)
 
 
 def _write(layer: torch.nn.Linear, inner: Tensor, x: Tensor, sites: Sites, site: str) -> Tensor:

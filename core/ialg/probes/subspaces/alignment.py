@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 from ialg.algebra.pairs import Pairs
 from ialg.probes.engine.interventions import Intervention, Source, attention_site, swap, swapped
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import Chunk, chunks, map_chunks
+from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.probes.engine.trace import Tail
 from ialg.probes.subspaces.shelf import shelve
 from ialg.task import Floats, Ints, Progress, silent
@@ -34,7 +34,7 @@ class _Prepared(NamedTuple):
     rows: slice
     base: Tensor  # [pair, d_model], in the first of the layers
     source: Tensor  # [pair, layer, d_model]
-    state: Callable[[], tuple[Tensor, ...]]  # of its tail
+    tail: Callable[[], Tail]
     size: int  # in bytes
 
 
@@ -73,14 +73,16 @@ class _Search:
         self.bases, self._velocity = bases, torch.zeros_like(bases)
         self._layers, self._targets = layers, targets
 
-    def update(self, pairs: _Prepared, tail: Tail, rate: float) -> None:
+    def update(self, pairs: _Prepared, rate: float) -> None:
         bases = self.bases.detach()
         with torch.enable_grad():
             first, *later = (
                 partial(swapped, source=pairs.source[:, i], basis=basis)
                 for i, basis in enumerate(bases.requires_grad_())
             )
-            logits = tail(first(pairs.base), dict(zip(self._layers[1:], later, strict=True)))
+            logits = pairs.tail()(
+                first(pairs.base), dict(zip(self._layers[1:], later, strict=True))
+            )
             loss = cross_entropy(logits / _TEMPERATURE, self._targets[pairs.rows])
             (gradient,) = torch.autograd.grad(loss, bases)
         velocity = _MOMENTUM * self._velocity + gradient
@@ -112,8 +114,7 @@ def fit(
         for rank, targets in aims
     ]
     updates = max(updates, -(-len(pairs) // _BATCH))  # so that every pair is used
-    rest = next(chunks(model, pairs.base.tokens[:1])).tail(layers[0]).function
-    rounded, done, prepared = model.rounded(), 0, 0
+    done = prepared = 0
 
     def report(what: str, *_: object) -> None:
         progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
@@ -124,14 +125,12 @@ def fit(
             held: list[_Prepared] = []
             while prepared < len(pairs) and sum(batch.size for batch in held) < _PORTION:
                 rows = slice(prepared, min(prepared + _BATCH, len(pairs)))
-                held.append(_prepare(rounded, pairs, rows, layers, file, watch))
+                held.append(_prepare(model, pairs, rows, layers, file, watch))
                 prepared = rows.stop
             while done < updates * prepared // len(pairs):
                 report("Fitting")
-                batch = held[done % len(held)]
-                tail = Tail(rest, batch.state())
                 for search in searches:
-                    search.update(batch, tail, _RATE * (1 - done / updates) ** 2)
+                    search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
                 done += 1
     return [search.bases.cpu().contiguous() for search in searches]
 
@@ -148,19 +147,19 @@ def _prepare(
     sites, batch = [attention_site(layer) for layer in layers], pairs[rows]
     tokens, of_source = _each_once(batch.base.tokens, batch.source.tokens)
 
-    def read(chunk: Chunk) -> list[Tensor]:
-        bases = slice(max(len(batch) - chunk.rows.start, 0))
-        state = [x[bases] for x in chunk.tail(layers[0]).state]
+    def read(chunk: Chunk) -> tuple[Tensor, Tail]:
+        tail, bases = chunk.tail(layers[0]), max(len(batch) - chunk.rows.start, 0)
         outputs = torch.stack(list(chunk.read(sites).values()), 1)
-        return [x.float() if x.dtype == torch.bfloat16 else x for x in (outputs, *state)]
+        return outputs, Tail(tail.function, tuple(x[:bases] for x in tail.state))
 
-    parts, *columns = zip(*map_chunks(read, model, tokens, progress=progress), strict=True)
+    parts, tails = zip(*map_chunks(read, model, tokens, progress=progress), strict=True)
+    function, columns = tails[0].function, list(zip(*(tail.state for tail in tails), strict=True))
     outputs, state = torch.cat(parts), [shelve(column, file) for column in columns]
     return _Prepared(
         rows,
         outputs[: len(batch), 0],
         outputs[of_source],
-        lambda: tuple(fetch() for fetch in state),
+        lambda: Tail(function, tuple(fetch() for fetch in state)),
         sum(x.nbytes for column in (parts, *columns) for x in column),
     )
 

@@ -166,7 +166,7 @@ def fitted_subspace(subject: Subject, request: Subspace, progress: Progress) -> 
     with suppress(InputError):  # if it is not there, or is damaged, it is fitted again
         return Found(load_subspace(run, fitted.name), by_layer)
 
-    pairs = subspace_pairs(fitted.kind, fitted.n, fitted.facts, FITTING + fitted.seed)
+    pairs = subspace_pairs(fitted.kind, fitted.n, fitted.facts, FITTING + fitted.seed, chained=True)
     mixed = np.random.default_rng(fitted.seed).permutation(pairs.targets)
     aims = Aim(fitted.rank, pairs.targets), Aim(fitted.rank, mixed)
 

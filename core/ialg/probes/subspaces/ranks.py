@@ -1,6 +1,7 @@
 """`subspace-ranks`: a subspace's accuracy against its rank, in each layer."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from ialg.algebra.pairs import subspace_pairs
 from ialg.errors import within
@@ -46,10 +47,8 @@ def accuracy_by_rank(subject: Subject, request: SubspaceRanks, progress: Progres
     ranks = sorted(set(request.ranks or [2**i for i in range(7) if 2**i <= shape.width]))
     shape.check_layer(layers[-1])
     within("A rank", ranks[-1], 1, shape.width)
-    fitting, scoring = (
-        subspace_pairs(request.kind, request.n, request.facts, seed)
-        for seed in (FITTING + request.seed, request.seed)
-    )
+    draw = partial(subspace_pairs, request.kind, request.n, request.facts)
+    fitting, scoring = draw(FITTING + request.seed, chained=True), draw(request.seed)
     aims, patches = [Aim(rank, fitting.targets) for rank in ranks], []
     for layer, part in each(layers, portion(progress, 0, 0.85)):
         named = portion(part, 0, 1, f"Fitting in layer {layer}")
