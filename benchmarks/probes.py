@@ -174,7 +174,8 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
 @torch.no_grad()
 def _rounding(model: Native, peer: Peer, tokens: Ints) -> Row:
     """Each side's largest error in a logit, against the peer in float64."""
-    exact = to_transformer_lens(model.module).double()(_tensor(tokens))[:, -1]
+    double = to_transformer_lens(model.module).double()
+    exact = torch.cat([double(batch)[:, -1] for batch in torch.split(_tensor(tokens), peer.size)])
     ours, theirs = (
         float((logits - exact).abs().max())
         for logits in (_logits(model, tokens, [[]]), peer.forward(tokens))
@@ -282,5 +283,5 @@ def rows() -> Iterator[Row]:
         yield from (_memory(run, work) for work in _BOUNDED)
     peer = Peer(model, pairs.source.tokens)
     yield from _interventions(model, peer, pairs)
-    yield _rounding(model, peer, pairs.base.tokens[:64])
+    yield _rounding(model, peer, np.vstack([pairs.base.tokens, pairs.source.tokens]))
     yield from _subspace(model, peer)
