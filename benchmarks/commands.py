@@ -35,7 +35,7 @@ def _functions(run: Path, text: str, n: int) -> Iterator[Row]:
     yield Row(f"`ialg.sample`, {n:,}", *best_of(lambda: ialg.sample("copy", n)))
     lines = "\n".join(text.splitlines()[:n])
     yield Row(f"`ialg.parse`, {n:,} of 50 facts", *best_of(lambda: ialg.parse(lines), rounds=2))
-    yield Row(f"`ialg.evaluate`, {n:,}", *best_of(lambda: ialg.evaluate(model, batch), rounds=1))
+    yield Row(f"`ialg.evaluate`, {n:,}", *best_of(lambda: ialg.evaluate(model, batch), rounds=2))
 
 
 def _many_runs(source: Path, folder: Path, count: int) -> Path:
