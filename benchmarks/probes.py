@@ -235,16 +235,12 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
         seconds, ((basis,),) = _timed(job)
         return min(seconds, *best_of(job, rounds=1)), accuracy(basis)
 
-    (usual, best), course = (
-        ours(len(pairs), Subspace().updates),
-        _fit_das(peer, site, rank, pairs, accuracy),
-    )
+    usual, best = ours(len(pairs), Subspace().updates)
+    course = _fit_das(peer, site, rank, pairs, accuracy)
     whole, final = course[-1]
     yield Row(f"fit a closure subspace: {best:.3f}", usual, whole, f"fit_das: {final:.3f}", 50)
     unshared, reached = ours(len(pairs), Subspace().updates, draw())
-    yield Row(
-        f"the same, where no pairs share a sequence: {reached:.3f}", unshared, whole, "fit_das"
-    )
+    yield Row(f"the same, on pairs that are not chained: {reached:.3f}", unshared, whole, "fit_das")
 
     goal = min(best, max(reached for _, reached in course)) - CLOSE
     updates = next(i for i, (_, reached) in enumerate(course) if reached >= goal)

@@ -118,17 +118,17 @@ def _chain(rng: Generator, groups: Ints, closing: Ints, eliminating: Ints) -> No
 
     Its symbols are renamed to fit, at random but for those that are shown and the answer.
     """
+
+    def by_role(facts: Ints) -> Ints:
+        role = 1.0 * shown(facts) + members(BIT[facts[:, -1, 2]])
+        return np.asarray((role + rng.random(role.shape)).argsort(1))
+
     order = groups.argsort(kind="stable")
     place = np.arange(len(order)) - groups[order].searchsorted(groups[order])
     for link in range(1, min(_CHAIN, place.max() + 1)):
         linked = np.flatnonzero(place % _CHAIN == link)
         rows, earlier = order[linked], closing[order[linked - 1]]
-        old, new = (
-            (
-                rng.random((len(rows), SYMBOLS)) + shown(facts) + members(BIT[facts[:, -1, 2]])
-            ).argsort(1)
-            for facts in (eliminating[rows], earlier)
-        )
+        old, new = by_role(eliminating[rows]), by_role(earlier)
         names = at(new, old.argsort(1))
         closing[rows] = at(names, closing[rows].reshape(len(rows), -1)).reshape(earlier.shape)
         eliminating[rows] = earlier

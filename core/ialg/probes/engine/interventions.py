@@ -30,7 +30,7 @@ class Intervention:
 
     @property
     def independent(self) -> bool:
-        """Whether chunks may take it in any order. A caller's own function may keep state."""
+        """Whether chunks may take it apart. They share a mean, and a caller's function's state."""
         ours = str(getattr(self.change, "__module__", "")).startswith("ialg.")
         return ours and self.source != "mean"
 
