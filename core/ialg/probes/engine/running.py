@@ -4,7 +4,7 @@ Memory is bounded by the chunk, and no result depends on its size. A source alwa
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import TypeVar
@@ -60,11 +60,11 @@ class _Job:
     paired: Ints | None
     pool: Ints  # what resampling and means draw on
     what: str
-    progress: Progress = silent
+    progress: Progress
     done: float = 0.0
-    previous: list[tuple[slice, Trace]] = field(default_factory=list)  # the last chunk, if any
-    _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict)
-    _open: dict[_Key, Trace] = field(default_factory=dict)
+    previous: list[tuple[slice, Trace]] = field(default_factory=list, init=False)  # the last chunk
+    _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict, init=False)
+    _open: dict[_Key, Trace] = field(default_factory=dict, init=False)
 
     def tick(self) -> None:
         """Report progress, which gives the watcher a chance to cancel."""
@@ -264,12 +264,12 @@ def map_chunks(
 
     `uses` are the interventions that it applies.
     """
-    make = partial(_checked, model, tokens, paired, others, what)
-    apart = model.reentrant and not make(silent).keeps_traces and all(i.independent for i in uses)
+    job = _checked(model, tokens, paired, others, what, progress)
+    apart = model.reentrant and not job.keeps_traces and all(i.independent for i in uses)
     lanes = min(free_lanes(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
 
     def lane(rows: range, progress: Progress) -> list[T]:
-        return [work(chunk) for chunk in make(progress).chunks(rows)]
+        return [work(chunk) for chunk in replace(job, progress=progress).chunks(rows)]
 
     shares = _evenly(range(len(tokens)), max(lanes, 1))
     done = side_by_side([partial(lane, rows) for rows in shares], progress)
