@@ -18,10 +18,10 @@ from transformer_lens.model_bridge import TransformerBridge
 from benchmarks.common import Row, best_of
 from ialg.experiments import make_request, measure
 from ialg.model.lens import to_transformer_lens
+from ialg.pretrained.hub import Absent, open_pretrained
 from ialg.probes.engine.attending import pattern_sites
-from ialg.probes.hub import Absent, open_pretrained
-from ialg.probes.induction.trials import repeats
-from ialg.probes.subject import Subject, open_subject
+from ialg.probes.loaded import LoadedModel, open_model
+from ialg.probes.trials import repeats
 from ialg.runs.weights import load_model
 from ialg.task import Floats
 from ialg.training.loop import train
@@ -31,10 +31,10 @@ GPT2 = "openai-community/gpt2"
 TOLERANCE = 1e-4
 
 
-def scoring(subject: Subject, peer: Any, n: int) -> Iterator[Row]:
-    subject.model.key = ""
+def scoring(loaded: LoadedModel, peer: Any, n: int) -> Iterator[Row]:
+    loaded.model.key = ""
     request = make_request("heads", {"score": "prefix-matching", "n": n})
-    drawn = repeats(subject, n, None, request.seed).tokens
+    drawn = repeats(loaded, n, None, request.seed).tokens
     tokens = torch.tensor(drawn).long()
     # head_detector reads text, so a row's number stands for it, and no time goes to tokenising.
     peer.to_tokens = lambda row, **_: tokens[int(row)][None]
@@ -42,7 +42,7 @@ def scoring(subject: Subject, peer: Any, n: int) -> Iterator[Row]:
     scale = np.array([len(row) / (len(row) - len(set(row))) for row in drawn])[:, None, None]
 
     def ours() -> Floats:
-        return measure(subject, None, request).scores
+        return measure(loaded, None, request).scores
 
     @torch.no_grad()
     def detector(caches: list[Any]) -> Floats:
@@ -54,7 +54,7 @@ def scoring(subject: Subject, peer: Any, n: int) -> Iterator[Row]:
 
     @torch.no_grad()
     def batched() -> Floats:
-        sites = pattern_sites(subject.model)
+        sites = pattern_sites(loaded.model)
         caches = [peer.run_with_cache(part, names_filter=sites)[1] for part in tokens.split(16)]
         each = [c.apply_slice_to_batch_dim(i) for c in caches for i in range(len(c[sites[0]]))]
         return detector(each)
@@ -62,7 +62,7 @@ def scoring(subject: Subject, peer: Any, n: int) -> Iterator[Row]:
     for theirs in (plain, batched):
         np.testing.assert_allclose(ours(), theirs(), atol=TOLERANCE)
     own, usual, tuned = best_of(ours, plain, batched, rounds=3)
-    work = f"prefix matching, every head of {subject.name}, {n} sequences of {len(drawn[0])} tokens"
+    work = f"prefix matching, every head of {loaded.name}, {n} sequences of {len(drawn[0])} tokens"
     yield Row(work, own, usual, "TransformerLens head_detector", target=2)
     yield Row(work, own, tuned, "head_detector, given a batched cache of patterns alone")
 
@@ -77,7 +77,7 @@ def training() -> Row:
 
 
 def rows() -> Iterator[Row]:
-    small = open_subject("induction")
+    small = open_model("induction")
     yield from scoring(small, to_transformer_lens(load_model(small.its_run())), 256)
     try:
         large = open_pretrained(GPT2, download=False)

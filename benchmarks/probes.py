@@ -21,9 +21,8 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from benchmarks.common import Row, benchmark_run, best_of
-from ialg.algebra.pairs import Pairs, copy_pairs, subspace_pairs
+from ialg.algebra.pairs import copy_pairs, subspace_pairs
 from ialg.experiments import make_request, measure
-from ialg.experiments.subspaces import Subspace
 from ialg.model.lens import to_transformer_lens
 from ialg.probes.engine.interventions import (
     Intervention,
@@ -38,9 +37,10 @@ from ialg.probes.engine.running import Chunk, chunks, map_chunks
 from ialg.probes.engine.trace import Tail
 from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import Aim, fit
+from ialg.probes.subspaces.fitting import Subspace
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
-from ialg.task import Ints
+from ialg.task import Ints, Pairs
 
 PAIRS, FACTS = 256, 50
 TOLERANCE = 1e-4

@@ -16,25 +16,25 @@ from ialg.model.init import initialise
 from ialg.model.lens import to_transformer_lens
 from ialg.runs.weights import model_from
 from ialg.tasks import make_task
-from ialg.training.learner import Learner
+from ialg.training.distributed import Team
 from ialg.training.machine import fast_bfloat16, settle
 from ialg.training.measuring import track
 from ialg.training.recipes import make_config
 from ialg.training.schedule import measuring_steps, shape
-from ialg.training.team import Team
+from ialg.training.trainer import Trainer
 
 
 def rows() -> Iterator[Row]:
     config = _settled("demo")
     task = make_task(config.task)
-    ours = Learner(config, task, Team())
-    eager = Learner(replace(config, machine=replace(config.machine, compile=False)), task, Team())
-    scoring_all = Learner(replace(config, others_scored=1.0), task, Team())
+    ours = Trainer(config, task, Team())
+    eager = Trainer(replace(config, machine=replace(config.machine, compile=False)), task, Team())
+    scoring_all = Trainer(replace(config, others_scored=1.0), task, Team())
     peak = _product_peak(ours.dtype)
     for facts in (20, 200):
         stage, size = replace(config.stages[-1], lengths=(facts,)), shape(config, task, facts)
-        lesson = task.lesson(np.random.default_rng(0), stage.data, size.sequences, facts)
-        tokens = torch.as_tensor(lesson.tokens).long()
+        train_batch = task.train_batch(np.random.default_rng(0), stage.data, size.sequences, facts)
+        tokens = torch.as_tensor(train_batch.tokens).long()
         halves = (False, True) if fast_bfloat16("cpu") else (False,)
         jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager, scoring_all)]
         jobs += [_peer_step(config, tokens, half, n) for half in halves for n in (1000, 4000)]
@@ -96,7 +96,7 @@ def _product_peak(dtype: torch.dtype, size: int = 2048) -> float:
 def _tracking() -> Row:
     config = _settled("quick")
     task = make_task(config.task)
-    learner, tracker = Learner(config, task, Team()), task.tracker(config.tracking.sequences)
+    learner, tracker = Trainer(config, task, Team()), task.tracker(config.tracking.sequences)
     stage = config.stages[-1]
 
     def measure() -> None:

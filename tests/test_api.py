@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ialg
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
 from ialg.task import silent
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"
@@ -42,7 +42,7 @@ def test_the_algebras_example_runs():
 
 
 def test_the_methods_examples_run(tiny_run, capsys):
-    names = {"model": ialg.load(tiny_run), "subject": open_subject(tiny_run), "progress": silent}
+    names = {"model": ialg.load(tiny_run), "loaded": open_model(tiny_run), "progress": silent}
     names["batch"] = ialg.sample("copy", n=8, facts=8)
     for example in examples(PAGE.parent / "methods.md"):
         exec(example, names)

@@ -5,8 +5,8 @@ import pytest
 
 import ialg
 from ialg.experiments import EXPERIMENTS
-from ialg.experiments.heads import HEAD_SCORES
-from ialg.task import Batch, Lesson
+from ialg.probes.heads import HEAD_SCORES
+from ialg.task import Batch, Task, TrainBatch
 from ialg.tasks import TASKS
 
 CONFIG = """
@@ -20,7 +20,7 @@ stages = [{ lengths = [24] }]
 """
 
 
-class Counting:
+class Counting(Task):
     """Digits that count up, modulo 10."""
 
     vocabulary = tuple("0123456789")
@@ -40,12 +40,12 @@ class Counting:
     def check(self, data, length):
         pass
 
-    def lesson(self, rng, data, n, length):
+    def train_batch(self, rng, data, n, length):
         tokens = (rng.integers(10, size=(n, 1)) + np.arange(length + 1)) % 10
-        return Lesson(tokens, np.ones(length, bool))
+        return TrainBatch(tokens, np.ones(length, bool))
 
     def test_set(self, name, n, length, seed):
-        tokens = self.lesson(np.random.default_rng(seed), {}, n, length).tokens
+        tokens = self.train_batch(np.random.default_rng(seed), {}, n, length).tokens
         return Batch(name, f"{n} counts", tokens[:, :-1], tokens[:, -1], np.full(n, 0.1))
 
     def tracker(self, n):

@@ -8,6 +8,10 @@ class InputError(Exception):
     """Something that the user can put right. Interfaces show its message and no traceback."""
 
 
+class Unattainable(InputError):
+    """No sequence of the kind asked for exists at this length, under these settings."""
+
+
 def unknown(kind: str, name: str, valid: Iterable[str]) -> InputError:
     """The error for a name that is not among `valid`, with the nearest one that is."""
     names = list(valid)

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ialg.experiments import reproduce
-from ialg.experiments.request import Request
+from ialg import reproduce
+from ialg.options import Options
 from ialg.views import Panel, View
 
 
@@ -18,7 +18,7 @@ class MeasuredOn:
     step: int | None
     model: str | None  # what to type for --model
     weights: str  # a digest of their content
-    request: Request
+    request: Options
     sequences: str  # how they were drawn, in words
     interventions: str  # in words. Empty if there are none
 

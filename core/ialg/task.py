@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ialg.errors import InputError, unknown
 
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -30,18 +36,66 @@ class Batch:
     tokens: Ints  # [n, position], without the answer
     answers: Ints  # [n], -1 where it is not known
     chance: Floats  # [n], the accuracy of a blind guess
+    drawn: bool = False  # its rows are independent draws, so each can stand in for its neighbour
+    spans: Mapping[str, Bools] = field(default_factory=dict)  # marked positions [n, position]
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
         return replace(
-            self, tokens=self.tokens[rows], answers=self.answers[rows], chance=self.chance[rows]
+            self,
+            tokens=self.tokens[rows],
+            answers=self.answers[rows],
+            chance=self.chance[rows],
+            drawn=self.drawn and isinstance(rows, slice),  # other picks may sort them by answer
+            spans={name: marked[rows] for name, marked in self.spans.items()},
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Counterfactual pairs of one length: a base to run, and a source of activations."""
+
+    base: Batch
+    source: Batch
+    targets: Ints  # [n], what a subspace's patch should give. Usually the source's answer
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: slice | Ints | Bools) -> Self:
+        return replace(
+            self, base=self.base[rows], source=self.source[rows], targets=self.targets[rows]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    """A text that a user wrote, as a model reads it."""
+
+    tokens: Ints  # [position]
+    texts: tuple[str, ...]  # each token as it stands in the text
+
+
+class SequenceFile(Protocol):
+    """A user's sequences, which may differ in length."""
+
+    @property
+    def lines(self) -> Sequence[int]:
+        """Each one's line number."""
+
+    def batches(self) -> list[tuple[Ints, Batch]]:
+        """For each length, shortest first: which sequences have it, and their questions."""
+
+    def text(self, row: int) -> str: ...
+
+    def symbols(self, row: int) -> Sequence[str]:
+        """Each token's text, by id, as that sequence names it."""
+
+
 @dataclass(frozen=True)
-class Lesson:
+class TrainBatch:
     """One training batch: position i of `tokens[:, :-1]` is to predict `tokens[:, i + 1]`."""
 
     tokens: Ints  # [n, position + 1]
@@ -62,44 +116,94 @@ Tracker = Callable[[Observer], Mapping[str, float]]
 """Measures a model on fixed sequences. It gives `loss`, `answer_loss` and each mechanism."""
 
 
-class Task(Protocol):
+class Task(ABC):
     """A task, made from the `[task]` table of a config."""
 
-    @property
-    def vocabulary(self) -> tuple[str, ...]:
-        """Each token's text, by id."""
+    vocabulary: tuple[str, ...]  # each token's text, by id
+    mechanisms: tuple[str, ...]  # the test sets that are tracked, and shown beside an ablation
+    measures: tuple[str, ...]  # every name that the tracker gives
+    usual_length: int  # of tests, unless the user asks for another
+    unit = "tokens"  # of a length
+    separator = " "  # between tokens, where a sequence is shown
+    pair_names: tuple[str, ...] = ()  # the first is the default
+    role_names: tuple[str, ...] = ()
+    interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
 
-    @property
-    def mechanisms(self) -> tuple[str, ...]:
-        """The test sets whose accuracy is tracked, and shown beside an ablation."""
-
-    @property
-    def measures(self) -> tuple[str, ...]:
-        """Every name that the tracker gives."""
-
-    @property
+    @cached_property
     def chance_levels(self) -> Mapping[str, float]:
         """Each tracked skill, which is a measure that rises, and what a blind guess scores."""
-
-    @property
-    def usual_length(self) -> int:
-        """The length that tests have unless the user asks for another, in the task's unit."""
+        return {}
 
     def resolved(self) -> Mapping[str, Any]:
         """Settings to store in a new run, in place of those that name the user's files."""
+        return {}
 
     def tokens_in(self, length: int) -> int:
-        """Tokens in a sequence of this length. Algebra counts length in facts."""
+        """Tokens in a sequence of this length."""
+        return length
 
+    def length_of(self, prompt_tokens: int) -> int:
+        """The length of a prompt of so many tokens, in the task's unit."""
+        return prompt_tokens
+
+    @abstractmethod
     def check(self, data: Mapping[str, Any], length: int) -> None:
-        """Raise InputError unless `lesson` can serve this `data` table of a stage."""
+        """Raise InputError unless `train_batch` can serve this `data` table of a stage."""
 
-    def lesson(
+    @abstractmethod
+    def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
-    ) -> Lesson:
+    ) -> TrainBatch:
         """Training sequences, drawn as a stage's `data` table says."""
 
+    @abstractmethod
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch: ...
 
+    def varied_set(
+        self, name: str, n: int, length: int, seed: int, options: Mapping[str, Any]
+    ) -> Batch:
+        """A test set under options of the task's own sampler."""
+        raise InputError(f"This task's sequences have no option {min(options)}.")
+
+    @abstractmethod
     def tracker(self, n: int) -> Tracker:
         """A Tracker with `n` sequences a test set."""
+
+    def baseline(self, batch: Batch) -> float | None:
+        """The best accuracy of a shallow rule on these questions, if the task has such rules."""
+        return None
+
+    def ideal(self, batch: Batch) -> Floats | None:
+        """[n, token]: the exact posterior over each answer, where that can be computed."""
+        return None
+
+    def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
+        """One of `pair_names`. Pairs for `fitting` may share sequences, and others may not."""
+        raise unknown("kind of pair", name, self.pair_names)
+
+    def role(self, name: str, tokens: Ints) -> Bools:
+        """[n, position]: where each prompt has one of `role_names`."""
+        raise unknown("role", name, self.role_names)
+
+    def read_prompts(
+        self, prompts: Sequence[str], answers: Sequence[str]
+    ) -> tuple[list[Prompt], list[int]]:
+        """Texts that belong together, such as a pair, and the one token of each answer."""
+        ids, pattern = self._reader
+        read = [tuple(pattern.findall(text)) for text in prompts]
+        answers = [answer if answer in ids else answer.strip() for answer in answers]
+        for token in (token for texts in (*read, answers) for token in texts):
+            if token not in ids:
+                raise unknown("token", token, ids)
+        found = [Prompt(np.array([ids[token] for token in texts], int), texts) for texts in read]
+        return found, [ids[answer] for answer in answers]
+
+    def read_file(self, path: Path) -> SequenceFile | None:
+        """Sequences in the task's own notation. None leaves it to `read_prompts`, line by line."""
+        return None
+
+    @cached_property
+    def _reader(self) -> tuple[dict[str, int], re.Pattern[str]]:
+        ids = {token: index for index, token in enumerate(self.vocabulary)}
+        longest_first = "|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
+        return ids, re.compile(rf"{longest_first}|\S+")

@@ -12,7 +12,7 @@ from msgspec import inspect
 import ialg
 from ialg.errors import InputError
 from ialg.experiments import Request, make_request, measure
-from ialg.experiments.reproduce import flag
+from ialg.reproduce import flag
 from ialg_tui.cli.options import DEFAULT_RUN, RUN, Json, Model, Save, Step, split
 from ialg_tui.cli.output import check_saves, progress, show
 

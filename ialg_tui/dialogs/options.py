@@ -7,7 +7,7 @@ from msgspec import inspect
 
 from ialg.errors import InputError
 from ialg.experiments import EXPERIMENTS, make_request
-from ialg.experiments.heads import head_scores
+from ialg.probes.heads import head_scores
 from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import Interventions

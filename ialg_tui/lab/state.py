@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from ialg.experiments.request import Mode
+from ialg.options import Mode
 
 Index = Annotated[int, Meta(ge=0)]
 MOST_SMOOTHING = 6

@@ -1,6 +1,6 @@
 """What each tracked measure is, in a line."""
 
-from ialg.induction.repeats import SETS
+from ialg.probes.repeats import SETS
 
 MEASURES = {
     "train_loss": "The loss on the training batches, which changes with the training data.",

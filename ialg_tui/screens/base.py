@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.containers import Container
 
 from ialg.errors import InputError
-from ialg.experiments.request import Mode
+from ialg.options import Mode
 from ialg_tui.keys import after, key
 from ialg_tui.lab.exhibit import Exhibit
 from ialg_tui.lab.state import Interventions

@@ -11,7 +11,7 @@ from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.experiments import EXPERIMENTS
-from ialg.experiments.heads import head_scores
+from ialg.probes.heads import head_scores
 from ialg_tui.keys import after, key
 from ialg_tui.lab.charts import Plot, Trace
 from ialg_tui.screens.base import LabScreen

@@ -24,7 +24,7 @@ from ialg_tui.worker.jobs import Answer, Failure, Job
 _KINDS = ("closure", "elimination")
 
 
-class Bench(Area):
+class ReportContext(Area):
     """The subspace that is chosen, and the fit that is under way."""
 
     fit: Job | None = None
@@ -64,7 +64,7 @@ class Subspaces(LabScreen):
     ]
 
     def body(self) -> ComposeResult:
-        self.bench, self.pair = Bench(), Pair()
+        self.bench, self.pair = ReportContext(), Pair()
         yield self.bench
         yield Container(Shift(), Controls(), id="scores")
         yield self.pair

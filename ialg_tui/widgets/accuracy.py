@@ -28,7 +28,7 @@ class Accuracy(Measured, Rows):
         """The names of the rows, unless the options name one set."""
         if self.lab.run:
             return self.lab.run.task.mechanisms
-        from ialg.induction.language import Language  # the first frame of a run does without it
+        from ialg.pretrained.language import Language
 
         return Language.mechanisms
 

@@ -9,8 +9,8 @@ from textual.geometry import Size
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg.experiments.heads import head_scores
 from ialg.exports.cells import heat_scale
+from ialg.probes.heads import head_scores
 from ialg.views import Grid
 from ialg_tui.drawing import heat_style
 from ialg_tui.keys import after, key

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import fields
 from textual.strip import Strip
 
-from ialg.experiments.subspaces import Subspace
+from ialg.probes.subspaces.fitting import Subspace
 from ialg_tui.widgets.facts import side_by_side
 from ialg_tui.widgets.lines import ORANGE, bar, fit, line, number, signed, wrapped
 from ialg_tui.widgets.measured import Measured

@@ -96,11 +96,11 @@ class Server:
         try:
             import torch
 
-            from ialg.probes.subject import open_subject
+            from ialg.probes.loaded import open_model
             from ialg.results import to_json
 
             torch.set_num_threads(1 if self._plan.spare_cores else self._threads)
-            subject = open_subject(job.run, job.step, job.model)
+            subject = open_model(job.run, job.step, job.model)
             result, shape = measure(subject, None, job.request, progress), subject.model.shape
             return Answer(job, to_json(result), result.view(), (shape.layers, shape.heads))
         except InputError as error:

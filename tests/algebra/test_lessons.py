@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ialg.algebra.lessons import Data, draw_cells
+from ialg.algebra.stages import Data, draw_cells
 from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import to_facts
 from ialg.algebra.worlds import draw_worlds
@@ -37,9 +37,9 @@ def test_the_papers_way_draws_with_replacement():
 
 
 def test_swapped_sequences_show_true_facts_in_both_orders_where_that_matters():
-    lesson = Algebra({}).lesson(np.random.default_rng(0), {"swapped": 1}, 200, 100)
+    train_batch = Algebra({}).train_batch(np.random.default_rng(0), {"swapped": 1}, 200, 100)
     tables = [
-        {(a, b): c for a, b, c in facts} for facts in to_facts(lesson.tokens[:, :-1]).tolist()
+        {(a, b): c for a, b, c in facts} for facts in to_facts(train_batch.tokens[:, :-1]).tolist()
     ]
     assert all(len(table) <= 16 for table in tables)
     pairs = [c != table[b, a] for table in tables for (a, b), c in table.items() if (b, a) in table]
@@ -49,8 +49,8 @@ def test_swapped_sequences_show_true_facts_in_both_orders_where_that_matters():
 
 def test_lessons_are_consistent_and_no_identity_is_symbol_zero():
     data = {"unique": 0.5, "pool": 0.2, "swapped": 0.2}
-    lesson = Algebra({}).lesson(np.random.default_rng(0), data, 200, 60)
-    assert (lesson.tokens[:, :-1][:, lesson.answer_positions] == 16).all()
-    for facts in to_facts(lesson.tokens[:, :-1]).tolist():
+    train_batch = Algebra({}).train_batch(np.random.default_rng(0), data, 200, 60)
+    assert (train_batch.tokens[:, :-1][:, train_batch.answer_positions] == 16).all()
+    for facts in to_facts(train_batch.tokens[:, :-1]).tolist():
         assert len({(a, b) for a, b, _ in facts}) == len({tuple(fact) for fact in facts})
         assert not any((a == 0 and b == c) or (b == 0 and a == c) for a, b, c in facts)

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ialg.algebra.sampler import DISTRIBUTIONS, Unattainable, draw, sample
+from ialg.algebra.sampler import DISTRIBUTIONS, draw, sample
 from ialg.algebra.solvers import ALGORITHMS, candidates, solved
 from ialg.algebra.structures import FAMILIES
-from ialg.errors import InputError
+from ialg.errors import InputError, Unattainable
 from tests.algebra import plain
 
 

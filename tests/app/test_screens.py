@@ -7,7 +7,7 @@ import pytest
 
 import ialg
 from ialg.experiments import EXPERIMENTS
-from ialg.experiments.heads import head_scores
+from ialg.probes.heads import head_scores
 from ialg.runs import places
 from ialg.training.loop import train
 from ialg.training.recipes import make_config

@@ -8,7 +8,8 @@ import typer
 from msgspec.structs import fields
 
 import ialg
-from ialg.experiments import EXPERIMENTS, reproduce
+from ialg import reproduce
+from ialg.experiments import EXPERIMENTS
 from ialg.results import to_json
 from ialg_tui.cli import experiments, output
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
 from tests.findings.oracle import Oracle
@@ -37,4 +37,4 @@ def plain_run(make_run):
 
 @pytest.fixture(scope="session")
 def oracle(plain_run):
-    return replace(open_subject(plain_run), model=Oracle())
+    return replace(open_model(plain_run), model=Oracle())

@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 
 from ialg.algebra.sampler import draw
 from ialg.algebra.structures import FAMILIES
+from ialg.algebra.topics.lengths import heights
 from ialg.errors import InputError
 from ialg.experiments import make_request, measure
-from ialg.probes.algebra.lengths import heights
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
 from tests.findings.oracle import Oracle, shown_identities
 
 
-def run(name, subject, **options):
-    return measure(subject, None, make_request(name, options))
+def run(name, loaded, **options):
+    return measure(loaded, None, make_request(name, options))
 
 
 def test_a_model_that_only_copies_and_spots_identities_leaves_cancel_to_the_solvers(oracle):
@@ -33,7 +33,7 @@ def test_a_model_that_only_copies_and_spots_identities_leaves_cancel_to_the_solv
 def test_accuracy_at_a_length_is_that_of_a_plain_forward_pass(tiny_run):
     point = run("lengths", tiny_run, dists=["train"], lengths=[7], n=200).curves[0].points[0]
     batch = draw("train", 200, 7, 7, mix=0.5).batch
-    logits = open_subject(tiny_run).model.module(torch.tensor(batch.tokens).long())
+    logits = open_model(tiny_run).model.module(torch.tensor(batch.tokens).long())
     assert point.accuracy.value == (logits[:, -1].argmax(1).numpy() == batch.answers).mean() > 0
 
 

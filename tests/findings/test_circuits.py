@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from ialg.algebra.sampler import draw
-from ialg.probes.algebra.clusters import Clusters
-from ialg.probes.algebra.identity import identity_queries
-from ialg.probes.subject import open_subject
+from ialg.algebra.topics.clusters import Clusters
+from ialg.algebra.topics.identity import identity_queries
+from ialg.probes.loaded import open_model
 from tests.findings import oracle as planted
 from tests.findings.test_accuracy import run
 
@@ -23,7 +23,7 @@ def test_attention_by_role_and_slot_is_a_plain_sum_over_the_pattern(tiny_run):
     result = run("fact-attention", tiny_run, head="1.1", dist="train", n=12, facts=9)
     drawn, seen = draw("train", 12, 9, 0), []
     hooks = {"blocks.1.attn.hook_pattern": lambda pattern: seen.append(pattern) or pattern}
-    open_subject(tiny_run).model.module(torch.tensor(drawn.batch.tokens).long(), hooks)
+    open_model(tiny_run).model.module(torch.tensor(drawn.batch.tokens).long(), hooks)
     expected = np.zeros((len(result.roles), 5))
     for (*context, (a, b, _)), weights in zip(drawn.facts.tolist(), seen[0][:, 1, -1], strict=True):
         fits = [
@@ -92,7 +92,7 @@ def test_attributions_add_up_to_the_logits(tiny_run, ablate):
 
 def test_the_logits_push_is_that_of_a_plain_forward_pass(tiny_run):
     sample = identity_queries(30, 8, 0)
-    logits = open_subject(tiny_run).model.module(torch.tensor(sample.batch.tokens).long())[:, -1]
+    logits = open_model(tiny_run).model.module(torch.tensor(sample.batch.tokens).long())[:, -1]
     pushes = []
     for row, (a, b, _), group, marked in zip(
         logits, sample.facts[:, -1], sample.worlds.group, sample.worlds.is_identity, strict=True

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ialg.algebra.claims.phases import CLAIMS
 from ialg.algebra.structures import TRAINING
+from ialg.algebra.topics.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
 from ialg.algebra.tracking import AlgebraTracker
-from ialg.experiments.report import Report
-from ialg.findings.algebra.phases import CLAIMS
-from ialg.findings.claim import Bench
-from ialg.probes.algebra.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
+from ialg.report.claim import ReportContext
+from ialg.report.findings import Report
 from ialg.task import silent
 from tests.findings.oracle import Oracle
 from tests.findings.test_accuracy import run
@@ -43,10 +43,10 @@ def second_seed(make_run):
 
 
 def not_holding(plain_run, second_seed, *runs):
-    bench = Bench(open_subject(plain_run), Report(others=(second_seed.reference,)))
-    result = PhasesResult(measured_on=bench.subject.measured_on(bench.request, ""), runs=runs)
-    bench.measure = lambda *_: result
-    verdicts = {claim.id: claim.check(bench).holds for claim in CLAIMS}
+    context = ReportContext(open_model(plain_run), Report(others=(second_seed.reference,)))
+    result = PhasesResult(measured_on=context.loaded.measured_on(context.request, ""), runs=runs)
+    context.measure = lambda *_: result
+    verdicts = {claim.id: claim.check(context).holds for claim in CLAIMS}
     return {name: holds for name, holds in verdicts.items() if not holds}
 
 
@@ -130,7 +130,7 @@ def test_a_guess_among_the_symbols_shown_is_chance_and_so_has_learned_no_skill()
 
 def test_only_training_up_to_the_step_counts_in_every_run(plain_run, second_seed):
     step, others = plain_run.steps()[3], [second_seed.reference, plain_run.reference]
-    result = run("phases", open_subject(plain_run, step), others=others, n=4, facts=5)
+    result = run("phases", open_model(plain_run, step), others=others, n=4, facts=5)
     assert [(r.name, r.seed, r.steps[-1]) for r in result.runs] == [
         ("plain", 0, step),
         ("second", 1, step),

@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from ialg.algebra.claims import CLAIMS, cancelling
 from ialg.errors import InputError
 from ialg.experiments import make_request, measure
-from ialg.findings.algebra import CLAIMS, cancelling
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
 from ialg.results import to_json
+from ialg.task import silent
 from ialg_tui.cli import app
 from tests.findings.oracle import Oracle
 from tests.probes.test_subspace import Canceller
@@ -22,9 +23,9 @@ IDS = [claim.id for claim in CLAIMS]
 ABOUT_THE_MODEL = [claim.id for claim in CLAIMS if claim.about_learning]
 
 
-def report(subject, step=None, progress=None, **options):
+def report(loaded, step=None, progress=silent, **options):
     request = make_request("report", {"size": 0.01, **options})
-    return {f["id"]: f for f in to_json(measure(subject, step, request, progress))["findings"]}
+    return {f["id"]: f for f in to_json(measure(loaded, step, request, progress))["findings"]}
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +110,7 @@ def test_a_claim_that_a_run_cannot_test_is_null_and_says_why(tiny_run, make_run)
 def test_planted_subspaces_are_found_in_their_layer_and_one_writer_is_not_a_spread(make_run):
     run = make_run("wide", "model.width=160", "model.heads=4", "stages=[{lengths=[8]}]")
     ids = [claim.id for claim in cancelling.CLAIMS]
-    rows = report(replace(open_subject(run), model=Canceller()), size=0.2, only=ids)
+    rows = report(replace(open_model(run), model=Canceller()), size=0.2, only=ids)
     assert [row["holds"] for row in rows.values()] == [True, True, True, False]
     assert "in layer 1, the best" in rows["closure-subspace"]["detail"]
     assert "from 1.2" in rows["subspace-spread"]["detail"]
@@ -117,7 +118,7 @@ def test_planted_subspaces_are_found_in_their_layer_and_one_writer_is_not_a_spre
 
 def test_a_set_that_layers_share_fails_the_papers_claim_and_the_row_says_where_it_is(make_run):
     run = make_run("wide", "model.width=160", "model.heads=4", "stages=[{lengths=[8]}]")
-    shared = replace(open_subject(run), model=Canceller(early=8))
+    shared = replace(open_model(run), model=Canceller(early=8))
     (row,) = report(shared, size=0.1, only=["closure-subspace"]).values()
     assert row["holds"] is False and "--all-layers" in row["commands"][1]
     assert re.search(r"patched together, gives (0\.9|1\.0)", row["detail"])

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ialg import InputError
-from ialg.induction import patterns
-from ialg.induction.repeats import SETS, Alphabet
 from ialg.induction.score import describe_windows, icl_scores, windows
+from ialg.probes import patterns
+from ialg.probes.repeats import SETS, Alphabet
 
 ALPHABET = Alphabet(62, np.arange(62))
 lengths, seeds = st.integers(16, 200), st.integers(0, 2**32)

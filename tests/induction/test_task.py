@@ -56,8 +56,8 @@ def test_typed_symbols_become_their_tokens():
 def test_lessons_and_held_out_sequences_come_from_different_parts_of_a_text(file):
     task, data = on_text(file), TEXT.encode()
     cut = len(data) * 9 // 10
-    lesson = task.lesson(np.random.default_rng(0), {}, 200, 64).tokens
-    for tokens, part in ((lesson, data[:cut]), (task.held_out(200, 64, 0)[0], data[cut:])):
+    train_batch = task.train_batch(np.random.default_rng(0), {}, 200, 64).tokens
+    for tokens, part in ((train_batch, data[:cut]), (task.held_out(200, 64, 0)[0], data[cut:])):
         assert tokens.shape == (200, 65) and (tokens[:, 0] == START).all()
         assert all(bytes(row[1:].tolist()) in part for row in tokens)
 

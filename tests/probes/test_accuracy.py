@@ -4,9 +4,9 @@ import torch
 from ialg import InputError, measure
 from ialg.algebra.sampler import draw
 from ialg.algebra.text import format_facts
-from ialg.experiments.accuracy import Eval
+from ialg.probes.accuracy import Eval
+from ialg.probes.loaded import open_model
 from ialg.probes.sets import questions
-from ialg.probes.subject import open_subject
 from ialg.results import to_json
 from ialg.runs.weights import load_model
 
@@ -108,6 +108,6 @@ def test_a_bad_request_names_its_cause(run, options, message):
 
 
 def test_the_mean_that_ablates_a_small_set_is_of_other_sequences(tiny_run):
-    subject = open_subject(tiny_run)
-    assert len(questions(subject, Eval(n=16, mode="mean"), "copy").others) == 64
-    assert questions(subject, Eval(n=16), "copy").others is None
+    loaded = open_model(tiny_run)
+    assert len(questions(loaded, Eval(n=16, mode="mean"), "copy").others) == 64
+    assert questions(loaded, Eval(n=16), "copy").others is None

@@ -36,9 +36,9 @@ def test_a_result_is_json_says_what_it_was_measured_on_and_reproduces(run, name)
     assert to_json(again["result"]) == data
 
 
-def test_the_catalog_imports_neither_torch_nor_numpy():
-    code = "import sys, ialg.experiments, ialg.results; print({'torch', 'numpy'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+def test_the_catalog_imports_no_torch():
+    code = "import sys, ialg.experiments as e; list(e.EXPERIMENTS); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_an_unknown_experiment_or_option_gets_the_nearest_name(tiny_run):

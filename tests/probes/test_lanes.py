@@ -8,9 +8,9 @@ import torch
 from ialg.algebra.sampler import sample
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Intervention, ablate, patch
-from ialg.probes.engine.lanes import side_by_side
 from ialg.probes.engine.native import Native
 from ialg.probes.engine.running import map_chunks
+from ialg.probes.engine.threads import side_by_side
 from ialg.task import silent
 
 BASE, SOURCE = (sample("train", 23, 6, seed) for seed in (0, 1))

@@ -10,15 +10,16 @@ from ialg import InputError, measure
 from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import to_facts
+from ialg.algebra.topics.readout import logistic
 from ialg.model.config import ModelConfig
 from ialg.model.init import initialise
 from ialg.probes.engine.model import Model, Shape, Unembedding
 from ialg.probes.engine.native import Native
-from ialg.probes.subject import Subject
-from ialg.probes.subspaces import alignment, shelf
+from ialg.probes.loaded import LoadedModel
+from ialg.probes.subspaces import alignment
+from ialg.probes.subspaces import spill as shelf
 from ialg.probes.subspaces.alignment import Aim, fit, random_basis, swaps
 from ialg.probes.subspaces.outcomes import outcomes
-from ialg.probes.subspaces.readout import logistic
 from ialg.probes.subspaces.saved import load_subspace, save_subspace, saved_subspaces
 from ialg.results import to_json
 
@@ -62,7 +63,7 @@ class Canceller(Model):
 
 @pytest.fixture
 def canceller(planted):
-    return Subject(
+    return LoadedModel(
         name="planted",
         model=Canceller(),
         task=planted.task,

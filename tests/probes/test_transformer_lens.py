@@ -7,9 +7,9 @@ from torch.testing import assert_close
 
 from ialg.algebra.pairs import copy_pairs
 from ialg.algebra.tokens import VOCABULARY
+from ialg.algebra.topics.copy_effect import indirect_effects
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
-from ialg.probes.copying import indirect_effects
 from ialg.probes.engine.evaluation import evaluate
 from ialg.probes.engine.interventions import ablate, swap
 from ialg.probes.engine.native import Native

@@ -17,13 +17,13 @@ from ialg.model.init import initialise
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.tasks import make_task
-from ialg.training.learner import Learner
+from ialg.training.distributed import Team
 from ialg.training.loop import train
 from ialg.training.machine import settle
 from ialg.training.optimisers import Muon
 from ialg.training.plan import plan
 from ialg.training.schedule import checkpoint_steps, measuring_steps, rate_factor
-from ialg.training.team import Team
+from ialg.training.trainer import Trainer
 
 
 @pytest.mark.parametrize("shape", [(16, 16), (8, 24), (24, 8)])
@@ -45,9 +45,9 @@ def test_muon_follows_torchs(shape):
 def test_an_update_has_the_weighted_loss_however_it_is_split(tiny, pass_tokens):
     config = tiny(f"machine.pass_tokens={pass_tokens}", "answer_weight=4")
     task, stage = make_task(config.task), config.stages[0]
-    learner = Learner(settle(config, task, 1), task, Team())
-    lesson = task.lesson(np.random.default_rng([config.seed, 0]), stage.data, 10, 8)
-    tokens = torch.as_tensor(lesson.tokens).long()
+    learner = Trainer(settle(config, task, 1), task, Team())
+    train_batch = task.train_batch(np.random.default_rng([config.seed, 0]), stage.data, 10, 8)
+    tokens = torch.as_tensor(train_batch.tokens).long()
     losses = cross_entropy(learner.model(tokens[:, :-1]).mT, tokens[:, 1:], reduction="none")
     weights = torch.where(tokens[:, :-1] == 16, 4.0, 1.0)
     expected = ((losses * weights).sum() / weights.sum()).item()
@@ -60,12 +60,16 @@ def test_the_toll_is_a_penalty_on_the_early_layers_far_attention(tiny):
         *("machine.pass_tokens=120", "optimiser.clip=0"),
     )
     task, stage = make_task(config.task), config.stages[0]
-    learner = Learner(settle(config, task, 1), task, Team())
+    learner = Trainer(settle(config, task, 1), task, Team())
     learner.optimisers = []
     learner.learn(0, stage)
 
-    lesson = task.lesson(np.random.default_rng([config.seed, 0]), stage.data, 10, 8)
-    tokens, model, seen = torch.as_tensor(lesson.tokens).long(), initialise(config.model, 0), []
+    train_batch = task.train_batch(np.random.default_rng([config.seed, 0]), stage.data, 10, 8)
+    tokens, model, seen = (
+        torch.as_tensor(train_batch.tokens).long(),
+        initialise(config.model, 0),
+        [],
+    )
     logits = model(tokens[:, :-1], {"blocks.0.attn.hook_pattern": lambda x: seen.append(x) or x})
     far = seen[0].tril(-5).sum((1, 3)).mean()
     (cross_entropy(logits.mT, tokens[:, 1:]) + 0.5 * far).backward()
@@ -77,7 +81,7 @@ def test_the_toll_is_a_penalty_on_the_early_layers_far_attention(tiny):
 def test_skip_dropout_drops_its_share_of_the_positions(tiny, share):
     config, seen = tiny(f"locality.skip_dropout={share}"), []
     task = make_task(config.task)
-    learner = Learner(settle(config, task, 1), task, Team())
+    learner = Trainer(settle(config, task, 1), task, Team())
     learner.model.register_forward_pre_hook(
         lambda _, __, given: seen.append(given["kept"]), with_kwargs=True
     )
@@ -91,7 +95,7 @@ def test_the_last_gain_scales_one_matrix_of_the_first_update(tiny):
     for gain in (1, 8):
         config = tiny(f"optimiser.last_gain={gain}")
         task = make_task(config.task)
-        learner = Learner(settle(config, task, 1), task, Team())
+        learner = Trainer(settle(config, task, 1), task, Team())
         learner.learn(0, config.stages[0])
         weights.append(learner.model.state_dict())
     weights[0]["blocks.1.attn.out.weight"] *= 8

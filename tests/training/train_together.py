@@ -5,9 +5,9 @@ import sys
 from itertools import count
 from pathlib import Path
 
+from ialg.training.distributed import joined
 from ialg.training.loop import resume, train
 from ialg.training.recipes import make_config
-from ialg.training.team import joined
 
 if __name__ == "__main__":
     folder, steps = Path(sys.argv[1]), count(1)

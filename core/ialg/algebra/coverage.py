@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ialg import limits
-from ialg.algebra.sampler import Unattainable, check_size, draw
+from ialg.algebra.sampler import check_size, draw
 from ialg.algebra.solvers import ALGORITHMS, solved
 from ialg.algebra.structures import TRAINING, expand, listed
-from ialg.errors import within
+from ialg.errors import Unattainable, within
 from ialg.task import Progress, silent
 from ialg.views import Chart, Series, Table, View
 

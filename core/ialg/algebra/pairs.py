@@ -1,38 +1,22 @@
 """Counterfactual pairs: a base to run, a source of activations, and what a patch should give."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from ialg.algebra.cells import at, choose, facts_at
 from ialg.algebra.distributions import Proposal, cancelling, has_identity, table_of
-from ialg.algebra.sampler import Unattainable, check_size, collect, draw
+from ialg.algebra.sampler import check_size, collect, draw
 from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
 from ialg.algebra.tokens import BIT, SYMBOLS, members, shown, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
-from ialg.errors import unknown
-from ialg.task import Batch, Bools, Ints
+from ialg.errors import Unattainable, unknown
+from ialg.task import Ints, Pairs
 
 COPY_KINDS = ("verbatim", "commutative", "minimal")
 SUBSPACE_KINDS = ("closure", "elimination")
 _CHAIN = 16  # the most pairs in a chain
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    base: Batch
-    source: Batch
-    targets: Ints  # [n]
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(
-            self, base=self.base[rows], source=self.source[rows], targets=self.targets[rows]
-        )
 
 
 def copy_pairs(kind: str, n: int, facts: int, seed: int) -> Pairs:
@@ -142,5 +126,7 @@ def _cancel(rng: Generator, worlds: Worlds, k: int) -> Ints:
 def _pairs(kind: str, base: Ints, source: Ints, targets: Ints, seed: int) -> Pairs:
     about = f"{len(base):,} {kind} pairs of {base.shape[1]:,} facts, seed {seed}"
     return Pairs(
-        to_batch(base, f"{kind} base", about), to_batch(source, f"{kind} source", about), targets
+        replace(to_batch(base, f"{kind} base", about), drawn=True),
+        replace(to_batch(source, f"{kind} source", about), drawn=True),
+        targets,
     )

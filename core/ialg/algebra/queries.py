@@ -8,10 +8,10 @@ from numpy.random import Generator
 from ialg.algebra import distributions
 from ialg.algebra.cells import LEFT, RIGHT, at, choose, mirror, only, products
 from ialg.algebra.distributions import Proposal
-from ialg.algebra.sampler import Sample, Unattainable, check_size, collect, draw
+from ialg.algebra.sampler import Sample, check_size, collect, draw
 from ialg.algebra.tokens import SYMBOLS, to_batch
 from ialg.algebra.worlds import draw_worlds
-from ialg.errors import InputError, unknown
+from ialg.errors import InputError, Unattainable, unknown
 from ialg.task import Batch, Ints
 
 OPERANDS = ("a", "b")

@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from ialg.task import Ints
+from ialg.algebra.tokens import TOKENS_PER_FACT, to_facts
+from ialg.errors import unknown
+from ialg.task import Bools, Ints
 
 ROLES = ("same", "commuted", "identity", "row", "column", "other")
+_SLOTS = ("comma", "left", "right", "equals", "answer")  # a fact's tokens in turn
+ROLE_NAMES = tuple(
+    name
+    for fact in (*ROLES, "query")
+    for name in (fact, *(f"{fact}.{slot}" for slot in _SLOTS))
+    if name != "query.answer"  # a prompt ends before it
+)
 
 
 def roles(facts: Ints) -> Ints:
@@ -17,3 +26,15 @@ def roles(facts: Ints) -> Ints:
     shows_identity = ((x == a) | (x == b)) & (z == y) | ((y == a) | (y == b)) & (z == x)
     fits = [(x == a) & (y == b), (x == b) & (y == a), shows_identity, x == a, y == b]
     return np.select(fits, range(len(fits)), default=len(fits))
+
+
+def role_positions(name: str, tokens: Ints) -> Bools:
+    """[n, position]: the tokens of the facts that have a role, or one slot of each."""
+    if name not in ROLE_NAMES:
+        raise unknown("role", name, ROLE_NAMES)
+    fact, _, slot = name.partition(".")
+    of_fact = np.pad(roles(to_facts(tokens)), ((0, 0), (0, 1)), constant_values=len(ROLES))
+    marked = np.repeat(of_fact == (*ROLES, "query").index(fact), TOKENS_PER_FACT, axis=1)
+    if slot:
+        marked &= np.arange(marked.shape[1]) % TOKENS_PER_FACT == _SLOTS.index(slot)
+    return np.asarray(marked[:, : tokens.shape[1]])

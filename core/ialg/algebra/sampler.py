@@ -1,7 +1,7 @@
 """Seeded sets of sequences, from the paper's distribution, the hold-out one and the targeted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from ialg.algebra.solvers import ALGORITHMS, solved
 from ialg.algebra.structures import TRAINING, expand, listed
 from ialg.algebra.tokens import TOKENS_PER_FACT, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
-from ialg.errors import InputError, unknown, within
+from ialg.errors import InputError, Unattainable, unknown, within
 from ialg.task import Batch, Ints
 
 DISTRIBUTIONS = tuple(PROPOSERS)
@@ -37,10 +37,6 @@ _PATIENCE = 8192  # proposals before a request can be judged hopeless
 _RAREST = 1000  # proposals for each sequence kept
 
 
-class Unattainable(InputError):
-    """No sequence of the kind asked for has this many facts, in these structures."""
-
-
 @dataclass(frozen=True, eq=False)
 class Sample:
     name: str
@@ -50,7 +46,7 @@ class Sample:
 
     @cached_property
     def batch(self) -> Batch:
-        return to_batch(self.facts, self.name, self.about)
+        return replace(to_batch(self.facts, self.name, self.about), drawn=True)
 
 
 def draw(

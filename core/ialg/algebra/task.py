@@ -5,8 +5,9 @@ Opening a run makes its task, so the samplers are imported only when they are us
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -14,15 +15,16 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
+from ialg.algebra.roles import ROLE_NAMES, role_positions
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
-from ialg.algebra.tokens import COMMA, EQUALS, TOKENS_PER_FACT, VOCABULARY, to_tokens
-from ialg.errors import InputError, within
+from ialg.algebra.tokens import COMMA, EQUALS, SYMBOLS, TOKENS_PER_FACT, VOCABULARY, to_tokens
+from ialg.errors import InputError, unknown, within
 from ialg.settings import Settings, convert
-from ialg.task import Batch, Lesson
+from ialg.task import Batch, Bools, Ints, Pairs, Prompt, SequenceFile, Task, TrainBatch
 
 if TYPE_CHECKING:
-    from ialg.algebra.lessons import Data
+    from ialg.algebra.stages import Data
     from ialg.algebra.tracking import AlgebraTracker
 
 MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
@@ -34,10 +36,15 @@ class AlgebraSettings(Settings, frozen=True, kw_only=True):
     facts: Annotated[int, Meta(ge=4, le=limits.FACTS)] = 20  # in the tracked sequences
 
 
-class Algebra:
+class Algebra(Task):
     vocabulary: tuple[str, ...] = VOCABULARY
     mechanisms: tuple[str, ...] = ALGORITHMS
     measures: tuple[str, ...] = MEASURES
+    unit = "facts"
+    separator = ""
+    pair_names = ("copy", "verbatim", "commutative", "closure", "elimination")
+    role_names = ROLE_NAMES
+    interchangeable = tuple(range(SYMBOLS))
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.settings = convert(table, AlgebraSettings, "task")
@@ -58,19 +65,55 @@ class Algebra:
         within("The number of facts", length, 2, limits.FACTS)
         self._stage(data)
 
-    def lesson(
+    def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
-    ) -> Lesson:
-        from ialg.algebra.lessons import draw_facts
+    ) -> TrainBatch:
+        from ialg.algebra.stages import draw_facts
 
         how, structures = self._stage(data)
         tokens = to_tokens(draw_facts(rng, structures, how, n, length, self.settings.withhold_zero))
-        return Lesson(np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS)
+        return TrainBatch(
+            np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS
+        )
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
         from ialg.algebra.sampler import sample
 
         return sample(name, n, length, seed, structures=self.structures)
+
+    def length_of(self, prompt_tokens: int) -> int:
+        return (prompt_tokens + 1) // TOKENS_PER_FACT
+
+    def varied_set(
+        self, name: str, n: int, length: int, seed: int, options: Mapping[str, Any]
+    ) -> Batch:
+        from ialg.algebra.sampler import sample
+
+        return sample(name, n, length, seed, **{"structures": self.structures, **options})
+
+    def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
+        from ialg.algebra.pairs import SUBSPACE_KINDS, copy_pairs, subspace_pairs
+
+        if name not in self.pair_names:
+            raise unknown("kind of pair", name, self.pair_names)
+        if name in SUBSPACE_KINDS:
+            return subspace_pairs(name, n, length, seed, chained=fitting)
+        return copy_pairs("minimal" if name == "copy" else name, n, length, seed)
+
+    def role(self, name: str, tokens: Ints) -> Bools:
+        return role_positions(name, tokens)
+
+    def read_prompts(
+        self, prompts: Sequence[str], answers: Sequence[str]
+    ) -> tuple[list[Prompt], list[int]]:
+        from ialg.algebra.text import read_prompts
+
+        return read_prompts(prompts, answers)
+
+    def read_file(self, path: Path) -> SequenceFile:
+        from ialg.algebra.text import read
+
+        return read(path)
 
     def tracker(self, n: int) -> AlgebraTracker:
         from ialg.algebra.tracking import AlgebraTracker
@@ -79,7 +122,7 @@ class Algebra:
 
     def _stage(self, data: Mapping[str, Any]) -> tuple[Data, list[str]]:
         """A stage's `data` table, and the structures that it allows."""
-        from ialg.algebra.lessons import Data
+        from ialg.algebra.stages import Data
 
         how = convert(data, Data, "data")
         structures = [name for name in self.structures if structure(name).order <= how.max_order]

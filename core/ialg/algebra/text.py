@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from ialg import limits
 from ialg.algebra.tokens import SYMBOLS, TOKENS_PER_FACT, VOCABULARY, to_batch, to_tokens
 from ialg.errors import InputError
 from ialg.files import read_text
-from ialg.task import Batch, Ints
+from ialg.task import Batch, Ints, Prompt
 
 _HEX = "".join(VOCABULARY[:SYMBOLS])
 _CHARACTERS = np.frombuffer(f"{''.join(VOCABULARY)}?".encode(), np.uint8)  # -1 is `?`
@@ -101,6 +102,26 @@ def parse(text: str, origin: str = "the text") -> Sequences:
             raise InputError(f"Line {line} of {origin}: {error}") from None
     lines, names, ids = zip(*parsed, strict=True)
     return Sequences(origin, lines, names, ids)
+
+
+def read_prompts(prompts: Sequence[str], answers: Sequence[str]) -> tuple[list[Prompt], list[int]]:
+    """Prompts that end at the query's `=`, and answers. A symbol has one id in all of them."""
+    written = [_symbols(prompt) for prompt in prompts]
+    answers = [unicodedata.normalize("NFKC", answer).strip() for answer in answers]
+    for prompt, symbols in zip(prompts, written, strict=True):
+        if not symbols.endswith("?"):
+            raise InputError(f"{prompt[-30:]!r} must end at its query's =, without the answer.")
+    for answer in answers:
+        if not re.fullmatch(_SYMBOL, answer):
+            raise InputError(f"the answer {answer[:30]!r} is not a single letter or digit.")
+    names, _ = _encode("".join([*written, *answers]).replace("?", ""))
+    texts = (*names.ljust(SYMBOLS), *VOCABULARY[SYMBOLS:])
+    read = []
+    for symbols in written:
+        facts = np.array([names.find(symbol) for symbol in symbols], np.int16).reshape(1, -1, 3)
+        tokens = to_tokens(facts)[0, :-1]
+        read.append(Prompt(tokens, tuple(texts[token] for token in tokens)))
+    return read, [names.index(answer) for answer in answers]
 
 
 def _symbols(line: str) -> str:

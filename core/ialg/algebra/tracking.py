@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from ialg.algebra.sampler import Sample, Unattainable, draw
+from ialg.algebra.sampler import Sample, draw
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.task import MEASURES
 from ialg.algebra.tokens import EQUALS, SYMBOLS, VOCABULARY, shown, to_facts, to_tokens
+from ialg.errors import Unattainable
 from ialg.task import Floats, Predictor
 
 SEED = 7_000_001  # far from the seeds that users try, since a stage may end on these sequences

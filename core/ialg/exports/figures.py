@@ -45,9 +45,9 @@ _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # the same da
 _SETTINGS = Lock()  # rc_context is shared by every thread
 
 
-def figure_bytes(subject: View | Panel, extension: str) -> bytes:
+def figure_bytes(loaded: View | Panel, extension: str) -> bytes:
     """A View's panels one above another, with what they were measured on. Or one panel alone."""
-    view = subject if isinstance(subject, View) else View("", "", (subject,))
+    view = loaded if isinstance(loaded, View) else View("", "", (loaded,))
     content = io.BytesIO()
     with _SETTINGS, matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from ialg.errors import InputError
-from ialg.induction.language import Language
 from ialg.induction.words import WORD_TASKS
+from ialg.pretrained.language import Language
 from ialg.task import Batch, Ints
 
 

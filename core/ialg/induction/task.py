@@ -12,10 +12,10 @@ from ialg import limits
 from ialg.errors import InputError, within
 from ialg.induction import corpus
 from ialg.induction.corpus import Corpus
-from ialg.induction.repeats import SETS, SHORTEST, Alphabet
 from ialg.induction.tracking import MEASURES, PATTERNS, SEED, InductionTracker
+from ialg.probes.repeats import SETS, SHORTEST, Alphabet
 from ialg.settings import Settings, convert
-from ialg.task import Batch, Ints, Lesson, Tracker
+from ialg.task import Batch, Ints, Task, Tracker, TrainBatch
 
 VOCABULARY = (*ascii_letters, *digits, "^")  # the last is the start token
 
@@ -33,7 +33,7 @@ class Data(Settings, frozen=True, kw_only=True):
     """A stage's `data` table, which has nothing to choose."""
 
 
-class Induction:
+class Induction(Task):
     mechanisms: tuple[str, ...] = tuple(SETS)
     measures: tuple[str, ...] = MEASURES
     example = "quick brown flags quick brow"
@@ -91,10 +91,12 @@ class Induction:
         within("The number of tokens in a sequence", length, SHORTEST, limits.CONTEXT)
         convert(data, Data, "data")
 
-    def lesson(
+    def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
-    ) -> Lesson:
-        return Lesson(self._draw(rng, n, length, held_out=False), np.arange(length) >= length // 2)
+    ) -> TrainBatch:
+        return TrainBatch(
+            self._draw(rng, n, length, held_out=False), np.arange(length) >= length // 2
+        )
 
     def held_out(self, n: int, length: int, seed: int) -> tuple[Ints, str]:
         """Sequences [n, length + 1] like those of training but never in it, and what they are."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ialg.induction import patterns
-from ialg.induction.repeats import SETS, Alphabet
 from ialg.induction.score import icl_scores
+from ialg.probes import patterns
+from ialg.probes.repeats import SETS, Alphabet
 from ialg.task import Ints, Observer
 
 PATTERNS = {"prefix_matching": patterns.prefix_matching, "previous_token": patterns.previous_token}

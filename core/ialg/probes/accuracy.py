@@ -3,24 +3,43 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from ialg.algebra import text
 from ialg.algebra.tokens import TOKENS_PER_FACT
 from ialg.errors import InputError
-from ialg.experiments.accuracy import Eval, Sets
-from ialg.experiments.reproduce import flag, options
 from ialg.probes.active import active
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.examples import Example, examples
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
-from ialg.probes.sets import FEW, SPARE, Questions, draw_set, named_sets, sampler_options
-from ialg.probes.subject import Subject
+from ialg.probes.sets import FEW, SPARE, Questions, Sets, draw_set, named_sets, sampler_options
+from ialg.reproduce import flag, options
 from ialg.results import Result
 from ialg.task import Batch, Progress
 from ialg.views import Cell, Table, View
+
+
+class Eval(Sets, frozen=True, kw_only=True):
+    """Measure each mechanism's accuracy, intact and with heads ablated."""
+
+    name = "eval"
+
+    file: Annotated[
+        str | None, Meta(description="A file of sequences, one a line, in place of drawn ones.")
+    ] = None
+    show: Annotated[
+        Literal["none", "wrong", "broken", "all"],
+        Meta(description="List the sequences that were wrong, or that the interventions broke."),
+    ] = "none"
+    most: Annotated[int, Meta(ge=1, description="The most sequences to list for a set.")] = 20
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return measure_accuracy(loaded, self, progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,12 +80,12 @@ class Accuracies(Result):
 
 
 def before_and_after(
-    subject: Subject, asked: Questions, under: Sequence[Intervention], progress: Progress
+    loaded: LoadedModel, asked: Questions, under: Sequence[Intervention], progress: Progress
 ) -> tuple[Evaluation, Evaluation]:
     """Intact, and under the interventions. Without any, the two are one."""
     variants = [(), under] if under else [under]
     found = evaluate_each(
-        subject.model, asked.batch, variants, others=asked.others, progress=progress
+        loaded.model, asked.batch, variants, others=asked.others, progress=progress
     )
     return found[0], found[-1]
 
@@ -93,40 +112,44 @@ def summarise(intact: Evaluation, after: Evaluation) -> SetAccuracy:
     )
 
 
-def drawn_about(subject: Subject, request: Sets, sets: Sequence[SetAccuracy]) -> str:
+def drawn_about(loaded: LoadedModel, request: Sets, sets: Sequence[SetAccuracy]) -> str:
     """How these sets were drawn, in one phrase."""
     if len(sets) == 1:
         return sets[0].about
     if len(shared := {one.about.replace(f"{one.name} ", "", 1) for one in sets}) == 1:
         return f"in each set, {shared.pop()}"
-    length = subject.length(request.facts)
+    length = loaded.length(request.facts)
     return f"in each set, {request.n:,} sequences of length {length:,}, seed {request.seed}"
 
 
-def measure_accuracy(subject: Subject, request: Eval, progress: Progress) -> Accuracies:
-    under = active(subject, request)
+def measure_accuracy(loaded: LoadedModel, request: Eval, progress: Progress) -> Accuracies:
+    under = active(loaded, request)
     if request.show == "broken" and not under:
         raise InputError("Nothing is ablated, so nothing is broken. Add --ablate, or show `wrong`.")
     if request.file is not None:
-        return _on_file(subject, request, Path(request.file), under, progress)
+        return _on_file(loaded, request, Path(request.file), under, progress)
 
-    results, notes = [], [*subject.length_notes(subject.length(request.facts))]
-    for asked, part in named_sets(subject, request, notes, progress):
-        intact, after = before_and_after(subject, asked, under, part)
-        listed = examples(subject, request, asked, intact, after)
+    results, notes = [], [*loaded.length_notes(loaded.length(request.facts))]
+    for asked, part in named_sets(loaded, request, notes, progress):
+        intact, after = before_and_after(loaded, asked, under, part)
+        listed = examples(loaded, request, asked, intact, after)
         results.append(replace(summarise(intact, after), examples=tuple(listed.values())))
     return Accuracies(
-        measured_on=subject.measured_on(request, drawn_about(subject, request, results), under),
+        measured_on=loaded.measured_on(request, drawn_about(loaded, request, results), under),
         notes=tuple(notes),
         results=tuple(results),
     )
 
 
 def _on_file(
-    subject: Subject, request: Eval, path: Path, under: Sequence[Intervention], progress: Progress
+    loaded: LoadedModel,
+    request: Eval,
+    path: Path,
+    under: Sequence[Intervention],
+    progress: Progress,
 ) -> Accuracies:
-    if subject.task_name != "algebra":
-        raise InputError(f"--file holds facts, and the task of {subject.name} is not algebra.")
+    if loaded.task_name != "algebra":
+        raise InputError(f"--file holds facts, and the task of {loaded.name} is not algebra.")
     drawing = {"dist", "facts", "n"} & options(request).keys() | sampler_options(request).keys()
     if drawing:
         raise InputError(f"{flag(min(drawing))} says how to draw sequences, and --file gives them.")
@@ -137,17 +160,17 @@ def _on_file(
     for (rows, batch), part in each(groups, portion(progress, 0, 1, f"Evaluating {path.name}")):
         facts, others = (batch.tokens.shape[1] + 1) // TOKENS_PER_FACT, None
         if needs_others and _too_few(batch):
-            others = draw_set(subject, "train", SPARE, facts, request.seed)
+            others = draw_set(loaded, "train", SPARE, facts, request.seed)
             borrowed += len(rows)
         asked = Questions(batch, others)
-        found.append(before_and_after(subject, asked, under, part))
-        for i, example in examples(subject, request, asked, *found[-1]).items():
-            listed.append(_as_written(example, subject, sequences, int(rows[i])))
+        found.append(before_and_after(loaded, asked, under, part))
+        for i, example in examples(loaded, request, asked, *found[-1]).items():
+            listed.append(_as_written(example, loaded, sequences, int(rows[i])))
 
     about = f"{len(sequences):,} sequences in {path}"
     intact, after = (_pooled(side, path.name, about) for side in zip(*found, strict=True))
     listed.sort(key=lambda example: example.line or 0)
-    notes = list(subject.length_notes(facts))  # the groups come shortest first
+    notes = list(loaded.length_notes(facts))  # the groups come shortest first
     if missing := len(sequences) - after.n:
         notes.append(f"{missing:,} of the sequences have no answer, and are not in the accuracy.")
     if borrowed:
@@ -157,7 +180,7 @@ def _on_file(
         )
     result = replace(summarise(intact, after), examples=tuple(listed[: request.most]))
     return Accuracies(
-        measured_on=subject.measured_on(request, about, under),
+        measured_on=loaded.measured_on(request, about, under),
         notes=tuple(notes),
         results=(result,),
     )
@@ -184,9 +207,9 @@ def _too_few(batch: Batch) -> bool:
     return True
 
 
-def _as_written(example: Example, subject: Subject, file: text.Sequences, row: int) -> Example:
+def _as_written(example: Example, loaded: LoadedModel, file: text.Sequences, row: int) -> Example:
     """With its line, and in the user's own symbols."""
-    own = dict(zip(subject.task.vocabulary, file.symbols(row), strict=True))
+    own = dict(zip(loaded.task.vocabulary, file.symbols(row), strict=True))
     return replace(
         example,
         text=file.text(row),

@@ -1,14 +1,14 @@
 """The sequences behind an accuracy: those that were wrong, or that an intervention broke."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ialg.experiments.accuracy import Eval
 from ialg.probes.engine.evaluation import Evaluation
 from ialg.probes.engine.running import other_rows
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.sets import Questions
-from ialg.probes.subject import Subject
 from ialg.task import Batch
 
 
@@ -24,7 +24,7 @@ class Example:
 
 
 def examples(
-    subject: Subject, request: Eval, asked: Questions, intact: Evaluation, after: Evaluation
+    loaded: LoadedModel, request: Any, asked: Questions, intact: Evaluation, after: Evaluation
 ) -> dict[int, Example]:
     """Those that the request shows, by row. A query without an answer is shown unasked."""
     shown = {
@@ -39,18 +39,18 @@ def examples(
     donors = other_rows(batch.tokens, pool.tokens) if resampled else None
     return {
         row: Example(
-            text=_text(subject, batch, row),
-            answer=subject.token_text(int(batch.answers[row])) if batch.answers[row] >= 0 else None,
-            prediction=subject.token_text(int(after.predictions[row])),
-            intact_prediction=subject.token_text(int(intact.predictions[row])),
+            text=_text(loaded, batch, row),
+            answer=loaded.token_text(int(batch.answers[row])) if batch.answers[row] >= 0 else None,
+            prediction=loaded.token_text(int(after.predictions[row])),
+            intact_prediction=loaded.token_text(int(intact.predictions[row])),
             probability=float(after.probabilities[row]),
-            source=None if donors is None else _text(subject, pool, donors[row]),
+            source=None if donors is None else _text(loaded, pool, donors[row]),
         )
         for row in rows
     }
 
 
-def _text(subject: Subject, batch: Batch, row: int) -> str:
+def _text(loaded: LoadedModel, batch: Batch, row: int) -> str:
     tokens = [*batch.tokens[row].tolist(), int(batch.answers[row])]
-    words = ("?" if token < 0 else subject.token_text(token) for token in tokens)
-    return ("" if subject.task_name == "algebra" else " ").join(words)
+    words = ("?" if token < 0 else loaded.token_text(token) for token in tokens)
+    return ("" if loaded.task_name == "algebra" else " ").join(words)

@@ -1,24 +1,66 @@
 """`heads`: one score for every head, from the table in `ialg.experiments.heads`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pkgutil import resolve_name
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Meta
 
 from ialg.errors import InputError, unknown
-from ialg.experiments.heads import HEAD_SCORES, Heads, head_scores
+from ialg.options import Count, Length, Seed
 from ialg.probes.active import active
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Intervention, Part, ablate
 from ialg.probes.engine.model import Shape
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
+from ialg.probes.request import Intervened
 from ialg.probes.sets import questions
-from ialg.probes.subject import Subject
+from ialg.registry import Registry
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Floats, Progress
 from ialg.views import Grid, Panel, Table, View
+
+Mechanism = Annotated[
+    str | None, Meta(description="The test set to ablate on. By default, the first mechanism's.")
+]
+
+
+JointSize = Annotated[
+    int, Meta(ge=0, le=64, description="Also measure the best heads together, up to this many.")
+]
+
+
+Pure = Annotated[bool, Meta(description="Only sequences that no other algorithm solves.")]
+
+
+Into = Annotated[
+    tuple[str, ...],
+    Meta(description="The heads that paths lead into. By default, the induction or copying heads."),
+]
+
+
+class Heads(Intervened, frozen=True, kw_only=True):
+    """Score every head: its copying effect, what its ablation costs, and more."""
+
+    name = "heads"
+
+    score: Annotated[
+        str | None,
+        Meta(description="The score to give each head. By default, the task's first."),
+    ] = None
+    dist: Mechanism = None
+    pure: Pure = False
+    joint: JointSize = 3
+    into: Into = ()
+    n: Count = 256
+    facts: Length = None
+    seed: Seed = 0
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return measure_heads(loaded, self, progress)
 
 
 @dataclass(frozen=True)
@@ -100,23 +142,39 @@ def best_sets(shape: Shape, estimates: Sequence[Estimate], most: int) -> list[li
     return [[heads[i] for i in order[:size]] for size in range(1, len(order) + 1)]
 
 
-def measure_heads(subject: Subject, request: Heads, progress: Progress) -> HeadScores:
-    offered = head_scores(subject.task_name)
+class HeadScore(NamedTuple):
+    function: Callable[[LoadedModel, Heads, Progress], Scores]
+    about: str
+    tasks: tuple[str, ...] | None = None  # None is all
+    leads: bool = False  # it comes before the general scores
+
+
+HEAD_SCORES = Registry[HeadScore]()
+
+
+def head_scores(task: str) -> dict[str, HeadScore]:
+    """The scores that apply to a task, with its own first. The very first is its default."""
+    scores = [(name, s) for name, s in HEAD_SCORES.items() if s.tasks is None or task in s.tasks]
+    return dict(sorted(scores, key=lambda entry: not entry[1].leads))
+
+
+def measure_heads(loaded: LoadedModel, request: Heads, progress: Progress) -> HeadScores:
+    offered = head_scores(loaded.task_name)
     name = next(iter(offered)) if request.score is None else request.score
     if name not in offered:
         if name in HEAD_SCORES:
             raise InputError(
-                f"{name} does not apply to the {subject.task_name} task. "
+                f"{name} does not apply to the {loaded.task_name} task. "
                 f"These do: {', '.join(offered)}."
             )
         raise unknown("score", name, offered)
-    asked = active(subject, request)
-    found: Scores = resolve_name(offered[name].function)(subject, request, progress)
-    notes = found.notes + subject.length_notes(subject.length(request.facts)) * bool(found.n)
+    asked = active(loaded, request)
+    found = offered[name].function(loaded, request, progress)
+    notes = found.notes + loaded.length_notes(loaded.length(request.facts)) * bool(found.n)
     if asked and not found.under:
         notes += (f"{name} is measured on the intact model, whatever is ablated.",)
     return HeadScores(
-        measured_on=subject.measured_on(request, found.sequences, found.under),
+        measured_on=loaded.measured_on(request, found.sequences, found.under),
         notes=notes,
         score=name,
         about=offered[name].about,
@@ -129,10 +187,10 @@ def measure_heads(subject: Subject, request: Heads, progress: Progress) -> HeadS
     )
 
 
-def ablation_effect(subject: Subject, request: Heads, progress: Progress) -> Scores:
+def ablation_effect(loaded: LoadedModel, request: Heads, progress: Progress) -> Scores:
     """The accuracy that is lost on one test set when each head is ablated at every position."""
-    model, under = subject.model, active(subject, request)
-    asked = questions(subject, request, request.dist)
+    model, under = loaded.model, active(loaded, request)
+    asked = questions(loaded, request, request.dist)
 
     def losses(sets: Sequence[Sequence[Part]], progress: Progress) -> list[Estimate]:
         variants = [[*(ablate(head, request.mode) for head in heads), *under] for heads in sets]

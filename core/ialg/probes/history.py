@@ -2,45 +2,79 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from ialg.errors import InputError
-from ialg.experiments.accuracy import EvalHistory
-from ialg.experiments.heads import HeadsHistory
+from ialg.options import Count
 from ialg.probes.accuracy import before_and_after, drawn_about, summarise
 from ialg.probes.active import active
-from ialg.probes.heads import measure_heads
+from ialg.probes.heads import Heads, JointSize, measure_heads
+from ialg.probes.loaded import LoadedModel, open_model
 from ialg.probes.progress import each, portion
-from ialg.probes.sets import named_sets
-from ialg.probes.subject import Subject, open_subject
+from ialg.probes.sets import Sets, named_sets
 from ialg.results import Result
 from ialg.task import Floats, Progress
 from ialg.views import Chart, Grid, Series, View
 
 
+class EvalHistory(Sets, frozen=True, kw_only=True):
+    """Follow the ablated accuracy through training, beside the intact one."""
+
+    name = "eval-history"
+    slow = True
+    spans_training = True
+
+    n: Count = 128
+    checkpoints: Annotated[
+        int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
+    ] = 40
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return accuracy_history(loaded, self, progress)
+
+
+class HeadsHistory(Heads, frozen=True, kw_only=True):
+    """Map a head score by heads and checkpoints, to see when each head takes up its job."""
+
+    name = "heads-history"
+    slow = True
+    spans_training = True
+
+    joint: JointSize = 0
+    n: Count = 64
+    checkpoints: Annotated[
+        int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
+    ] = 40
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return heads_history(loaded, self, progress)
+
+
 def checkpoints(
-    subject: Subject, most: int, progress: Progress
-) -> Iterator[tuple[Subject, Progress]]:
+    loaded: LoadedModel, most: int, progress: Progress
+) -> Iterator[tuple[LoadedModel, Progress]]:
     """The run at up to `most` checkpoints, from its first to the subject's."""
-    run = subject.its_run()
-    steps = [step for step in run.steps() if step <= (subject.step or 0)]
+    run = loaded.its_run()
+    steps = [step for step in run.steps() if step <= (loaded.step or 0)]
     if not steps:
         raise InputError(f"{run.name} has no checkpoint.")
     picks = np.linspace(0, len(steps) - 1, min(most, len(steps))).round().astype(int)
     for step, part in each([steps[pick] for pick in picks], progress):
-        yield open_subject(run, step), portion(part, 0, 1, f"Measuring step {step:,}")
+        yield open_model(run, step), portion(part, 0, 1, f"Measuring step {step:,}")
 
 
-def stage_marks(subject: Subject) -> tuple[tuple[float, str], ...]:
+def stage_marks(loaded: LoadedModel) -> tuple[tuple[float, str], ...]:
     """Where the training data changed, since that is not a transition of the model's own."""
-    run = subject.its_run()
+    run = loaded.its_run()
     stages = run.config.stages
     starts = run.metrics().stage_starts() if len(stages) > 1 else []
     return tuple(
         (step, stages[stage].name)
         for step, stage in starts
-        if 0 < stage < len(stages) and step <= (subject.step or 0)
+        if 0 < stage < len(stages) and step <= (loaded.step or 0)
     )
 
 
@@ -84,12 +118,14 @@ class AccuracyHistory(Result):
         return self._view("Accuracy through training", *charts)
 
 
-def accuracy_history(subject: Subject, request: EvalHistory, progress: Progress) -> AccuracyHistory:
-    under = active(subject, request)
-    notes = [*subject.length_notes(subject.length(request.facts))]
-    sets = [asked for asked, _ in named_sets(subject, request, notes)]
+def accuracy_history(
+    loaded: LoadedModel, request: EvalHistory, progress: Progress
+) -> AccuracyHistory:
+    under = active(loaded, request)
+    notes = [*loaded.length_notes(loaded.length(request.facts))]
+    sets = [asked for asked, _ in named_sets(loaded, request, notes)]
     steps, found = [], []
-    for then, part in checkpoints(subject, request.checkpoints, progress):
+    for then, part in checkpoints(loaded, request.checkpoints, progress):
         steps.append(then.step or 0)
         found.append([summarise(*before_and_after(then, q, under, p)) for q, p in each(sets, part)])
     curves = tuple(
@@ -104,12 +140,12 @@ def accuracy_history(subject: Subject, request: EvalHistory, progress: Progress)
         )
         for points in zip(*found, strict=True)
     )
-    about = _span(steps, drawn_about(subject, request, found[-1]))
+    about = _span(steps, drawn_about(loaded, request, found[-1]))
     return AccuracyHistory(
-        measured_on=subject.measured_on(request, about, under),
+        measured_on=loaded.measured_on(request, about, under),
         notes=tuple(notes),
         steps=tuple(steps),
-        stages=stage_marks(subject),
+        stages=stage_marks(loaded),
         curves=curves,
     )
 
@@ -136,10 +172,10 @@ class ScoreHistory(Result):
         )
 
 
-def heads_history(subject: Subject, request: HeadsHistory, progress: Progress) -> ScoreHistory:
+def heads_history(loaded: LoadedModel, request: HeadsHistory, progress: Progress) -> ScoreHistory:
     found = [
         measure_heads(then, request, part)
-        for then, part in checkpoints(subject, request.checkpoints, progress)
+        for then, part in checkpoints(loaded, request.checkpoints, progress)
     ]
     steps, last = [result.measured_on.step or 0 for result in found], found[-1]
     return ScoreHistory(
@@ -149,6 +185,6 @@ def heads_history(subject: Subject, request: HeadsHistory, progress: Progress) -
         about=last.about,
         n=last.n,
         steps=tuple(steps),
-        stages=stage_marks(subject),
+        stages=stage_marks(loaded),
         scores=np.stack([result.scores for result in found]),
     )

@@ -5,20 +5,47 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import comb
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from ialg.experiments.heads import MinimalHeads
+from ialg.options import Count, Length, Mode, Seed
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each
 from ialg.probes.engine.interventions import Part, ablate
+from ialg.probes.heads import Mechanism, Pure
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
+from ialg.probes.request import Request
 from ialg.probes.sets import FITTING, Questions, questions
-from ialg.probes.subject import Subject
 from ialg.results import Result
 from ialg.task import Progress
 from ialg.views import Chart, Series, Table, View
 
 _CANDIDATES = 6  # heads whose removal is measured again in each round
+
+
+class MinimalHeads(Request, frozen=True, kw_only=True):
+    """Search for the smallest set of heads that keeps a mechanism, and check it on fresh data."""
+
+    name = "minimal-heads"
+    slow = True
+
+    dist: Mechanism = None
+    pure: Pure = False
+    keep: Annotated[
+        float, Meta(gt=0, le=1, description="The share of the accuracy above chance to keep.")
+    ] = 0.9
+    mode: Annotated[Mode, Meta(description="What replaces the other heads' output.")] = "resample"
+    controls: Annotated[
+        int, Meta(ge=1, le=1000, description="Random sets of the same size to compare with.")
+    ] = 20
+    n: Count = 256
+    facts: Length = None
+    seed: Seed = 0
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return minimal_heads(loaded, self, progress)
 
 
 @dataclass(frozen=True)
@@ -111,16 +138,16 @@ def other_sets(heads: list[Part], found: list[Part], most: int, seed: int) -> li
     return [[heads[i] for i in one] for one in list(drawn)[1:]]
 
 
-def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -> MinimalSet:
-    heads = subject.model.shape.all_heads
+def minimal_heads(loaded: LoadedModel, request: MinimalHeads, progress: Progress) -> MinimalSet:
+    heads = loaded.model.shape.all_heads
     off = {head: ablate(head, request.mode) for head in heads}
-    fresh = questions(subject, request, request.dist)
-    searched = questions(subject, request, request.dist, FITTING + request.seed)
+    fresh = questions(loaded, request, request.dist)
+    searched = questions(loaded, request, request.dist, FITTING + request.seed)
 
     def keeping(asked: Questions, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
         variants = [[off[h] for h in heads if h not in kept] for kept in sets]
         return evaluate_each(
-            subject.model, asked.batch, variants, others=asked.others, progress=progress
+            loaded.model, asked.batch, variants, others=asked.others, progress=progress
         )
 
     def goal(intact: Evaluation) -> float:
@@ -136,14 +163,14 @@ def minimal_heads(subject: Subject, request: MinimalHeads, progress: Progress) -
     controls = other_sets(heads, kept, request.controls, request.seed)
     checking = portion(progress, 0.8, 1, "Checking on fresh sequences")
     intact, found, *random = keeping(fresh, [heads, kept, *controls], checking)
-    notes = subject.length_notes(subject.length(request.facts))
+    notes = loaded.length_notes(loaded.length(request.facts))
     if not present:
         notes += ("The intact model is not above chance here, so there is no mechanism to keep.",)
     elif found.accuracy < goal(intact):
         notes += ("The set met the goal on the search's sequences, and misses it on fresh ones.",)
     about = f"{fresh.batch.about}; the other heads ablated by {request.mode}, and every MLP kept"
     return MinimalSet(
-        measured_on=subject.measured_on(request, about),
+        measured_on=loaded.measured_on(request, about),
         notes=notes,
         heads=tuple(map(str, kept)),
         intact=intact.accuracy,

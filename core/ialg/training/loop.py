@@ -15,13 +15,13 @@ from ialg.errors import InputError
 from ialg.runs.folder import RESUME, STOP, Manifest, Run, Status, open_run
 from ialg.runs.writer import create_run, locked, rewind, write_status
 from ialg.tasks import make_task
-from ialg.training.board import board
-from ialg.training.learner import Learner
+from ialg.training.distributed import Team, joined
 from ialg.training.machine import settle
-from ialg.training.pace import Pace
 from ialg.training.recorder import Position, Recorder, complete, diverged, saved_state
 from ialg.training.schedule import LOG_EVERY, measuring_steps, stage_steps
-from ialg.training.team import Team, joined
+from ialg.training.tensorboard import board
+from ialg.training.throughput import Pace
+from ialg.training.trainer import Trainer
 
 SAVE_EVERY_SECONDS = 60
 
@@ -73,7 +73,7 @@ def _go_on(run: Run, team: Team, watch: Watch, interrupted: Callable[[], bool]) 
     config = run.config
     pace = Pace(run, lambda status, row: _tell(Update(run, status, row), team, watch))
     with _reporting_faults(run, team), ExitStack() as held:
-        learner = Learner(config, run.task, team)
+        learner = Trainer(config, run.task, team)
         at = _restore(run, learner, team)
         mirrors = config.tracking.tensorboard and team.leads
         recorder = Recorder(
@@ -115,7 +115,7 @@ def _go_on(run: Run, team: Team, watch: Watch, interrupted: Callable[[], bool]) 
         pace.report(at, {}, stopped=at.step < config.steps)
 
 
-def _restore(run: Run, learner: Learner, team: Team) -> Position:
+def _restore(run: Run, learner: Trainer, team: Team) -> Position:
     at, tensors = team.from_leader(lambda: saved_state(run))
     if tensors:
         try:

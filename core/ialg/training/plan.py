@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ialg.config import RunConfig
 from ialg.tasks import make_task
-from ialg.training.learner import Learner
+from ialg.training.distributed import Team
 from ialg.training.machine import settle
 from ialg.training.schedule import (
     LOG_EVERY,
@@ -18,7 +18,7 @@ from ialg.training.schedule import (
     planned_steps,
     shape,
 )
-from ialg.training.team import Team
+from ialg.training.trainer import Trainer
 
 LONG_FLOP = 1e14  # from here on, a run is worth a few seconds of timing first
 _ROW_BYTES = 100
@@ -53,7 +53,7 @@ def _flop_per_second(config: RunConfig) -> float:
     machine = replace(config.machine, compile=False)
     one_pass = min(config.batch_tokens, machine.pass_tokens)
     config = replace(config, machine=machine, batch_tokens=one_pass)
-    learner, stage = Learner(config, make_task(config.task), Team()), config.stages[-1]
+    learner, stage = Trainer(config, make_task(config.task), Team()), config.stages[-1]
     learner.learn(0, stage)
     began, flop, step = time.monotonic(), 0, 0
     while time.monotonic() - began < _TRIAL_SECONDS or step % len(stage.lengths):

@@ -7,10 +7,10 @@ from ialg.errors import InputError
 from ialg.runs.folder import RESUME, Run
 from ialg.runs.weights import model_from, read_tensors, write_tensors
 from ialg.runs.writer import append_metrics, sync_metrics
-from ialg.training.board import Mirror
-from ialg.training.learner import Learner
 from ialg.training.measuring import track
 from ialg.training.schedule import checkpoint_steps, rate_factor
+from ialg.training.tensorboard import Mirror
+from ialg.training.trainer import Trainer
 
 
 class Position(msgspec.Struct):
@@ -27,7 +27,7 @@ class Position(msgspec.Struct):
 
 
 class Recorder:
-    def __init__(self, run: Run, learner: Learner, mirror: Mirror | None) -> None:
+    def __init__(self, run: Run, learner: Trainer, mirror: Mirror | None) -> None:
         self.run, self.learner, self.mirror = run, learner, mirror
         self.tracker = run.task.tracker(run.config.tracking.sequences)
         self.planned = set(checkpoint_steps(run.config))

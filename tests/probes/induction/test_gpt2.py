@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ialg import measure
-from ialg.probes.hub import open_pretrained
+from ialg.pretrained.hub import open_pretrained
 
 pytestmark = pytest.mark.download
 GPT2 = "openai-community/gpt2"

@@ -9,18 +9,18 @@ from torch.nn.functional import cross_entropy
 
 import ialg
 from ialg import measure
+from ialg.probes import composition
 from ialg.probes.engine.interventions import Part
-from ialg.probes.induction import composition
-from ialg.probes.induction.paths import Path, patch_paths
-from ialg.probes.induction.trials import repeats
-from ialg.probes.subject import open_subject
+from ialg.probes.loaded import open_model
+from ialg.probes.paths import Path, patch_paths
+from ialg.probes.trials import repeats
 
 HEADS = list(product(range(3), range(2)))
 
 
 @pytest.fixture(scope="module")
-def subject(dense):
-    return open_subject(dense)
+def loaded(dense):
+    return open_model(dense)
 
 
 @pytest.fixture
@@ -48,22 +48,22 @@ def circuits(hooked, layer, head):
     ],
 )
 def test_attention_scores_are_head_detectors_over_the_queries_that_count(
-    subject, hooked, score, theirs
+    loaded, hooked, score, theirs
 ):
     from transformer_lens import head_detector
 
     expected = []
-    for row in repeats(subject, 3, None, 0).tokens:
+    for row in repeats(loaded, 3, None, 0).tokens:
         counted = len(row) - (1 if score == "previous-token" else len(set(row)))
         found = head_detector.detect_head(hooked, hooked.to_string(row), theirs)
         expected.append(found.numpy() * len(row) / counted)
-    ours = measure("heads", subject, score=score, n=3).scores
+    ours = measure("heads", loaded, score=score, n=3).scores
     assert np.allclose(ours, np.mean(expected, 0), atol=1e-6)
 
 
-def test_copying_is_the_attention_weighted_push_on_each_token(subject, hooked):
+def test_copying_is_the_attention_weighted_push_on_each_token(loaded, hooked):
     expected = np.zeros((3, 2))
-    for row in repeats(subject, 2, None, 0).tokens.tolist():
+    for row in repeats(loaded, 2, None, 0).tokens.tolist():
         _, cache = hooked.run_with_cache(row, remove_batch_dim=True)
         queries = [q for q in range(len(row)) if row[q] in row[:q]]
         for (layer, head), q in product(HEADS, queries):
@@ -71,12 +71,12 @@ def test_copying_is_the_attention_weighted_push_on_each_token(subject, hooked):
             logits = output / cache["ln_final.hook_scale"][q] * hooked.ln_final.weight @ hooked.W_U
             pushes = (logits - logits[:62].mean())[row[1:]]
             expected[layer, head] += cache["pattern", layer][head, q, 1:] @ pushes / len(queries)
-    found = measure("heads", subject, score="copying", n=2).scores
+    found = measure("heads", loaded, score="copying", n=2).scores
     assert np.allclose(found, expected / 2, atol=1e-5) and np.abs(found).max() > 0.01
 
 
-def test_ov_eigenvalues_are_those_of_the_whole_matrix_over_the_vocabulary(subject, hooked):
-    found = measure("heads", subject, score="ov-eigenvalues").scores
+def test_ov_eigenvalues_are_those_of_the_whole_matrix_over_the_vocabulary(loaded, hooked):
+    found = measure("heads", loaded, score="ov-eigenvalues").scores
     unembedding = centred(hooked.ln_final.weight[:, None] * hooked.W_U[:, :62], 1)
     for head in HEADS:
         values = np.linalg.eigvals(hooked.W_E[:62] @ circuits(hooked, *head)[1] @ unembedding)
@@ -84,8 +84,8 @@ def test_ov_eigenvalues_are_those_of_the_whole_matrix_over_the_vocabulary(subjec
         assert found[head] == pytest.approx(share, abs=1e-4)
 
 
-def test_composition_is_that_of_the_whole_matrices(subject, hooked):
-    found = measure("composition", subject).scores
+def test_composition_is_that_of_the_whole_matrices(loaded, hooked):
+    found = measure("composition", loaded).scores
     for (s, sender), (r, receiver) in product(enumerate(HEADS), repeat=2):
         writer, (qk, ov) = circuits(hooked, *sender)[1], circuits(hooked, *receiver)
         expected = [(writer @ x).norm() / writer.norm() / x.norm() for x in (qk, qk.T, ov)]
@@ -100,19 +100,19 @@ def test_a_model_at_its_random_start_composes_as_the_baseline_does(keyed):
     assert abs(np.nanmean(deviations)) < 1 and 0.5 < np.nanstd(deviations) < 1.5
 
 
-def test_the_qk_diagonal_is_that_of_the_papers_virtual_circuit(subject, hooked):
+def test_the_qk_diagonal_is_that_of_the_papers_virtual_circuit(loaded, hooked):
     tokens, embedded, found, expected = np.arange(12), hooked.W_E[:12], [], []
     for sender, receiver in product(HEADS[:2], HEADS[2:]):
         keys = embedded @ circuits(hooked, *sender)[1]
         virtual = embedded @ circuits(hooked, *receiver)[0] @ keys.T
         expected.append((virtual.argmax(1).numpy() == tokens).mean())
-        found.append(composition.qk_diagonal(subject.model, Part(*sender), Part(*receiver), tokens))
+        found.append(composition.qk_diagonal(loaded.model, Part(*sender), Part(*receiver), tokens))
     assert np.allclose(found, expected) and len(set(found)) > 1
 
 
 @pytest.mark.parametrize("route", "QKV")
-def test_a_path_is_patched_as_by_transformer_lens_split_inputs(subject, hooked, route):
-    trials, sources = repeats(subject, 4, None, 0), repeats(subject, 4, None, 1).tokens
+def test_a_path_is_patched_as_by_transformer_lens_split_inputs(loaded, hooked, route):
+    trials, sources = repeats(loaded, 4, None, 0), repeats(loaded, 4, None, 1).tokens
     (logits, base), (_, source) = map(hooked.run_with_cache, (trials.tokens, sources))
     change = sum(
         (source["z", layer] - base["z", layer])[:, :, head] @ hooked.W_O[layer, head]
@@ -132,14 +132,14 @@ def test_a_path_is_patched_as_by_transformer_lens_split_inputs(subject, hooked, 
         return np.mean([row[on].mean() for row, on in zip(values, targets.any(2), strict=True)])
 
     path = Path((Part(0, 1), Part(1, 0)), route, (Part(2, 1),))
-    (effect,) = patch_paths(subject.model, trials, sources, [path])
+    (effect,) = patch_paths(loaded.model, trials, sources, [path])
     assert effect.loss.value == pytest.approx(mean(losses[0] - losses[1]), abs=1e-5)
     assert effect.attention_lost.value == pytest.approx(mean(lost), abs=1e-6)
     assert abs(effect.loss.value) > 1e-4
 
 
-def test_the_loss_by_position_is_the_models_cross_entropy(subject, hooked):
-    tokens = torch.tensor(subject.task.held_out(100, 24, 0)[0]).long()
+def test_the_loss_by_position_is_the_models_cross_entropy(loaded, hooked):
+    tokens = torch.tensor(loaded.task.held_out(100, 24, 0)[0]).long()
 
     def losses():
         return cross_entropy(hooked(tokens[:, :-1]).mT, tokens[:, 1:], reduction="none").mean(0)
@@ -147,11 +147,11 @@ def test_the_loss_by_position_is_the_models_cross_entropy(subject, hooked):
     def mean_ablate(z, hook):
         z[:, :, 1] = z[:, :, 1].mean(0)
 
-    found = measure("icl", subject, n=100, ablate=["1.1"], mode="mean")
+    found = measure("icl", loaded, n=100, ablate=["1.1"], mode="mean")
     assert np.allclose(found.intact_loss, losses(), atol=1e-5)
     with hooked.hooks([("blocks.1.attn.hook_z", mean_ablate)]):
         ablated = losses().numpy()
     assert np.allclose(found.loss, ablated, atol=1e-5)
     assert found.score.value == pytest.approx(ablated[21:].mean() - ablated[1:4].mean(), abs=1e-5)
-    part = measure("heads", subject, score="icl-effect", n=100, mode="mean").scores[1, 1]
+    part = measure("heads", loaded, score="icl-effect", n=100, mode="mean").scores[1, 1]
     assert part == pytest.approx(found.change.value, abs=1e-5)

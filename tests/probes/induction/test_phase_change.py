@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ialg import InputError, measure
-from ialg.probes.induction.phase_change import Course
+from ialg.induction.topics.phase_change import Course
 
 STEPS = np.arange(0, 1001, 10)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ialg import InputError, measure
-from ialg.experiments.heads import head_scores
+from ialg.probes.heads import head_scores
 
 
 def alone(found, layer, head, least, most):
@@ -85,8 +85,8 @@ def test_a_typed_text_shows_the_head_at_work_and_what_its_ablation_costs(keyed):
 
 def test_every_score_of_the_table_gives_numbers_for_a_run_and_a_pretrained_model(dense, folder):
     for score in head_scores("induction"):
-        for subject in ({"run": dense}, {"model": folder}):
-            found = measure("heads", score=score, n=2, facts=16, **subject)
+        for loaded in ({"run": dense}, {"model": folder}):
+            found = measure("heads", score=score, n=2, facts=16, **loaded)
             assert found.scores.shape == (3, 2) and np.isfinite(found.scores).all(1).any(), score
 
 

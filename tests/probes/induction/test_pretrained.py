@@ -12,15 +12,15 @@ from torch.testing import assert_close
 
 from ialg import InputError, limits, measure
 from ialg.induction.prompts import Words
+from ialg.induction.topics.function_vectors import mean_outputs, put, vector
 from ialg.induction.words import WORD_TASKS
+from ialg.pretrained.hub import Absent, open_pretrained
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Part, ablate
 from ialg.probes.engine.running import chunks
-from ialg.probes.hub import Absent, open_pretrained
-from ialg.probes.induction.function_vectors import mean_outputs, put, vector
-from ialg.probes.induction.paths import Path as Route
-from ialg.probes.induction.paths import patch_paths
-from ialg.probes.induction.trials import repeats
+from ialg.probes.paths import Path as Route
+from ialg.probes.paths import patch_paths
+from ialg.probes.trials import repeats
 from ialg.task import silent
 from tests.induction.models import write_pretrained
 
@@ -62,8 +62,8 @@ def cache(folder, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "gpt_neox"])
 def test_logits_attention_and_folded_weights_are_the_models_own(kind, tmp_path):
-    subject = open_pretrained(write_pretrained(tmp_path, kind))
-    model, trials = subject.model, repeats(subject, 8, None, 0)  # enough for the fast product
+    loaded = open_pretrained(write_pretrained(tmp_path, kind))
+    model, trials = loaded.model, repeats(loaded, 8, None, 0)  # enough for the fast product
     theirs = original(tmp_path)(torch.tensor(trials.tokens).long(), output_attentions=True)
     (chunk,) = chunks(model, trials.tokens)
     seen = chunk.read(["logits", "blocks.2.hook_resid_post"], last=False)
@@ -72,7 +72,7 @@ def test_logits_attention_and_folded_weights_are_the_models_own(kind, tmp_path):
     assert_close(unembedded, theirs.logits, atol=1e-4, rtol=0)
 
     previous = torch.stack(theirs.attentions).diagonal(-1, 3, 4).mean((1, 3))
-    assert np.allclose(measure("heads", subject, score="previous-token", n=8).scores, previous)
+    assert np.allclose(measure("heads", loaded, score="previous-token", n=8).scores, previous)
     paths = [Route((Part(0, 1),), route, (Part(2, 0),)) for route in "QKV"]
     for effect in patch_paths(model, trials, trials.tokens, paths):  # a patch from itself
         assert abs(effect.loss.value) < 1e-5 and abs(effect.attention_lost.value) < 1e-5
@@ -104,8 +104,8 @@ def test_ablation_on_typed_text_is_that_of_a_plain_hook(folder):
 
 
 def test_a_small_set_is_not_ablated_by_its_own_mean(folder):
-    subject, module = open_pretrained(folder), original(folder)
-    tokens, others = (subject.task.held_out(8, 16, seed)[0] for seed in (0, 1))
+    loaded, module = open_pretrained(folder), original(folder)
+    tokens, others = (loaded.task.held_out(8, 16, seed)[0] for seed in (0, 1))
     means = []
     with_z(module, others[:, :-1], 0, lambda z: means.append(z.mean(0)))
 
@@ -115,7 +115,7 @@ def test_a_small_set_is_not_ablated_by_its_own_mean(folder):
 
     logits = with_z(module, tokens[:, :-1], 0, replace)
     losses = -logits.log_softmax(-1).gather(2, torch.tensor(tokens[:, 1:, None]).long())
-    found = measure("icl", subject, n=8, facts=16, ablate=["0.1"], mode="mean")
+    found = measure("icl", loaded, n=8, facts=16, ablate=["0.1"], mode="mean")
     assert np.allclose(found.loss, losses.mean((0, 2)), atol=1e-4)
 
 
@@ -145,8 +145,8 @@ def test_recased_words_repeat_in_meaning_and_never_as_tokens(folder):
 
 
 def test_a_function_vectors_parts_are_those_of_plain_hooks(folder):
-    subject, module, rng = open_pretrained(folder), original(folder), np.random.default_rng(0)
-    model, words = subject.model, Words.halves("plurals", subject.task, 3, rng)[0]
+    loaded, module, rng = open_pretrained(folder), original(folder), np.random.default_rng(0)
+    model, words = loaded.model, Words.halves("plurals", loaded.task, 3, rng)[0]
     clean, shuffled = words.prompts(rng, 6, 3), words.prompts(rng, 6, 3, shuffled=True)
     means, heads, seen = mean_outputs(model, clean, silent), model.shape.all_heads, []
     for layer in range(3):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
+from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, chunks

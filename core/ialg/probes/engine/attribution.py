@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
+from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Part
 from ialg.probes.engine.model import Model, Shape
 

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.model.transformer import Transformer
 from ialg.probes.engine.interventions import Intervention, describe
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.native import as_model
 from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.task import Batch, Bools, Floats, Ints, Progress, silent
+
+if TYPE_CHECKING:
+    from ialg.model.transformer import Transformer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,7 +74,7 @@ class Evaluation:
 
 
 def evaluate_each(
-    model: Model | Transformer,
+    model: "Model | Transformer",
     batch: Batch,
     variants: Sequence[Sequence[Intervention]],
     *,
@@ -81,6 +83,8 @@ def evaluate_each(
     progress: Progress = silent,
 ) -> list[Evaluation]:
     """One Evaluation for each set of interventions. They share every pass that they can."""
+    from ialg.probes.engine.native import as_model
+
     predictions = np.empty((len(variants), len(batch)), np.int32)
     probabilities = np.empty(predictions.shape, np.float32)
 
@@ -108,7 +112,7 @@ def evaluate_each(
 
 
 def evaluate(
-    model: Model | Transformer,
+    model: "Model | Transformer",
     batch: Batch,
     interventions: Sequence[Intervention] = (),
     *,

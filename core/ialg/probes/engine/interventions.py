@@ -7,11 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-import torch
-from torch import Tensor
-
 from ialg.errors import InputError, unknown
-from ialg.experiments.request import Mode
+from ialg.lazy import Tensor, torch
+from ialg.options import Mode
 
 LAST = (-1,)
 Positions = tuple[int, ...] | None  # None is all

@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from ialg.errors import InputError
+from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Intervention, Part, locate
 from ialg.probes.engine.trace import Trace
 
@@ -99,7 +97,7 @@ class Model(ABC):
     shape: Shape
     rotary = False
     key: str = ""  # names the weights' content. Nothing is cached for a model without one
-    device = torch.device("cpu")
+    device = "cpu"
     chunk_tokens = 1024  # in one forward pass, which bounds the memory
 
     @property

@@ -20,7 +20,7 @@ class Native(Model):
 
     def __init__(self, module: Transformer, key: str = "") -> None:
         c = module.config
-        self.module, self.key, self.device = module, key, module.embed.weight.device
+        self.module, self.key, self.device = module, key, str(module.embed.weight.device)
         self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0)
         self.rotary = c.positions == "rotary"
         self._stages: dict[int, Stages] = {}  # for the latest length
@@ -28,7 +28,7 @@ class Native(Model):
 
     @property
     def reentrant(self) -> bool:
-        return self.device.type == "cpu" and self.shape.width <= _NARROW and not self._own_hooks()
+        return self.device == "cpu" and self.shape.width <= _NARROW and not self._own_hooks()
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
         own = self._own_hooks()

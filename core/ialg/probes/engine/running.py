@@ -5,23 +5,23 @@ Memory is bounded by the chunk, and no result depends on its size. A source alwa
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
-import torch
 from cachetools import LRUCache
-from torch import Tensor
 
 from ialg.errors import InputError
+from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import LAST, Edit, Intervention, Source, locate
-from ialg.probes.engine.lanes import free_lanes, side_by_side
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.threads import free_threads, side_by_side
 from ialg.probes.engine.trace import Tail, Trace
 from ialg.task import Ints, Progress, silent
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 _AFTER_ATTENTION = {
     *("attn.hook_z", "attn.hook_result", "hook_attn_out", "hook_resid_mid"),
     *("mlp.hook_pre", "mlp.hook_post", "hook_mlp_out", "hook_resid_post"),
@@ -30,6 +30,14 @@ _AFTER_ATTENTION = {
 _SMALL_SET = 8192  # tokens
 _Key = tuple[str, tuple[int, ...], bytes]
 _TRACES: LRUCache[_Key, tuple[Trace, int]] = LRUCache(128 * 2**20, lambda entry: entry[1])
+
+
+def _without_gradients(function: F) -> F:
+    @wraps(function)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return torch.no_grad()(function)(*args, **kwargs)
+
+    return cast(F, wrapped)
 
 
 def other_rows(tokens: Ints, pool: Ints) -> Ints:
@@ -131,7 +139,7 @@ class Chunk:
     def tokens(self) -> Tensor:
         return self._trace.tokens
 
-    @torch.no_grad()
+    @_without_gradients
     def logits(
         self, variants: Sequence[Sequence[Intervention]], *, last: bool = True
     ) -> Iterator[Tensor]:
@@ -140,7 +148,7 @@ class Chunk:
             self._job.tick()
             yield logits[:, 0] if last else logits
 
-    @torch.no_grad()
+    @_without_gradients
     def read(
         self, sites: Collection[str], under: Sequence[Intervention] = (), *, last: bool = True
     ) -> dict[str, Tensor]:
@@ -148,12 +156,12 @@ class Chunk:
         seen = self._trace.read(sites, last, self._bind([under], last)[0])
         return {site: _without_position(site, seen[site]) if last else seen[site] for site in sites}
 
-    @torch.no_grad()
+    @_without_gradients
     def read_paired(self, sites: Collection[str]) -> dict[str, Tensor]:
         """The paired source's activations at its last position."""
         return {s: _without_position(s, x) for s, x in self._paired.read(sites, True).items()}
 
-    @torch.no_grad()
+    @_without_gradients
     def tail(self, layer: int) -> Tail:
         return self._trace.tail(layer)
 
@@ -266,7 +274,7 @@ def map_chunks(
     """
     job = _checked(model, tokens, paired, others, what, progress)
     apart = model.reentrant and not job.keeps_traces and all(i.independent for i in uses)
-    lanes = min(free_lanes(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
+    lanes = min(free_threads(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
 
     def lane(rows: range, progress: Progress) -> list[T]:
         return [work(chunk) for chunk in replace(job, progress=progress).chunks(rows)]

@@ -5,10 +5,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import torch
-from torch import Tensor
-
 from ialg.errors import InputError
+from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Edit, attention_site
 
 Hook = Callable[[Tensor], Tensor]

@@ -6,17 +6,14 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from ialg.algebra.pairs import Pairs
+from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Intervention, Source, attention_site, swap, swapped
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.probes.engine.trace import Tail
-from ialg.probes.subspaces.shelf import shelve
-from ialg.task import Floats, Ints, Progress, silent
+from ialg.probes.subspaces.spill import shelve
+from ialg.task import Floats, Ints, Pairs, Progress, silent
 
 _BATCH = 128  # pairs in an update
 _PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
@@ -83,7 +80,9 @@ class _Search:
             logits = pairs.tail()(
                 first(pairs.base), dict(zip(self._layers[1:], later, strict=True))
             )
-            loss = cross_entropy(logits / _TEMPERATURE, self._targets[pairs.rows])
+            loss = torch.nn.functional.cross_entropy(
+                logits / _TEMPERATURE, self._targets[pairs.rows]
+            )
             (gradient,) = torch.autograd.grad(loss, bases)
         velocity = _MOMENTUM * self._velocity + gradient
         self._velocity = velocity - self.bases @ (self.bases.mT @ velocity)

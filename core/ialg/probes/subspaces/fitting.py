@@ -3,32 +3,39 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
-from torch import Tensor
+from msgspec import Meta
 
 from ialg import stats
-from ialg.algebra.pairs import Pairs, subspace_pairs
+from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.text import format_facts
 from ialg.algebra.tokens import to_facts
 from ialg.errors import InputError, within
-from ialg.experiments.subspaces import Subspace, SubspaceRanks
-from ialg.model.init import initialise
+from ialg.lazy import Tensor
+from ialg.options import Seed
 from ialg.probes.active import ablations
 from ialg.probes.engine.interventions import LAST, Intervention, attention_site, take_source
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.native import Native
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
+from ialg.probes.request import Intervened
 from ialg.probes.sets import FEW, FITTING, SPARE
-from ialg.probes.subject import Subject
 from ialg.probes.subspaces.alignment import Aim, fit, random_bases, swaps
 from ialg.probes.subspaces.outcomes import Outcome, Where, outcomes, target_chance
-from ialg.probes.subspaces.ranks import accuracy_by_rank
+from ialg.probes.subspaces.ranks import (
+    Facts,
+    Kind,
+    PairCount,
+    SubspaceRanks,
+    Updates,
+    accuracy_by_rank,
+)
 from ialg.probes.subspaces.saved import Fitted, Saved, load_subspace, save_subspace
 from ialg.results import Result
-from ialg.task import Batch, Floats, Progress
+from ialg.task import Batch, Floats, Pairs, Progress
 from ialg.views import Table, View
 
 _CONTROLS = {
@@ -43,6 +50,35 @@ GOOD = 0.9  # the accuracy below which a result says what may hold it back
 # The untrained control is the same at every checkpoint: its bases, and its scores.
 _UNTRAINED_BASES: LRUCache[object, Floats] = LRUCache(16)
 _UNTRAINED_SCORES: LRUCache[object, stats.Estimate] = LRUCache(64)
+
+
+class Subspace(Intervened, frozen=True, kw_only=True):
+    """Fit a closure or elimination subspace, patch it, and compare it with five controls."""
+
+    name = "subspace"
+    slow = True
+    tasks = ("algebra",)
+
+    kind: Kind = "closure"
+    layer: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        Meta(description="The layer to patch. By default, the best in a short fit on other pairs."),
+    ] = None
+    all_layers: Annotated[
+        bool, Meta(description="Fit a subspace in every layer, and patch them together.")
+    ] = False
+    rank: Annotated[int, Meta(ge=1, description="Dimensions of the subspace.")] = 16
+    n: PairCount = 2000
+    facts: Facts = 20
+    seed: Seed = 0
+    updates: Updates = 100
+    patch: Annotated[
+        str | None,
+        Meta(description="Score this saved subspace, with its own kind, layer and rank."),
+    ] = None
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return measure_subspace(loaded, self, progress)
 
 
 @dataclass(frozen=True)
@@ -115,9 +151,12 @@ def subspace_title(kind: str, layer: int | None) -> str:
     )
 
 
-def untrained_model(subject: Subject, seed: int) -> Model:
+def untrained_model(loaded: LoadedModel, seed: int) -> Model:
     """The run's shape with every matrix drawn at random. At step 0 some are zero."""
-    module = initialise(subject.its_run().config.model, seed, all_random=True)
+    from ialg.model.init import initialise
+    from ialg.probes.engine.native import Native
+
+    module = initialise(loaded.its_run().config.model, seed, all_random=True)
     return Native(module.requires_grad_(False))
 
 
@@ -128,10 +167,10 @@ class Found(NamedTuple):
 
 
 def _layers(
-    subject: Subject, request: Subspace, progress: Progress
+    loaded: LoadedModel, request: Subspace, progress: Progress
 ) -> tuple[tuple[int, ...], tuple[float, ...]]:
     """The layers to fit in, and each layer's accuracy if short fits had to choose."""
-    shape = subject.model.shape
+    shape = loaded.model.shape
     if request.layer is not None:
         if request.all_layers:
             raise InputError("--layer names one layer, and --all-layers takes them all: give one.")
@@ -147,22 +186,22 @@ def _layers(
         seed=(request.seed + 1) % FITTING,
         updates=min(request.updates, _TRIAL_UPDATES),
     )
-    found = tuple(row[0] for row in accuracy_by_rank(subject, trial, progress).accuracy)
+    found = tuple(row[0] for row in accuracy_by_rank(loaded, trial, progress).accuracy)
     return (max(range(shape.layers), key=lambda layer: (found[layer], layer)),), found
 
 
-def fitted_subspace(subject: Subject, request: Subspace, progress: Progress) -> Found:
+def fitted_subspace(loaded: LoadedModel, request: Subspace, progress: Progress) -> Found:
     """The subspace that a request names or describes, fitted unless it is saved."""
-    run = subject.its_run()
+    run = loaded.its_run()
     if request.patch is not None:
         return Found(load_subspace(run, request.patch))
-    within("The rank", request.rank, 1, subject.model.shape.width)
-    layers, by_layer = _layers(subject, request, portion(progress, 0, 0.25, "Choosing the layer"))
+    within("The rank", request.rank, 1, loaded.model.shape.width)
+    layers, by_layer = _layers(loaded, request, portion(progress, 0, 0.25, "Choosing the layer"))
     progress = portion(progress, 0.25 * bool(by_layer), 1)
     asked = {
         key: getattr(request, key) for key in ("kind", "rank", "n", "facts", "seed", "updates")
     }
-    fitted = Fitted(**asked, layers=layers, step=subject.step or 0, weights=subject.model.key)
+    fitted = Fitted(**asked, layers=layers, step=loaded.step or 0, weights=loaded.model.key)
     with suppress(InputError):  # if it is not there, or is damaged, it is fitted again
         return Found(load_subspace(run, fitted.name), by_layer)
 
@@ -174,11 +213,11 @@ def fitted_subspace(subject: Subject, request: Subspace, progress: Progress) -> 
         bases = fit(model, pairs, layers, aims, fitted.updates, fitted.seed, progress)
         return [basis.numpy() for basis in bases]
 
-    basis, shuffled = search(subject.model, aims, portion(progress, 0, 0.5))
+    basis, shuffled = search(loaded.model, aims, portion(progress, 0, 0.5))
     key = run.config.model, layers, *asked.values()
     if key not in _UNTRAINED_BASES:
         part = portion(progress, 0.5, 1, "Fitting on an untrained model")
-        _UNTRAINED_BASES[key] = search(untrained_model(subject, fitted.seed), aims[:1], part)[0]
+        _UNTRAINED_BASES[key] = search(untrained_model(loaded, fitted.seed), aims[:1], part)[0]
     saved = Saved(fitted, basis, shuffled, _UNTRAINED_BASES[key])
     try:
         save_subspace(run, saved)
@@ -202,14 +241,14 @@ def subspace_about(pairs: Pairs, fitted: Fitted) -> str:
 
 
 def _untrained_score(
-    subject: Subject, saved: Saved, pairs: Pairs, progress: Progress
+    loaded: LoadedModel, saved: Saved, pairs: Pairs, progress: Progress
 ) -> stats.Estimate:
     layers, seed = saved.fitted.layers, saved.fitted.seed
-    key = subject.its_run().config.model, layers, seed, saved.untrained.tobytes(), pairs.base.about
+    key = loaded.its_run().config.model, layers, seed, saved.untrained.tobytes(), pairs.base.about
     if key not in _UNTRAINED_SCORES:
         patched = swaps(layers, saved.untrained)
         part = portion(progress, 0, 1, "Scoring the untrained model")
-        (outcome,) = outcomes(untrained_model(subject, seed), pairs, [patched], None, part)
+        (outcome,) = outcomes(untrained_model(loaded, seed), pairs, [patched], None, part)
         _UNTRAINED_SCORES[key] = outcome.accuracy
     return _UNTRAINED_SCORES[key]
 
@@ -224,10 +263,10 @@ def _limits(on: Outcome, off: Outcome, by_layer: Sequence[float]) -> tuple[str, 
     return tuple(notes)
 
 
-def measure_subspace(subject: Subject, request: Subspace, progress: Progress) -> SubspaceResult:
-    under = ablations(subject, request)
-    saved, by_layer, notes = fitted_subspace(subject, request, portion(progress, 0, 0.6))
-    fitted, model = saved.fitted, subject.model
+def measure_subspace(loaded: LoadedModel, request: Subspace, progress: Progress) -> SubspaceResult:
+    under = ablations(loaded, request)
+    saved, by_layer, notes = fitted_subspace(loaded, request, portion(progress, 0, 0.6))
+    fitted, model = saved.fitted, loaded.model
     pairs = subspace_pairs(fitted.kind, request.n, request.facts, request.seed)
 
     def patched(basis: Floats | Tensor) -> list[Intervention]:
@@ -249,16 +288,16 @@ def measure_subspace(subject: Subject, request: Subspace, progress: Progress) ->
     controls = {name: o.accuracy for name, o in zip(variants, scored, strict=True)}
     accuracy = controls.pop("fitted")
 
-    controls["untrained"] = _untrained_score(subject, saved, pairs, portion(progress, 0.8, 1))
+    controls["untrained"] = _untrained_score(loaded, saved, pairs, portion(progress, 0.8, 1))
 
     base, source = (
         format_facts(to_facts(np.append(side.tokens[0], side.answers[0])[None]))[0]
         for side in (pairs.base, pairs.source)
     )
-    said = (subject.token_text(int(x[0])) for x in (pairs.targets, off.predictions, on.predictions))
+    said = (loaded.token_text(int(x[0])) for x in (pairs.targets, off.predictions, on.predictions))
     return SubspaceResult(
-        measured_on=subject.measured_on(request, subspace_about(pairs, fitted), under),
-        notes=notes + _limits(on, off, by_layer) + subject.length_notes(request.facts),
+        measured_on=loaded.measured_on(request, subspace_about(pairs, fitted), under),
+        notes=notes + _limits(on, off, by_layer) + loaded.length_notes(request.facts),
         name=fitted.name,
         kind=fitted.kind,
         layer=fitted.layer,

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-import torch
 
 from ialg import stats
-from ialg.algebra.pairs import Pairs
 from ialg.algebra.tokens import shown, to_facts
+from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, map_chunks
-from ialg.task import Batch, Floats, Ints, Progress, silent
+from ialg.task import Batch, Floats, Ints, Pairs, Progress, silent
 
 
 @dataclass(frozen=True, eq=False)

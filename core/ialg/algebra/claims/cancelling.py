@@ -1,0 +1,140 @@
+"""Claims about the closure and elimination subspaces."""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from ialg.algebra.claims.scope import SHORT, up_to
+from ialg.algebra.topics.readout import Readout, SubspaceReadout
+from ialg.probes.subspaces.fitting import GOOD, Subspace, SubspaceResult
+from ialg.report.claim import Claim, ReportContext, Verdict
+from ialg.results import Result
+from ialg.stats import Estimate
+
+Kind = Literal["closure", "elimination"]
+
+_KINDS: tuple[Kind, ...] = ("closure", "elimination")
+_RANK = 16
+_CONTROLS = ("random", "shuffled", "untrained")
+_CAUSAL = 0.5  # below this accuracy, what a subspace holds says nothing about the model
+
+
+def _request(context: ReportContext, kind: Kind) -> Subspace:
+    return Subspace(
+        kind=kind,
+        rank=min(_RANK, context.loaded.model.shape.width),
+        n=context.n(2000),
+        facts=up_to(context, SHORT, at_least=3),
+        seed=context.seed,
+        updates=min(context.n(800), 100),
+    )
+
+
+def _controls(result: SubspaceResult) -> str:
+    return ", ".join(f"{name} {accuracy:.2f}" for name, accuracy in result.controls.items())
+
+
+def _subspace(kind: Kind, context: ReportContext) -> Verdict:
+    request = _request(context, kind)
+    r, also = context.measure(request, SubspaceResult), list[Result]()
+    detail = (
+        f"Predictions of the target, in layer {r.layer}, the best. Controls: {_controls(r)}. "
+        f"Without a patch, the model gets {r.off.base_answer:.2f} of the bases right."
+    )
+    if r.by_layer and r.accuracy < GOOD and r.off.base_answer >= _CAUSAL:
+        spread = context.measure(replace(request, all_layers=True), SubspaceResult)
+        also.append(spread)
+        detail += (
+            f" A subspace in every layer, all patched together, gives {spread.accuracy:.2f} "
+            f"({_controls(spread)})."
+        )
+    holds = r.accuracy >= 0.9 and all(r.controls[name] < 0.5 for name in _CONTROLS)
+    return Verdict(holds, Estimate(r.accuracy, r.low, r.high, r.n), detail, r, tuple(also))
+
+
+def _readouts(context: ReportContext) -> tuple[list[Readout], bool, str]:
+    """Both subspaces' readouts, whether both patches work, and that in words."""
+    readouts, patches = [], []
+    for request in (_request(context, kind) for kind in _KINDS):
+        fitted = context.measure(request, SubspaceResult)
+        patches.append(fitted.accuracy)
+        asked = SubspaceReadout(**asdict(replace(request, layer=fitted.layer)))
+        readouts.append(context.measure(asked, Readout))
+    return (
+        readouts,
+        min(patches) >= _CAUSAL,
+        "The patches reach {:.2f} and {:.2f}.".format(*patches),
+    )
+
+
+def _read_out(context: ReportContext) -> Verdict:
+    readouts, causal, patches = _readouts(context)
+    worse, better = sorted(readouts, key=lambda r: r.probes.accuracy)
+    informed = all(r.probes.low > r.controls["majority"].high for r in readouts)
+    each = ", ".join(
+        f"{r.kind} {r.probes.accuracy:.2f} ({r.controls['majority'].accuracy:.2f} with no input)"
+        for r in readouts
+    )
+    return Verdict(
+        causal and informed and worse.probes.accuracy >= 0.9,
+        Estimate(worse.probes.accuracy, worse.probes.low, worse.probes.high, worse.n),
+        f"The lower accuracy of the probes: {each}. {patches}",
+        worse,
+        (better,),
+    )
+
+
+def _spread(context: ReportContext) -> Verdict:
+    readouts, causal, patches = _readouts(context)
+    less, more = sorted(readouts, key=lambda r: r.writers[0].share)
+    if not np.isfinite([r.writers[0].share for r in readouts]).all():
+        return Verdict(False, None, f"No head writes into one of the subspaces. {patches}", more)
+    each = ", ".join(
+        f"{r.kind} {r.writers[0].share:.2f} from {r.writers[0].head}" for r in readouts
+    )
+    share = more.writers[0].share
+    detail = f"The largest share of a subspace's variance from one head: {each}. {patches}"
+    return Verdict(causal and share <= 2 / 3, share, detail, more, (less,))
+
+
+_PATCH_RULE = (
+    f"in the best layer, a rank-{_RANK} patch gives the target on at least 0.90 of fresh pairs, "
+    "and the random, shuffled and untrained controls on under 0.50"
+)
+
+CLAIMS = (
+    Claim(
+        "closure-subspace",
+        partial(_subspace, "closure"),
+        "A subspace carries the closure of the query.",
+        "0.999",
+        _PATCH_RULE,
+        cost=30,
+    ),
+    Claim(
+        "elimination-subspace",
+        partial(_subspace, "elimination"),
+        "A subspace carries the eliminated symbols.",
+        "0.997",
+        _PATCH_RULE,
+        cost=30,
+    ),
+    Claim(
+        "subspace-probes",
+        _read_out,
+        "Linear probes read each set out of its subspace.",
+        "a probe for each symbol",
+        f"both patches reach {_CAUSAL:.2f}, and the probes are right on at least 0.90 of symbols, "
+        "which beats probes with no input by the intervals",
+        cost=4,
+    ),
+    Claim(
+        "subspace-spread",
+        _spread,
+        "Several heads share the work of cancelling.",
+        "spread across several heads",
+        f"both patches reach {_CAUSAL:.2f}, and no head writes over 2/3 of either's variance",
+    ),
+)

@@ -1,0 +1,55 @@
+"""Generality, on an algebra run: is its copying head an induction head, and what feeds it?"""
+
+from ialg.induction.claims.heads import BOTH_TESTS, both_tests
+from ialg.probes.engine.interventions import parse_part
+from ialg.probes.head_scores import INDUCTION_HEAD
+from ialg.probes.wiring import Circuit, Wiring
+from ialg.report.claim import Claim, ReportContext, Verdict
+
+
+def _wiring(context: ReportContext) -> Wiring:
+    return context.measure(
+        Circuit(receivers=1, senders=8, n=context.n(32), seed=context.seed), Wiring
+    )
+
+
+def _on_facts(context: ReportContext) -> Verdict:
+    result = _wiring(context)
+    (head,) = result.receivers
+    matching, keys = result.node(head).matching, result.together(head, "K").attention_lost
+    edges = [edge for edge in result.into(head) if edge.drawn][:6]
+    feeders = "; ".join(
+        f"{e.sender} into {e.route} ({e.attention_lost.value:z.2f}, {e.loss.value:z.2f})"
+        for e in edges
+    )
+    detail = (
+        f"The attention that {head} loses, of {matching:.2f} on the answer of the same fact, when "
+        f"all paths into its keys are patched. Heads that feed it, with the attention and the "
+        f"nats that each path's patch costs: {feeders or 'no single one'}."
+    )
+    return Verdict(matching >= INDUCTION_HEAD and keys.value >= matching / 2, keys, detail, result)
+
+
+def _on_random_tokens(context: ReportContext) -> Verdict:
+    return both_tests(context, head=parse_part(_wiring(context).receivers[0]))
+
+
+CLAIMS = (
+    Claim(
+        "induction-on-facts",
+        _on_facts,
+        "The copying head works as an induction head does, with ab= as its prefix.",
+        "Olsson et al.: variants of the circuit may do more",
+        f"it gives {INDUCTION_HEAD} of its attention or more to the answer of the same fact, and "
+        "patching what earlier heads give its keys takes half of that",
+        cost=5,
+    ),
+    Claim(
+        "induction-on-random-tokens",
+        _on_random_tokens,
+        "The copying head is an induction head by the usual test, on repeated random symbols.",
+        "Olsson et al.: the definition",
+        f"its {BOTH_TESTS}",
+        cost=1,
+    ),
+)

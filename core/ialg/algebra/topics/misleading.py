@@ -1,0 +1,106 @@
+"""`misleading`: dihedral queries, on which copying the answer of `ba=` goes wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ialg import stats
+from ialg.algebra.queries import misleading_queries
+from ialg.algebra.topics.fact_attention import PLACES, by_place
+from ialg.algebra.topics.lengths import is_solved
+from ialg.algebra.topics.reading import (
+    OneHead,
+    chosen_head,
+    mean_share,
+    paper_group_notes,
+    readings,
+)
+from ialg.probes.active import active
+from ialg.probes.loaded import LoadedModel
+from ialg.probes.progress import portion
+from ialg.results import Result
+from ialg.stats import Estimate
+from ialg.task import Bools, Ints, Progress
+from ialg.views import Cell, Table, View
+
+
+class Misleading(OneHead, frozen=True, kw_only=True):
+    """Ask dihedral queries `ab=` after a `ba=` with another answer, and see what gets copied."""
+
+    name = "misleading"
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return mislead(loaded, self, progress)
+
+
+@dataclass(frozen=True)
+class Choices:
+    answer: Estimate
+    lure: Estimate  # the answer of `ba=`
+
+    def figures(self) -> list[float]:
+        return [x for e in (self.answer, self.lure) for x in (e.value, e.low, e.high)]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Misled(Result):
+    head: str
+    model: Choices
+    where_solved: Choices  # on the sequences that another algorithm solves
+    head_alone: Choices  # the symbol that the head raises most
+    overruled: Estimate  # the head's share of lures less the model's
+    attention: Estimate  # the head's, on `ba=`
+    chance: float
+
+    def view(self) -> View:
+        named = {
+            "the model": self.model,
+            "the model, where an algorithm solves it": self.where_solved,
+            f"head {self.head} alone": self.head_alone,
+        }
+        rows: tuple[tuple[Cell, ...], ...] = tuple(
+            (name, *c.figures(), c.lure.n) for name, c in named.items() if c.lure.n
+        )
+        columns = ("who", "the answer", "low", "high", "that of ba=", "low", "high", "n")
+        more = {
+            "its attention on ba=": self.attention,
+            "misled more than the model": self.overruled,
+        }
+        return self._view(
+            "Queries whose ba= misleads",
+            Table(f"What is chosen (chance {self.chance:.2f})", columns, rows),
+            Table(
+                f"Head {self.head}",
+                ("measure", "share", "low", "high"),
+                tuple((name, e.value, e.low, e.high) for name, e in more.items()),
+            ),
+        )
+
+
+def mislead(loaded: LoadedModel, request: Misleading, progress: Progress) -> Misled:
+    under, facts = active(loaded, request), loaded.length(request.facts)
+    drawn = misleading_queries(request.n, facts, request.seed)
+    batch, (head, notes) = drawn.batch, chosen_head(loaded, request, portion(progress, 0, 0.5))
+    predicted, raised = np.empty((2, len(batch)), int)
+    attention = np.empty(len(batch))
+    for reading in readings(loaded.model, batch.tokens, under, portion(progress, 0.5, 1)):
+        rows, push = reading.rows, reading.push_of(head)
+        predicted[rows] = reading.logits.argmax(1)
+        raised[rows] = np.where(push.max(1) > 0, push.argmax(1), -1)
+        placed = by_place(reading.attention[:, head.layer, head.head], batch.tokens[rows])
+        attention[rows] = placed[:, PLACES.index("commuted")].sum(1)
+
+    def choices(symbols: Ints, rows: Bools | slice = slice(None)) -> Choices:
+        return Choices(*(stats.share((symbols == s)[rows]) for s in (batch.answers, drawn.lures)))
+
+    return Misled(
+        measured_on=loaded.measured_on(request, batch.about, under),
+        notes=(*notes, *paper_group_notes(loaded, facts)),
+        head=str(head),
+        model=choices(predicted),
+        where_solved=choices(predicted, is_solved(batch)),
+        head_alone=choices(raised),
+        overruled=stats.paired(raised == drawn.lures, predicted == drawn.lures),
+        attention=mean_share(attention),
+        chance=float(batch.chance.mean()),
+    )

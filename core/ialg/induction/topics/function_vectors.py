@@ -1,0 +1,203 @@
+"""Function-vector heads (Todd et al. 2024), and their ablation beside that of induction heads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from ialg import stats
+from ialg.errors import within
+from ialg.induction.prompts import Words
+from ialg.induction.topics.knockout import random_sets
+from ialg.induction.words import WORD_TASKS
+from ialg.lazy import Tensor, torch
+from ialg.options import Seed
+from ialg.pretrained.language import Language
+from ialg.probes import patterns
+from ialg.probes.engine.evaluation import Evaluation, evaluate_each
+from ialg.probes.engine.interventions import LAST, Intervention, Part, ablate, steer
+from ialg.probes.engine.model import Model
+from ialg.probes.engine.running import chunks
+from ialg.probes.head_scores import pattern_scores
+from ialg.probes.heads import head_grid
+from ialg.probes.loaded import LoadedModel
+from ialg.probes.progress import each, portion
+from ialg.probes.request import Request
+from ialg.results import Result
+from ialg.task import Batch, Floats, Progress
+from ialg.views import Cell, Chart, Series, Table, View
+
+
+class FunctionVectors(Request, frozen=True, kw_only=True):
+    """Find a pretrained model's function-vector heads, add their sum, and ablate them."""
+
+    name = "function-vectors"
+    tasks = ("pretrained",)
+    slow = True
+
+    heads: Annotated[int, Meta(ge=1, description="Heads in the vector, and in each ablation.")] = 10
+    layer: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        Meta(description="The layer to add the vector after. By default, a third of the way up."),
+    ] = None
+    shots: Annotated[int, Meta(ge=2, le=20, description="Examples in a prompt.")] = 10
+    n: Annotated[
+        int, Meta(ge=1, le=10_000, description="Prompts of each task to find the heads on.")
+    ] = 16
+    seed: Seed = 0
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+        return find_vectors(loaded, self, progress)
+
+
+@dataclass(frozen=True)
+class Condition:
+    accuracy: dict[str, stats.Estimate]  # by task, and over `all`
+    probability: stats.Estimate  # of the answer, over all tasks
+
+    @staticmethod
+    def of(evaluations: Sequence[Evaluation]) -> "Condition":
+        accuracy = {e.batch.name: e.estimate for e in evaluations}
+        accuracy["all"] = stats.share(np.concatenate([e.correct for e in evaluations]))
+        return Condition(
+            accuracy, stats.mean(np.concatenate([e.probabilities for e in evaluations]))
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FoundVectors(Result):
+    effects: Floats  # [layer, head]: the average indirect effect, over the tasks
+    heads: tuple[str, ...]
+    induction_heads: tuple[str, ...]
+    random_heads: tuple[str, ...]
+    layer: int  # after which the vector is added
+    zero_shot: dict[str, Condition]
+    by_layer: tuple[Condition, ...]
+    few_shot: dict[str, Condition]
+
+    def view(self) -> View:
+        def table(title: str, conditions: dict[str, Condition]) -> Table:
+            rows: tuple[tuple[Cell, ...], ...] = tuple(
+                (
+                    name,
+                    *(e.value for e in c.accuracy.values()),
+                    *(c.accuracy["all"].low, c.accuracy["all"].high, c.probability.value),
+                )
+                for name, c in conditions.items()
+            )
+            return Table(title, ("", *WORD_TASKS, "all", "low", "high", "p(answer)"), rows)
+
+        layers = tuple(range(len(self.by_layer)))
+        curves = tuple(
+            Series(task, layers, tuple(c.accuracy[task].value for c in self.by_layer))
+            for task in WORD_TASKS
+        )
+        both = [head for head in self.heads if head in self.induction_heads]
+        sets = {
+            "function-vector": self.heads,
+            "induction": self.induction_heads,
+            "both": both,
+            "random": self.random_heads,
+        }
+        return self._view(
+            "Function vectors",
+            Table("Heads", ("kind", "heads"), tuple((k, " ".join(v)) for k, v in sets.items())),
+            table(f"Accuracy with no examples, adding after layer {self.layer}", self.zero_shot),
+            table("Accuracy with examples, ablating heads", self.few_shot),
+            Chart("The vector after each layer", "layer", "accuracy", curves, y_range=(0, 1)),
+            head_grid("Gain in the answer's probability, in percentage points", 100 * self.effects),
+        )
+
+
+def mean_outputs(model: Model, prompts: Batch, progress: Progress) -> Tensor:
+    """[layer, head, d_head]: each head's mean z at the last position."""
+    sites = [Part(layer, 0).site for layer in range(model.shape.layers)]
+    seen = (chunk.read(sites) for chunk in chunks(model, prompts.tokens, progress=progress))
+    sums = [torch.stack([z[site].sum(0) for site in sites]) for z in seen]
+    return torch.stack(sums).sum(0) / len(prompts)
+
+
+def put(head: Part, means: Tensor) -> Intervention:
+    def change(base: Tensor, source: Tensor) -> Tensor:
+        return means[head.layer, head.head].expand_as(base)
+
+    return Intervention(f"{head} (the task's mean)", head.site, change, "none", head.head, LAST)
+
+
+def vector(model: Model, heads: Sequence[Part], means: Tensor) -> Tensor:
+    outputs = [means[h.layer, h.head] @ model.attention_output(h.layer)[0][h.head] for h in heads]
+    return torch.stack(outputs).sum(0)
+
+
+def find_vectors(loaded: LoadedModel, request: FunctionVectors, progress: Progress) -> FoundVectors:
+    model, language, everyone = loaded.model, loaded.task, loaded.model.shape.all_heads
+    assert isinstance(language, Language)
+    within("The number of heads", request.heads, 1, len(everyone) // 3)
+    layer = model.shape.layers // 3 if request.layer is None else request.layer
+    model.shape.check_layer(layer)
+    rng, shots = np.random.default_rng(request.seed), request.shots
+    finding, testing = zip(
+        *(Words.halves(t, language, shots, rng) for t in WORD_TASKS), strict=True
+    )
+
+    means, gains = [], []
+    for words, part in each(finding, portion(progress, 0, 0.6, "Finding function-vector heads")):
+        means.append(
+            mean_outputs(model, words.prompts(rng, request.n, shots), portion(part, 0, 0.1))
+        )
+        shuffled = words.prompts(rng, request.n, shots, shuffled=True)
+        variants = [[], *([put(head, means[-1])] for head in everyone)]
+        before, *afters = evaluate_each(model, shuffled, variants, progress=portion(part, 0.1, 1))
+        gains.append([(after.probabilities - before.probabilities).mean() for after in afters])
+    effects = np.mean(gains, axis=0)
+    heads = [everyone[i] for i in np.argsort(-effects, kind="stable")[: request.heads]]
+    matching = pattern_scores(
+        loaded, patterns.prefix_matching, 16, None, request.seed, portion(progress, 0.6, 0.65)
+    )
+    induction = list(matching)[: request.heads]
+    neither = [head for head in everyone if head not in heads + induction]
+    (random,) = random_sets(neither, request.heads, 1, request.seed)
+
+    ablated = {
+        "nothing": [],
+        "function-vector heads": heads,
+        "induction heads": induction,
+        "random heads": random,
+    }
+    tests = [words.prompts(rng, len(words.pairs), shots) for words in testing]
+    # A mean over one task's prompts would keep that task's vector, so it is taken over all tasks.
+    mixed = np.concatenate([words.prompts(rng, 8, shots).tokens for words in finding])
+    pool = Batch("all tasks", "", mixed, np.full(len(mixed), -1), np.zeros(len(mixed)))
+    zero_shot, few_shot = [], []
+    for i, part in each(range(len(tests)), portion(progress, 0.65, 1, "Testing them")):
+        added = [(layer, vector(model, random, means[i]))]
+        added += [(at, vector(model, heads, means[i])) for at in range(model.shape.layers)]
+        variants = [[], *([steer(f"blocks.{at}.hook_resid_post", v)] for at, v in added)]
+        bare = testing[i].prompts(rng, len(tests[i]), 0)
+        zero_shot.append(evaluate_each(model, bare, variants, progress=portion(part, 0, 0.2)))
+        variants = [[ablate(head, "mean") for head in group] for group in ablated.values()]
+        few_shot.append(
+            evaluate_each(model, tests[i], variants, others=pool, progress=portion(part, 0.2, 1))
+        )
+    nothing, control, *by_layer = map(Condition.of, zip(*zero_shot, strict=True))
+    about = (
+        f"heads found on {request.n} prompts of {shots} examples for each task, and tested on "
+        f"{sum(map(len, tests))} queries of other pairs, seed {request.seed}"
+    )
+    return FoundVectors(
+        measured_on=loaded.measured_on(request, about),
+        notes=(
+            "An ablated head gives its mean output over the prompts of all three tasks.",
+            "The word lists are model-written.",
+        ),
+        effects=effects.reshape(model.shape.layers, -1),
+        heads=tuple(map(str, heads)),
+        induction_heads=tuple(map(str, induction)),
+        random_heads=tuple(map(str, random)),
+        layer=layer,
+        zero_shot={"nothing": nothing, "function vector": by_layer[layer], "random heads": control},
+        by_layer=tuple(by_layer),
+        few_shot=dict(zip(ablated, map(Condition.of, zip(*few_shot, strict=True)), strict=True)),
+    )

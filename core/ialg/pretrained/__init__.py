@@ -1,0 +1,1 @@
+"""Hugging Face models, behind the interface that our own runs have."""

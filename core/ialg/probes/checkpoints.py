@@ -1,0 +1,39 @@
+"""A run's checkpoints as models for the engine. The latest few stay in memory."""
+
+from hashlib import sha256
+
+import msgspec
+from cachetools import LRUCache
+
+from ialg.errors import InputError
+from ialg.model.transformer import Transformer
+from ialg.probes.engine.native import Native
+from ialg.runs.folder import Run
+from ialg.runs.weights import load_model
+
+_MODELS: LRUCache[object, Native] = LRUCache(
+    2**26, lambda model: max(model.module.config.parameters, 2**23)
+)
+
+
+def digest(module: Transformer) -> str:
+    """Names a model by its shape and its weights' content."""
+    content = sha256(msgspec.json.encode(module.config))
+    for tensor in module.state_dict().values():
+        content.update(tensor.cpu().contiguous().numpy().data)
+    return content.hexdigest()[:16]
+
+
+def load_checkpoint(run: Run, step: int) -> Native:
+    path = run.checkpoint(step)
+    try:
+        stat = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model
+    if (model := _MODELS.get(key)) is None:
+        module = load_model(run, step)
+        model = Native(module, digest(module))
+        if module.config.parameters <= _MODELS.maxsize:
+            _MODELS[key] = model
+    return model

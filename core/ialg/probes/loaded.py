@@ -1,0 +1,104 @@
+"""What is measured: a run at a step, or a pretrained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+
+from ialg.errors import InputError
+from ialg.options import Options
+from ialg.probes.engine.interventions import Intervention, describe
+from ialg.probes.engine.model import Model
+from ialg.results import MeasuredOn
+from ialg.runs.folder import METRICS, Run, open_run
+from ialg.runs.metrics import Metrics
+from ialg.task import Task
+
+_PRETRAINED = "ialg.pretrained.hub:open_pretrained"  # a function (name) -> LoadedModel
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoadedModel:
+    name: str
+    model: Model
+    task: Task
+    task_name: str
+    run: Run | None = None
+    step: int | None = None
+
+    def its_run(self) -> Run:
+        if self.run is None:
+            raise InputError(f"This needs a run with checkpoints, and {self.name} is pretrained.")
+        return self.run
+
+    def length(self, asked: int | None) -> int:
+        return self.task.usual_length if asked is None else asked
+
+    def token_text(self, token: int) -> str:
+        vocabulary = self.task.vocabulary  # a model's may be padded
+        return vocabulary[token] if token < len(vocabulary) else f"<{token}>"
+
+    def measured_on(
+        self, request: Options, sequences: str, interventions: Sequence[Intervention] = ()
+    ) -> MeasuredOn:
+        return MeasuredOn(
+            name=self.name,
+            run=None if self.run is None else self.run.reference,
+            step=self.step,
+            model=self.name if self.run is None else None,
+            weights=self.model.key,
+            request=request,
+            sequences=sequences,
+            interventions=describe(interventions),
+        )
+
+    def length_notes(self, length: int) -> tuple[str, ...]:
+        """A warning, if the model has not been trained on sequences so long."""
+        if self.run is None or length <= max(self.run.config.stages[0].lengths):
+            return ()
+        if length <= self._longest:
+            return ()
+        unit = "facts" if self.task_name == "algebra" else "tokens"
+        return (
+            f"A length of {length:,} {unit} is past the {self._longest:,} that this checkpoint "
+            "was trained on. Models seldom extrapolate.",
+        )
+
+    @cached_property
+    def _longest(self) -> int:
+        run, step = self.its_run(), self.step or 0
+        stages = run.config.stages
+        metrics = Metrics(run.path / METRICS)
+        metrics.refresh(at_most=2**21)  # a longer log is not worth the wait: all stages count
+        if any(metrics.curve(name)[0][-1] >= step for name in metrics.names):
+            reached = [stage for start, stage in metrics.stage_starts() if start < step]
+            stages = stages[: max([0, *reached]) + 1]
+        return max(length for stage in stages for length in stage.lengths)
+
+
+def open_model(
+    run: str | Path | Run | LoadedModel | None, step: int | None = None, model: str | None = None
+) -> LoadedModel:
+    if model is not None:
+        if run is not None or step is not None:
+            raise InputError("A pretrained model takes the place of a run and a step: give one.")
+        pretrained: LoadedModel = resolve_name(_PRETRAINED)(model)
+        return pretrained
+    if run is None:
+        raise InputError("Name a run, or a pretrained model.")
+    if isinstance(run, LoadedModel):
+        return run if step is None else open_model(run.its_run(), step)
+    run = open_run(run)
+    step = run.find_step(step)
+
+    from ialg.probes.checkpoints import load_checkpoint
+
+    return LoadedModel(
+        name=run.name,
+        model=load_checkpoint(run, step),
+        task=run.task,
+        task_name=run.config.task_name,
+        run=run,
+        step=step,
+    )
