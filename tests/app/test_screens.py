@@ -66,7 +66,7 @@ async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, i
         assert "intact  ablated" in await user.press(" ")
         assert "does not apply" in await user.press("4", "c")
         await visit_the_catalog(user, without=("report", "induction-ablation"))
-        assert "circuit" in _offered(user.lab)
+        assert "head-paths" in _offered(user.lab)
 
 
 async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using, tmp_path):

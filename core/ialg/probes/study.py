@@ -9,7 +9,7 @@ from ialg.probes.minimal import MinimalHeads
 from ialg.probes.request import add_experiments
 from ialg.probes.subspaces.fitting import Subspace
 from ialg.probes.subspaces.ranks import SubspaceRanks
-from ialg.probes.wiring import Circuit, Composition
+from ialg.probes.wiring import Composition, HeadPaths
 
 add_experiments(
     Eval,
@@ -20,7 +20,7 @@ add_experiments(
     Subspace,
     SubspaceRanks,
     Attention,
-    Circuit,
+    HeadPaths,
     Composition,
 )
 

@@ -36,10 +36,10 @@ _DRAWN = 0.05  # the least attention, or loss in nats, that an edge must move to
 _MOST_IN_A_GRID = 32
 
 
-class Circuit(Request, frozen=True, kw_only=True):
+class HeadPaths(Request, frozen=True, kw_only=True):
     """Draw which heads feed the induction or copying heads, with the evidence for each edge."""
 
-    name = "circuit"
+    name = "head-paths"
     slow = True
     pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 4, "receivers": 2, "senders": 2}
 
@@ -55,7 +55,7 @@ class Circuit(Request, frozen=True, kw_only=True):
     seed: Seed = 0
 
     def run(self, loaded: LoadedModel, progress: Progress) -> Result:
-        return trace_circuit(loaded, self, progress)
+        return trace_head_paths(loaded, self, progress)
 
 
 class Composition(Request, frozen=True, kw_only=True):
@@ -136,7 +136,7 @@ class Wiring(Result):
             if n.head in shown
         )
         return self._view(
-            "Circuit",
+            "Paths between heads",
             Table(
                 "Which head feeds which",
                 ("edge", "comp.", "diagonal", "attn lost", "loss"),
@@ -155,7 +155,7 @@ def _interval(estimate: stats.Estimate) -> tuple[float, float, float]:
     return estimate.value, estimate.low, estimate.high
 
 
-def trace_circuit(loaded: LoadedModel, request: Circuit, progress: Progress) -> Wiring:
+def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress) -> Wiring:
     model, heads, drawn = loaded.model, loaded.model.shape.all_heads, (request.n, request.facts)
     if model.shape.layers == 1:
         raise InputError(f"{loaded.name} has one layer, so no head feeds another.")

@@ -15,7 +15,7 @@ def test_the_usually_cited_induction_heads_come_out_on_top():
 
 
 def test_the_previous_token_head_4_11_feeds_the_keys_of_5_5():
-    wiring = measure("circuit", model=GPT2, into=["5.5"], n=2)
+    wiring = measure("head-paths", model=GPT2, into=["5.5"], n=2)
     edge = wiring.into("5.5")[0]
     assert (edge.sender, edge.route) == ("4.11", "K") and wiring.node("4.11").job == "previous"
 

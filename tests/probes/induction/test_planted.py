@@ -34,7 +34,7 @@ def test_the_ov_circuit_of_the_induction_head_has_positive_eigenvalues(keyed):
 
 def test_path_patching_tells_k_composition_from_pointer_arithmetic(keyed, pointing):
     for run, job, route in ((keyed, "previous", "K"), (pointing, "duplicate", "Q")):
-        wiring = measure("circuit", run, n=16)
+        wiring = measure("head-paths", run, n=16)
         (edge,) = (edge for edge in wiring.into("1.1") if edge.drawn)
         assert wiring.receivers == ("1.1",) and wiring.node("1.1").job == "induction"
         assert (edge.sender, wiring.node(edge.sender).job, edge.route) == ("0.2", job, route)
@@ -93,9 +93,9 @@ def test_every_score_of_the_table_gives_numbers_for_a_run_and_a_pretrained_model
 @pytest.mark.parametrize(
     ("experiment", "options", "message"),
     [
-        ("circuit", {"into": ["0.1"]}, "first layer"),
+        ("head-paths", {"into": ["0.1"]}, "first layer"),
         ("heads", {"score": "path-k", "into": ["0.1"]}, "first layer"),
-        ("circuit", {"into": ["mlp.1"]}, "needs a head"),
+        ("head-paths", {"into": ["mlp.1"]}, "needs a head"),
         ("attention", {"head": "2.0"}, "no head 2.0"),
         ("attention", {"text": " "}, "has 0 tokens"),
         ("attention", {"text": "a" * 30}, "24 positions"),

@@ -3,13 +3,13 @@
 from ialg.induction.claims.heads import BOTH_TESTS, both_tests
 from ialg.probes.engine.interventions import parse_part
 from ialg.probes.head_scores import INDUCTION_HEAD
-from ialg.probes.wiring import Circuit, Wiring
+from ialg.probes.wiring import HeadPaths, Wiring
 from ialg.report.claim import Claim, ReportContext, Verdict
 
 
 def _wiring(context: ReportContext) -> Wiring:
     return context.measure(
-        Circuit(receivers=1, senders=8, n=context.n(32), seed=context.seed), Wiring
+        HeadPaths(receivers=1, senders=8, n=context.n(32), seed=context.seed), Wiring
     )
 
 

@@ -8,7 +8,7 @@ from ialg.probes.engine.interventions import Part
 from ialg.probes.head_scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD
 from ialg.probes.heads import Heads, HeadScores
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.wiring import Circuit, Wiring
+from ialg.probes.wiring import HeadPaths, Wiring
 from ialg.report.claim import Claim, ReportContext, Untestable, Verdict
 from ialg.stats import Estimate
 
@@ -87,7 +87,7 @@ def _mechanism(context: ReportContext) -> Verdict:
     if run and run.config.model.smeared_keys:
         raise Untestable("Smeared keys do the previous-token head's job themselves.")
     n, senders = (32, 16) if run else (4, 3)
-    request = Circuit(receivers=1, senders=senders, n=context.n(n), seed=context.seed)
+    request = HeadPaths(receivers=1, senders=senders, n=context.n(n), seed=context.seed)
     result = context.measure(request, Wiring)
     (receiver,) = result.receivers
     edge = max(result.into(receiver), key=lambda edge: edge.attention_lost.value)
