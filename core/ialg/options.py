@@ -33,10 +33,25 @@ OtherRuns = Annotated[
 ]
 
 
+class Topic:
+    """The headings that experiments are listed under, in order. A plugin may name its own."""
+
+    ACCURACY = "Accuracy"
+    HEADS = "Heads and attention"
+    CIRCUITS = "Patching and circuits"
+    SUBSPACES = "Subspaces and probes"
+    ALGEBRA = "How the algebra is solved"
+    INDUCTION = "Induction heads"
+    FINDINGS = "Findings"
+    MORE = "More experiments"
+
+
 class Options(Settings, frozen=True, kw_only=True):
     """An experiment's options. A subclass's docstring is its one-line help."""
 
     name: ClassVar[str]  # of its command
+    title: ClassVar[str] = ""  # a few plain words for menus, such as "Accuracy by length"
+    topic: ClassVar[str] = Topic.MORE  # the heading that it is listed under
     tasks: ClassVar[tuple[str, ...] | None] = None  # those that it applies to. None is all
     slow: ClassVar[bool] = False  # it takes seconds, so the app waits to be asked
     spans_training: ClassVar[bool] = False  # it looks at every checkpoint, not at the cursor's

@@ -1,5 +1,6 @@
 """Typed settings from TOML or the command line, with errors that name the key."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -29,7 +30,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def convert(table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
     """Check `table` and give it as a `kind`. Messages put `where` before each key."""
     try:
-        return msgspec.convert(table, kind, strict=False)
+        return msgspec.convert(_plain(table), kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$")
         path = place.rstrip("`")
@@ -44,6 +45,17 @@ def convert(table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
             raise unknown(prefix, stray[1], values) from error
         cause = cause[0].lower() + cause[1:].replace("`", "")
         raise InputError(f"Bad value for {prefix or 'the settings'}: {cause}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """With Python's own types in place of paths, ranges, and numpy's or torch's numbers."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _types_at(info: msgspec.inspect.Type, keys: list[str]) -> Iterator[msgspec.inspect.Type]:

@@ -99,7 +99,8 @@ class TrainBatch:
     """One training batch: position i of `tokens[:, :-1]` is to predict `tokens[:, i + 1]`."""
 
     tokens: Ints  # [n, position + 1]
-    answer_positions: Bools  # [position], where the prediction is an answer
+    answer_positions: Bools  # [position] or [n, position], where the prediction is an answer
+    scored: Bools | None = None  # [n, position], False where a row is only padded. None is all
 
 
 class Predictor(Protocol):
@@ -128,6 +129,7 @@ class Task(ABC):
     pair_names: tuple[str, ...] = ()  # the first is the default
     role_names: tuple[str, ...] = ()
     interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
+    folder: Path | None = None  # where its run keeps `kept_files`. None before there is a run
 
     @cached_property
     def chance_levels(self) -> Mapping[str, float]:
@@ -136,6 +138,10 @@ class Task(ABC):
 
     def resolved(self) -> Mapping[str, Any]:
         """Settings to store in a new run, in place of those that name the user's files."""
+        return {}
+
+    def kept_files(self) -> Mapping[str, bytes]:
+        """Files for a new run to keep, by name. The run's own task then finds them in `folder`."""
         return {}
 
     def tokens_in(self, length: int) -> int:

@@ -1,6 +1,7 @@
 """The tasks, by name. A new task is one line here, one module and one preset."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -13,11 +14,12 @@ TASKS = {
 }
 
 
-def make_task(table: Mapping[str, Any]) -> Task:
-    """The task that a config's `[task]` table describes."""
+def make_task(table: Mapping[str, Any], folder: Path | None = None) -> Task:
+    """The task that a config's `[task]` table describes. A run gives the `folder` of its files."""
     settings = dict(table)
     name = str(settings.pop("name", "algebra"))
     if name not in TASKS:
         raise unknown("task", name, TASKS)
     task: Task = resolve_name(TASKS[name])(settings)
+    task.folder = folder
     return task

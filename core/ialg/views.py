@@ -42,9 +42,38 @@ class Grid(Struct, frozen=True):
     row_names: tuple[str, ...]
     column_names: tuple[str, ...]
     values: tuple[tuple[float | None, ...], ...]
+    row_label: str = ""  # what the rows are, such as "layer"
+    column_label: str = ""
+    value_label: str = ""  # what the colour shows, with its unit
 
 
-Panel = Table | Chart | Grid
+class Bar(Struct, frozen=True):
+    name: str
+    value: float | None
+    low: float | None = None  # its 95% interval
+    high: float | None = None
+    series: str = ""  # such as "intact" or "ablated". Bars of one name stand together
+    marks: tuple[tuple[float, str], ...] = ()  # levels to compare with, such as (0.1, "chance")
+
+
+class Bars(Struct, frozen=True):
+    title: str
+    value_label: str
+    bars: tuple[Bar, ...]
+    value_range: tuple[float, float] | None = None  # (0, 1) for an accuracy
+    table: Table | None = None  # the same figures in full. Text, CSV and LaTeX give it instead
+
+
+class ShadedText(Struct, frozen=True):
+    """Running text, with each token coloured by a value. None is a token without one."""
+
+    title: str
+    tokens: tuple[str, ...]  # each as it stands in the text, with its spaces
+    values: tuple[float | None, ...]
+    value_label: str = ""
+
+
+Panel = Table | Chart | Grid | Bars | ShadedText
 
 
 class View(Struct, frozen=True):

@@ -7,6 +7,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.text import Text
 
 from ialg.exports.cells import cell_text, is_numeric
+from ialg.exports.data import as_table
 from ialg.views import Chart, Grid, Panel, Table, View
 from ialg_tui.drawing.chart import draw_chart
 from ialg_tui.drawing.grid import draw_grid
@@ -81,7 +82,7 @@ def draw_panel(
         return draw_chart(panel, width, height, ascii_only=ascii_only)
     if isinstance(panel, Grid):
         return draw_grid(panel, width, ascii_only=ascii_only)
-    return draw_table(panel, ascii_only=ascii_only)
+    return draw_table(as_table(panel), ascii_only=ascii_only)
 
 
 def draw_view(view: View, width: int, chart_height: int = 16, *, ascii_only: bool = ASCII) -> Group:

@@ -5,11 +5,12 @@ import io
 import json
 import math
 from collections.abc import Iterable
+from itertools import count
 
 import msgspec
 
 from ialg.exports.cells import inert
-from ialg.views import Cell, Chart, Grid, Panel, Table, View
+from ialg.views import Bars, Cell, Chart, Grid, Panel, ShadedText, Table, View
 
 
 def json_text(data: object) -> str:
@@ -38,7 +39,13 @@ def as_table(panel: Panel) -> Table:
     """A panel's numbers. A chart has one row for each point."""
     if isinstance(panel, Grid):
         named = zip(panel.row_names, panel.values, strict=True)
-        return Table(panel.title, ("", *panel.column_names), tuple((n, *row) for n, row in named))
+        columns = (panel.row_label, *panel.column_names)
+        return Table(panel.title, columns, tuple((name, *row) for name, row in named))
+    if isinstance(panel, Bars):
+        return panel.table or _bars_table(panel)
+    if isinstance(panel, ShadedText):
+        columns = ("position", "token", panel.value_label or "value")
+        return Table(panel.title, columns, tuple(zip(count(), panel.tokens, panel.values)))
     if isinstance(panel, Chart):
         bounds = ("low", "high") if any(series.low for series in panel.series) else ()
         rows: list[tuple[Cell, ...]] = []
@@ -50,6 +57,24 @@ def as_table(panel: Panel) -> Table:
         columns = ("series", panel.x_label or "x", panel.y_label or "y", *bounds)
         return Table(panel.title, columns, tuple(rows))
     return panel
+
+
+def _bars_table(panel: Bars) -> Table:
+    """A row for each bar, without the columns that no bar fills."""
+    bars = panel.bars
+    marks = [{label: level for level, label in bar.marks} for bar in bars]
+    columns: list[tuple[str, list[Cell]]] = [
+        ("name", [bar.name for bar in bars]),
+        ("series", [bar.series or None for bar in bars]),
+        (panel.value_label or "value", [bar.value for bar in bars]),
+        ("low", [bar.low for bar in bars]),
+        ("high", [bar.high for bar in bars]),
+    ]
+    for label in dict.fromkeys(label for levels in marks for label in levels):
+        columns.append((label, [levels.get(label) for levels in marks]))
+    filled = [(name, cells) for name, cells in columns if any(c is not None for c in cells)]
+    rows = zip(*(cells for _, cells in filled), strict=True)
+    return Table(panel.title, tuple(name for name, _ in filled), tuple(rows))
 
 
 def view_csv(view: View) -> str:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from ialg.exports.cells import cell_text, heat_scale, heat_text, inert, is_numeric, short
+from ialg.exports.data import as_table
 from ialg.exports.points import plottable, thin
 from ialg.views import Chart, Grid, Panel, Table, View
 
@@ -79,7 +80,7 @@ def _figure(view: View) -> Figure:
         elif isinstance(panel, Grid):
             _grid(part, axes, panel)
         else:
-            _table(axes, panel)
+            _table(axes, as_table(panel))
     return figure
 
 
@@ -88,7 +89,7 @@ def _height(panel: Panel) -> float:
         return max(2.8, 0.6 + _LINE * min(len(panel.series), _MOST_NAMES))
     if isinstance(panel, Grid):
         return 0.9 + min(0.32 * len(panel.values), max(3.2, 0.14 * len(panel.values)), 8)
-    return 0.4 + 0.8 * _LINE * sum(_lines_in(row) + 0.2 for row in _table_cells(panel)[0])
+    return 0.4 + 0.8 * _LINE * sum(_lines_in(row) + 0.2 for row in _table_cells(as_table(panel))[0])
 
 
 def _chart(axes: Axes, chart: Chart) -> None:
