@@ -187,6 +187,21 @@ class Task(ABC):
         """One of `pair_names`. Pairs for `fitting` may share sequences, and others may not."""
         raise unknown("kind of pair", name, self.pair_names)
 
+    def varied_pairs(
+        self,
+        name: str,
+        n: int,
+        length: int,
+        seed: int,
+        options: Mapping[str, Any],
+        *,
+        fitting: bool = False,
+    ) -> Pairs:
+        """Pairs under options of the task's own sampler, if there are any."""
+        if options:
+            raise InputError(f"This task's pairs have no option {min(options)}.")
+        return self.pairs(name, n, length, seed, fitting=fitting)
+
     def role(self, name: str, tokens: Ints) -> Bools:
         """[n, position]: where each prompt has one of `role_names`."""
         raise unknown("role", name, self.role_names)

@@ -1,10 +1,20 @@
 import numpy as np
 import pytest
 
-from ialg.algebra.pairs import COPY_KINDS, SUBSPACE_KINDS, copy_pairs, subspace_pairs
+from ialg.algebra.pairs import (
+    COPY_KINDS,
+    MINIMAL_KINDS,
+    PAIR_NAMES,
+    SUBSPACE_KINDS,
+    copy_pairs,
+    minimal_pairs,
+    subspace_pairs,
+)
 from ialg.algebra.solvers import candidates, closure, eliminated, solved
+from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import shown, to_facts
 from ialg.errors import InputError
+from tests.algebra import plain
 
 N = 200
 SYMBOL = np.eye(16, dtype=bool)
@@ -34,6 +44,58 @@ def test_a_minimal_pair_differs_only_in_the_copied_answer():
     assert ((base != source)[..., 2] == (source == source[:, -1:]).all(2)).all()
     assert (candidates(source)[:, 0] == SYMBOL[pairs.targets]).all()
     assert solved(base)[:, 0].all()
+
+
+def test_neither_side_of_the_control_has_anything_to_copy():
+    pairs = copy_pairs("no-copy", N, 20, 0)
+    for side in (pairs.base, pairs.source):
+        assert not candidates(facts_of(side))[:, :2].any()
+    assert (pairs.targets != pairs.base.answers).all()
+
+
+@pytest.mark.parametrize("k", [5, 20, 100])
+@pytest.mark.parametrize("kind", MINIMAL_KINDS)
+def test_minimal_pairs_ask_one_query_that_one_algorithm_answers_differently(kind, k):
+    pairs = minimal_pairs(kind, 40, k, 0)
+    for base, source in zip(
+        *(facts_of(s).tolist() for s in (pairs.base, pairs.source)), strict=True
+    ):
+        assert base[-1][:2] == source[-1][:2]
+        assert base[-1][2] != source[-1][2]
+        for side in (base, source):
+            assert plain.candidates(side)[MINIMAL_KINDS.index(kind)] == {side[-1][2]}
+        changed = np.array(base) != source
+        assert set(np.array(base)[changed]) <= {base[-1][2], source[-1][2]}
+        assert kind == "identity" or not changed[:, :2].any()
+
+
+@pytest.mark.parametrize(("kind", "side"), [("left-elimination", 0), ("right-elimination", 1)])
+def test_one_sided_elimination_shows_only_the_row_or_the_column(kind, side):
+    pairs = subspace_pairs(kind, N, 20, 0)
+    for facts in map(facts_of, (pairs.base, pairs.source)):
+        assert (facts[..., side] == facts[:, -1:, side]).all()
+
+
+@pytest.mark.parametrize("name", PAIR_NAMES)
+def test_a_task_draws_pairs_from_its_own_structures_and_applies_or_refuses_options(name):
+    task = Algebra({"structures": ["C5"]})
+    pairs = task.varied_pairs(name, 16, 60, 0, {} if name in SUBSPACE_KINDS else {"mix": 0})
+    assert "C5" in pairs.base.about
+    assert (
+        set(shown(facts_of(pairs.base)).sum(1)) == set(shown(facts_of(pairs.source)).sum(1)) == {5}
+    )
+    usual = task.pairs(name, 16, 10, 0).source.tokens
+    for option in ({"pure": True}, {"mix": 0.1}, {"withhold_zero": True}, {"structures": ["D3"]}):
+        try:
+            assert (task.varied_pairs(name, 16, 10, 0, option).source.tokens != usual).any()
+        except InputError as refusal:
+            assert min(option) in str(refusal) and "structures" not in option
+
+
+def test_a_structure_that_takes_every_symbol_has_no_subspace_pairs():
+    rows = ("".join(f"{(a + b) % 16:x}" for b in range(16)) for a in range(16))
+    with pytest.raises(InputError, match="a symbol to spare"):
+        subspace_pairs("closure", 1024, 16, 0, structures=["table:" + "/".join(rows)])
 
 
 @pytest.mark.parametrize("k", [3, 8, 20, 50])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from ialg import limits
 from ialg.algebra.sampler import draw
 from ialg.algebra.solutions import solve
-from ialg.algebra.text import format_facts, parse, read
+from ialg.algebra.text import format_facts, parse, read, read_prompts
 from ialg.errors import InputError
 from tests.algebra import plain
 
@@ -39,13 +39,30 @@ def test_the_answer_may_be_missing(ending):
     assert sequences.text(0) == ",ab=c,ba=?"
 
 
-def test_other_symbols_get_ids_in_order_of_appearance_line_by_line():
+def test_a_symbol_gets_its_id_from_its_name_wherever_it_stands():
     sequences = parse("xA=a,éx=?\n,ab=c")
-    assert sequences.facts(0).tolist() == [[0, 1, 2], [3, 0, -1]]
+    assert sequences.facts(0).tolist() == [[1, 11, 10], [9, 1, -1]]
     assert sequences.text(0) == ",xA=a,éx=?"
-    assert sequences.symbols(0)[3:5] == ("é", "<4>")
+    assert sequences.symbols(0)[8:10] == ("<8>", "é")
     assert sequences.symbols(0)[16:] == ("=", "^", ",")
     assert sequences.facts(1).tolist() == [[10, 11, 12]]
+
+
+def test_sixteen_letters_in_a_row_keep_their_ids_from_line_to_line():
+    sequences = parse("gh=v,gh=v\nvh=g,vh=g")
+    assert [sequences.facts(row)[-1].tolist() for row in (0, 1)] == [[0, 1, 15], [15, 1, 0]]
+
+
+def test_the_prompts_of_a_pair_and_their_answers_share_their_symbols():
+    (base, source), answers = read_prompts(["x*A=a, xA=", "xA=Q; xA=? # why"], [" a", "Q"])
+    assert base.texts == (",", "x", "A", "=", "a", ",", "x", "A", "=")
+    assert np.flatnonzero(base.tokens != source.tokens).tolist() == [4]
+    assert answers == [base.tokens[4], source.tokens[4]]
+    assert len({*answers, *base.tokens[1:3]}) == 4
+    with pytest.raises(InputError, match="without the answer"):
+        read_prompts(["ab=c,ab=c"], ["c"])
+    with pytest.raises(InputError, match="single letter"):
+        read_prompts(["ab=c,ab="], ["cc"])
 
 
 def test_batches_group_lines_by_length_and_keep_their_places():

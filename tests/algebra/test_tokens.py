@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from ialg.algebra.tokens import VOCABULARY, to_batch, to_facts, to_tokens
+from ialg.errors import InputError
 
 FACTS = np.array([[(10, 11, 12), (0, 15, 12)], [(1, 1, 1), (1, 2, 3)], [(1, 1, 1), (1, 2, -1)]])
 
@@ -17,7 +18,7 @@ def test_facts_come_back_from_tokens_and_from_prompts():
     prompts = to_facts(to_batch(FACTS, "", "").tokens)
     assert (prompts[:, 0] == FACTS[:, 0]).all()
     assert prompts[:, 1].tolist() == [[0, 15, -1], [1, 2, -1], [1, 2, -1]]
-    with pytest.raises(ValueError, match="7 tokens"):
+    with pytest.raises(InputError, match="7 tokens"):
         to_facts(to_tokens(FACTS)[:, :7])
 
 

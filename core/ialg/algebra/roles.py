@@ -7,11 +7,11 @@ from ialg.errors import unknown
 from ialg.task import Bools, Ints
 
 ROLES = ("same", "commuted", "identity", "row", "column", "other")
-_SLOTS = ("comma", "left", "right", "equals", "answer")  # a fact's tokens in turn
+SLOTS = ("comma", "left", "right", "equals", "answer")  # a fact's tokens in turn
 ROLE_NAMES = tuple(
     name
     for fact in (*ROLES, "query")
-    for name in (fact, *(f"{fact}.{slot}" for slot in _SLOTS))
+    for name in (fact, *(f"{fact}.{slot}" for slot in SLOTS))
     if name != "query.answer"  # a prompt ends before it
 )
 
@@ -36,5 +36,5 @@ def role_positions(name: str, tokens: Ints) -> Bools:
     of_fact = np.pad(roles(to_facts(tokens)), ((0, 0), (0, 1)), constant_values=len(ROLES))
     marked = np.repeat(of_fact == (*ROLES, "query").index(fact), TOKENS_PER_FACT, axis=1)
     if slot:
-        marked &= np.arange(marked.shape[1]) % TOKENS_PER_FACT == _SLOTS.index(slot)
+        marked &= np.arange(marked.shape[1]) % TOKENS_PER_FACT == SLOTS.index(slot)
     return np.asarray(marked[:, : tokens.shape[1]])

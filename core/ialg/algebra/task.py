@@ -15,11 +15,12 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
+from ialg.algebra.pairs import PAIR_NAMES, named_pairs
 from ialg.algebra.roles import ROLE_NAMES, role_positions
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
 from ialg.algebra.tokens import COMMA, EQUALS, SYMBOLS, TOKENS_PER_FACT, VOCABULARY, to_tokens
-from ialg.errors import InputError, unknown, within
+from ialg.errors import InputError, within
 from ialg.settings import Settings, convert
 from ialg.task import Batch, Bools, Ints, Pairs, Prompt, SequenceFile, Task, TrainBatch
 
@@ -42,7 +43,7 @@ class Algebra(Task):
     measures: tuple[str, ...] = MEASURES
     unit = "facts"
     separator = ""
-    pair_names = ("copy", "verbatim", "commutative", "closure", "elimination")
+    pair_names = PAIR_NAMES
     role_names = ROLE_NAMES
     interchangeable = tuple(range(SYMBOLS))
 
@@ -92,13 +93,20 @@ class Algebra(Task):
         return sample(name, n, length, seed, **{"structures": self.structures, **options})
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
-        from ialg.algebra.pairs import SUBSPACE_KINDS, copy_pairs, subspace_pairs
+        return self.varied_pairs(name, n, length, seed, {}, fitting=fitting)
 
-        if name not in self.pair_names:
-            raise unknown("kind of pair", name, self.pair_names)
-        if name in SUBSPACE_KINDS:
-            return subspace_pairs(name, n, length, seed, chained=fitting)
-        return copy_pairs("minimal" if name == "copy" else name, n, length, seed)
+    def varied_pairs(
+        self,
+        name: str,
+        n: int,
+        length: int,
+        seed: int,
+        options: Mapping[str, Any],
+        *,
+        fitting: bool = False,
+    ) -> Pairs:
+        options = {"structures": self.structures, **options}
+        return named_pairs(name, n, length, seed, options, fitting=fitting)
 
     def role(self, name: str, tokens: Ints) -> Bools:
         return role_positions(name, tokens)

@@ -18,6 +18,7 @@ from ialg.task import Batch, Ints, Prompt
 
 _HEX = "".join(VOCABULARY[:SYMBOLS])
 _CHARACTERS = np.frombuffer(f"{''.join(VOCABULARY)}?".encode(), np.uint8)  # -1 is `?`
+_UNNAMED = " "
 _MISSING = "\xff"  # -1, as a byte
 _HEX_IDS = str.maketrans(_HEX + "?", "".join(map(chr, range(SYMBOLS))) + _MISSING)
 
@@ -48,15 +49,13 @@ class Sequences:
 
     def symbols(self, row: int) -> tuple[str, ...]:
         """Each token's text, by id. A symbol that the user has not named reads like `<12>`."""
-        names = self.names[row]
-        unnamed = (f"<{symbol}>" for symbol in range(len(names), SYMBOLS))
-        return (*names, *unnamed, *VOCABULARY[SYMBOLS:])
+        names = (f"<{i}>" if name == _UNNAMED else name for i, name in enumerate(self.names[row]))
+        return (*names, *VOCABULARY[SYMBOLS:])
 
     def text(self, row: int) -> str:
         """One sequence in the usual form, with the user's symbols."""
-        names = self.names[row]
         plain = format_facts(self.facts(row)[None])[0]
-        return plain.translate(str.maketrans(_HEX[: len(names)], names))
+        return plain.translate(str.maketrans(_HEX, self.names[row]))
 
     def by_length(self) -> list[tuple[Ints, Ints]]:
         """For each length, shortest first: which sequences have it [n], and their facts."""
@@ -106,7 +105,7 @@ def parse(text: str, origin: str = "the text") -> Sequences:
 
 def read_prompts(prompts: Sequence[str], answers: Sequence[str]) -> tuple[list[Prompt], list[int]]:
     """Prompts that end at the query's `=`, and answers. A symbol has one id in all of them."""
-    written = [_symbols(prompt) for prompt in prompts]
+    written = [_symbols(prompt.partition("#")[0]) for prompt in prompts]
     answers = [unicodedata.normalize("NFKC", answer).strip() for answer in answers]
     for prompt, symbols in zip(prompts, written, strict=True):
         if not symbols.endswith("?"):
@@ -114,8 +113,8 @@ def read_prompts(prompts: Sequence[str], answers: Sequence[str]) -> tuple[list[P
     for answer in answers:
         if not re.fullmatch(_SYMBOL, answer):
             raise InputError(f"the answer {answer[:30]!r} is not a single letter or digit.")
-    names, _ = _encode("".join([*written, *answers]).replace("?", ""))
-    texts = (*names.ljust(SYMBOLS), *VOCABULARY[SYMBOLS:])
+    names, _ = _encode("".join([*written, *answers]))
+    texts = (*names, *VOCABULARY[SYMBOLS:])
     read = []
     for symbols in written:
         facts = np.array([names.find(symbol) for symbol in symbols], np.int16).reshape(1, -1, 3)
@@ -164,11 +163,19 @@ def _encode(symbols: str) -> tuple[str, bytes]:
     """The symbols' names by id, and their ids."""
     if not symbols.strip(_HEX + "?"):
         return _HEX, symbols.translate(_HEX_IDS).encode("latin-1")
-    names = "".join(dict.fromkeys(symbols.rstrip("?")))
-    if len(names) > SYMBOLS:
-        raise InputError(f"it has {len(names)} different symbols, and a model knows {SYMBOLS}.")
-    ids = str.maketrans(names + "?", "".join(map(chr, range(len(names)))) + _MISSING)
-    return names, symbols.translate(ids).encode("latin-1")
+    used = sorted(set(symbols) - {"?"}, key=lambda name: (name not in _HEX, name))
+    if len(used) > SYMBOLS:
+        raise InputError(f"it has {len(used)} different symbols, and a model knows {SYMBOLS}.")
+    # An id follows from the name, never from where it stands: in order of appearance, the lines
+    # of one template would all give their answer, or their identity, the same id.
+    ids: dict[str, int] = {}
+    for name in used:
+        wanted = int(name, 36) if name.isascii() else ord(name)
+        nearest = ((wanted + step) % SYMBOLS for step in range(SYMBOLS))
+        ids[name] = next(free for free in nearest if free not in ids.values())
+    by_id = {symbol: name for name, symbol in ids.items()}
+    names = "".join(by_id.get(symbol, _UNNAMED) for symbol in range(SYMBOLS))
+    return names, symbols.translate(str.maketrans({**ids, "?": _MISSING})).encode("latin-1")
 
 
 def _as_facts(ids: list[bytes]) -> Ints:

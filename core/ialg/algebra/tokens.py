@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ialg.errors import InputError
 from ialg.task import Batch, Bools, Floats, Ints
 
 SYMBOLS = 16
@@ -30,12 +31,18 @@ def to_facts(tokens: Ints) -> Ints:
     n, length = tokens.shape
     k = (length + 1) // TOKENS_PER_FACT
     if k * TOKENS_PER_FACT - length not in (0, 1):
-        raise ValueError(f"{length} tokens are neither whole facts nor a prompt")
+        raise InputError(f"{length} tokens are neither whole facts nor a prompt that ends at =.")
     facts = np.full((n, k, 3), -1, np.int16)
     for part, slot in enumerate(_SLOTS):
         column = tokens[:, slot::TOKENS_PER_FACT]
         facts[:, : column.shape[1], part] = column
     return facts
+
+
+def exchanged(symbols: Ints, first: Ints, second: Ints) -> Ints:
+    """Symbols [n, ...] in which two symbols [n] of each row have changed places."""
+    x, y = (one.reshape(-1, *[1] * (symbols.ndim - 1)) for one in (first, second))
+    return np.where(symbols == x, y, np.where(symbols == y, x, symbols)).astype(symbols.dtype)
 
 
 def members(masks: Ints) -> Bools:
