@@ -73,6 +73,32 @@ class ShadedText(Struct, frozen=True):
     value_label: str = ""
 
 
+class Node(Struct, frozen=True):
+    name: str
+    row: int  # from the top
+    label: str = ""  # what it does
+
+
+class Link(Struct, frozen=True):
+    """From a node to one in a lower row."""
+
+    sender: str
+    receiver: str
+    route: str  # one letter for the receiver's input, or empty where it has only one
+    weight: float  # signed. A size of 1 is the whole of what the diagram explains
+    cut: bool = False
+
+
+class Diagram(Struct, frozen=True):
+    """A graph in rows. Where it does not fit, the last links are left out first."""
+
+    title: str
+    nodes: tuple[Node, ...]
+    links: tuple[Link, ...]
+    value_label: str = ""  # what a weight is
+    table: Table | None = None  # the same figures in full. CSV and LaTeX give it instead
+
+
 Panel = Table | Chart | Grid | Bars | ShadedText
 
 
