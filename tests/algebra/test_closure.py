@@ -22,10 +22,8 @@ def test_one_stranger_among_the_top_fails_the_strict_measure_and_costs_the_loose
     scores = np.pad(test.own * 1.0, ((0, 0), (0, 3)))
     assert test.levels(scores) == {STRICT: 1, LOOSE: 1}
     scores[:, COMMA] = 2
-    assert test.levels(scores) == {
-        STRICT: 0,
-        LOOSE: pytest.approx(1 - (1 / test.own.sum(1)).mean()),
-    }
+    lost = (1 / test.own.sum(1)).mean()
+    assert test.levels(scores) == {STRICT: 0, LOOSE: pytest.approx(1 - lost)}
 
 
 def test_a_random_order_of_the_symbols_shown_scores_chance():

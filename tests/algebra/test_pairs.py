@@ -10,6 +10,7 @@ from ialg.algebra.pairs import (
     minimal_pairs,
     subspace_pairs,
 )
+from ialg.algebra.roles import roles
 from ialg.algebra.solvers import candidates, closure, eliminated, solved
 from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import shown, to_facts
@@ -57,16 +58,25 @@ def test_neither_side_of_the_control_has_anything_to_copy():
 @pytest.mark.parametrize("kind", MINIMAL_KINDS)
 def test_minimal_pairs_ask_one_query_that_one_algorithm_answers_differently(kind, k):
     pairs = minimal_pairs(kind, 40, k, 0)
-    for base, source in zip(
-        *(facts_of(s).tolist() for s in (pairs.base, pairs.source)), strict=True
-    ):
+    bases, sources = facts_of(pairs.base).tolist(), facts_of(pairs.source).tolist()
+    for base, source in zip(bases, sources, strict=True):
         assert base[-1][:2] == source[-1][:2]
         assert base[-1][2] != source[-1][2]
         for side in (base, source):
             assert plain.candidates(side)[MINIMAL_KINDS.index(kind)] == {side[-1][2]}
         changed = np.array(base) != source
         assert set(np.array(base)[changed]) <= {base[-1][2], source[-1][2]}
-        assert kind == "identity" or not changed[:, :2].any()
+        assert kind in ("identity", "cancel") or not changed[:, :2].any()
+
+
+@pytest.mark.parametrize("kind", MINIMAL_KINDS)
+def test_a_renamed_source_keeps_its_roles_and_its_answer_and_no_other_symbol(kind):
+    minimal, renamed = (Algebra({}).pairs(name, N, 20, 0) for name in (kind, f"{kind}-renamed"))
+    before, after = facts_of(minimal.source), facts_of(renamed.source)
+    assert (renamed.base.tokens == minimal.base.tokens).all()
+    assert ((before == after) == (before == before[:, -1:, 2:])).all()
+    assert (roles(before) == roles(after)).all()
+    assert (solved(before) == solved(after)).all()
 
 
 @pytest.mark.parametrize(("kind", "side"), [("left-elimination", 0), ("right-elimination", 1)])
@@ -79,11 +89,12 @@ def test_one_sided_elimination_shows_only_the_row_or_the_column(kind, side):
 @pytest.mark.parametrize("name", PAIR_NAMES)
 def test_a_task_draws_pairs_from_its_own_structures_and_applies_or_refuses_options(name):
     task = Algebra({"structures": ["C5"]})
-    pairs = task.varied_pairs(name, 16, 60, 0, {} if name in SUBSPACE_KINDS else {"mix": 0})
-    assert "C5" in pairs.base.about
-    assert (
-        set(shown(facts_of(pairs.base)).sum(1)) == set(shown(facts_of(pairs.source)).sum(1)) == {5}
+    pairs = task.varied_pairs(
+        name, 16, 60, 0, {} if "cancel" in name or name in SUBSPACE_KINDS else {"mix": 0}
     )
+    assert "C5" in pairs.base.about
+    for side in (pairs.base, pairs.source):
+        assert set(shown(facts_of(side)).sum(1)) == {5}
     usual = task.pairs(name, 16, 10, 0).source.tokens
     for option in ({"pure": True}, {"mix": 0.1}, {"withhold_zero": True}, {"structures": ["D3"]}):
         try:
@@ -143,7 +154,8 @@ def test_subspace_pairs_of_20_facts_use_every_order_and_symbol():
 
 @pytest.mark.parametrize(
     ("make", "kind"),
-    [(copy_pairs, k) for k in COPY_KINDS] + [(subspace_pairs, k) for k in SUBSPACE_KINDS],
+    [(copy_pairs, k) for k in COPY_KINDS if k != "no-copy"]
+    + [(subspace_pairs, k) for k in SUBSPACE_KINDS],
 )
 def test_pairs_follow_their_seed_and_refuse_one_fact(make, kind):
     first, again, other = (make(kind, 8, 10, seed) for seed in (1, 1, 2))

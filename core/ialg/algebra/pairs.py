@@ -12,16 +12,17 @@ from ialg.algebra.distributions import Proposal, cancelling, has_identity, table
 from ialg.algebra.sampler import Sample, check_size, collect, draw
 from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
 from ialg.algebra.structures import TRAINING, listed
-from ialg.algebra.tokens import BIT, SYMBOLS, exchanged, members, shown, to_batch
+from ialg.algebra.tokens import BIT, SYMBOLS, VOCABULARY, exchanged, members, shown, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.errors import InputError, Unattainable, unknown
 from ialg.task import Bools, Ints, Pairs
 
 MINIMAL_KINDS = ("copy", "commute", "identity", "cancel")
+RENAMED = {f"{kind}-renamed": kind for kind in MINIMAL_KINDS}
 SOURCES = {"verbatim": "copy", "commutative": "commute", "no-copy": "holdout"}  # distributions
 COPY_KINDS = (*SOURCES, "minimal")
 SUBSPACE_KINDS = ("closure", "elimination", "left-elimination", "right-elimination")
-PAIR_NAMES = (*MINIMAL_KINDS, *SOURCES, *SUBSPACE_KINDS)
+PAIR_NAMES = (*MINIMAL_KINDS, *RENAMED, *SOURCES, *SUBSPACE_KINDS)
 
 _CHAIN = 16  # the most pairs in a chain
 
@@ -32,6 +33,8 @@ def named_pairs(
     """One of PAIR_NAMES, under options of the sampler. An option that cannot apply is refused."""
     if name not in PAIR_NAMES:
         raise unknown("kind of pair", name, PAIR_NAMES)
+    if name in RENAMED:
+        return renamed(named_pairs(RENAMED[name], n, facts, seed, options), seed)
     if name in SOURCES:
         return copy_pairs(name, n, facts, seed, **options)
     of_one_group = name in ("cancel", *SUBSPACE_KINDS)
@@ -98,6 +101,28 @@ def minimal_pairs(kind: str, n: int, facts: int, seed: int, **options: Any) -> P
     wanted = f"minimal {kind} pairs of {facts:,} facts"
     _, both = collect(propose, n, 2 * facts, seed, wanted, "another symbol to be the answer")
     return _pairs(f"minimal {kind}", both[:, :facts], both[:, facts:], seed, **options)
+
+
+def renamed(pairs: Pairs, seed: int) -> Pairs:
+    """Minimal pairs whose source has another name for every symbol but its answer.
+
+    Each fact keeps its place and its role, yet queries and keys now differ too, so a circuit shows
+    how the answer is found as well as how it is carried.
+    """
+    n, answers = len(pairs), pairs.source.answers
+    keys = np.random.default_rng([seed, 2]).random((n, SYMBOLS)) + members(BIT[answers])
+    ring = keys.argsort(1)[:, :-1]
+    names = np.tile(np.arange(len(VOCABULARY), dtype=np.int16), (n, 1))
+    np.put_along_axis(names, ring, np.roll(ring, 1, axis=1), axis=1)
+    base, source = (
+        replace(
+            side,
+            name=side.name.replace("minimal", "renamed", 1),
+            about=side.about.replace("minimal", "renamed", 1),
+        )
+        for side in (pairs.base, pairs.source)
+    )
+    return Pairs(base, replace(source, tokens=at(names, source.tokens)), pairs.targets)
 
 
 def _another_copied_answer(rng: Generator, sample: Sample) -> Ints:
