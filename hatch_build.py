@@ -6,7 +6,13 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_SHIPPED_FILES = ("run.toml", "metrics.jsonl", "steps/*.safetensors", "subspaces/*.safetensors")
+_SHIPPED_FILES = (
+    "run.toml",
+    "metrics.jsonl",
+    "task/*",
+    "steps/*.safetensors",
+    "subspaces/*.safetensors",
+)
 
 
 def shipped_names(root: Path) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ialg import InputError
-from ialg.induction.score import describe_windows, icl_scores, windows
+from ialg.induction.score import HeldOut, windows
+from ialg.induction.sources import copies
 from ialg.probes import patterns
 from ialg.probes.repeats import SETS, Alphabet
 
@@ -31,7 +32,7 @@ def test_the_answer_is_the_one_token_that_has_followed_the_query(name, length, s
 def test_no_fixed_offset_finds_the_answer():
     batch = ALPHABET.test_set("repeat", 2000, 64, 0)
     assert (batch.tokens == batch.answers[:, None]).mean(0).max() < 0.15
-    stream = ALPHABET.copies(np.random.default_rng(0), 2000, 64, jump=0)
+    stream = copies(ALPHABET, np.random.default_rng(0), 2000, 64, jump=0)
     assert (stream[:, :-1] == stream[:, -1:]).mean(0).max() < 0.15
 
 
@@ -48,13 +49,13 @@ def test_the_other_sets_are_not_literal_repeats():
 @given(st.integers(16, 70), seeds, st.floats(0, 1))
 def test_early_tokens_are_always_new_and_late_ones_never(length, seed, jump):
     early, late = windows(length)
-    for row in ALPHABET.copies(np.random.default_rng(seed), 8, length, jump).tolist():
+    for row in copies(ALPHABET, np.random.default_rng(seed), 8, length, jump).tolist():
         seen = [row[i + 1] in row[: i + 1] for i in range(length)]
         assert not any(seen[early]) and all(seen[late])
 
 
 def test_a_copy_jumps_as_often_as_asked():
-    stream = ALPHABET.copies(np.random.default_rng(0), 2000, 64, jump=0.2).tolist()
+    stream = copies(ALPHABET, np.random.default_rng(0), 2000, 64, jump=0.2).tolist()
     inside = [row for row in stream if row.index(row[-2]) < len(set(row)) - 1]
     went_on = np.mean([row[row.index(row[-2]) + 1] == row[-1] for row in inside])
     assert went_on == pytest.approx(0.8, abs=0.03)
@@ -73,8 +74,10 @@ def test_the_patterns_follow_their_definitions(row):
 
 
 def test_the_score_is_the_late_loss_less_the_early_loss():
-    assert icl_scores(np.arange(1.0, 65)) == np.mean(range(57, 65)) - np.mean(range(5, 13))
-    assert "57 to 64 less the loss on tokens 5 to 12" in describe_windows(64)
+    held_out = HeldOut(np.zeros((1, 65), int), "", windows(64))
+    ((_, weights),) = held_out.terms
+    assert np.arange(1.0, 65) @ weights == np.mean(range(57, 65)) - np.mean(range(5, 13))
+    assert "57 to 64 less the loss on tokens 5 to 12" in held_out.about
     early, late = windows(512)
     assert 49 in range(512)[early] and 499 in range(512)[late]  # the paper's two tokens
 

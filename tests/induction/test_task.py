@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from ialg import InputError, measure
-from ialg.induction.corpus import START, Corpus
+from ialg.induction.corpus import Corpus
+from ialg.induction.sources import BYTES
 from ialg.induction.task import Induction
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
@@ -57,8 +58,8 @@ def test_lessons_and_held_out_sequences_come_from_different_parts_of_a_text(file
     task, data = on_text(file), TEXT.encode()
     cut = len(data) * 9 // 10
     train_batch = task.train_batch(np.random.default_rng(0), {}, 200, 64).tokens
-    for tokens, part in ((train_batch, data[:cut]), (task.held_out(200, 64, 0)[0], data[cut:])):
-        assert tokens.shape == (200, 65) and (tokens[:, 0] == START).all()
+    for tokens, part in ((train_batch, data[:cut]), (task.held_out(200, 64, 0).tokens, data[cut:])):
+        assert tokens.shape == (200, 65) and (tokens[:, 0] == BYTES).all()
         assert all(bytes(row[1:].tolist()) in part for row in tokens)
 
 
@@ -94,9 +95,9 @@ def test_a_file_that_is_no_usable_text_is_refused(file, content, message):
         on_text(file)
 
 
-def test_a_folder_or_a_missing_file_is_refused(tmp_path):
-    for path in (tmp_path, tmp_path / "absent.txt"):
-        with pytest.raises(InputError, match="There is no text at"):
+def test_an_empty_folder_or_a_missing_file_is_refused(tmp_path):
+    for path, message in ((tmp_path, "too short"), (tmp_path / "absent.txt", "There is no text")):
+        with pytest.raises(InputError, match=message):
             on_text(path)
 
 

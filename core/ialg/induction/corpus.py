@@ -1,11 +1,16 @@
-"""A user's text as training data, byte by byte. Its last tenth is held out.
+"""Real text: a user's file or folder, or what comes with Python. Its last tenth is held out.
 
-A run records the text's digest. The file is read again only to train or to measure, and what it
-holds is used only if it is that very text. So a run cannot make its reader show any other file.
+A run records the text's digest. The text is read again only to train or to measure, and it is used
+only if it is that very text. So a run cannot make its reader show any other file.
 """
 
 import os
+import platform
+import sysconfig
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -14,43 +19,61 @@ import numpy as np
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_text
+from ialg.files import read_bytes, read_text
 from ialg.task import Ints
 
-START = 256
-VOCABULARY = (*(chr(b) if 32 <= b < 127 else f"\\x{b:02x}" for b in range(START)), "<start>")
+STDLIB, MANUAL = "stdlib", "manual"
 FEWEST_BYTES = 10_000
-_COMMON = 0.999  # of the text is written in the bytes that random repeats are drawn from
+_MOST_FILES = 100_000
+# Installations differ in whether they have the tests, and in what has been added.
+_NOT_STDLIB = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
+_SKIPPED_TOKENS = 4  # at each end of a piece of text, where the cut may have split a word
+
+Encode = Callable[[str], Ints]
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    path: Path
-    data: bytes
+    name: str  # what reads it again: `stdlib`, `manual` or an absolute path
+    about: str
+    data: bytes  # UTF-8, with \n for line ends
 
     @classmethod
-    def read(cls, name: str, least: int = FEWEST_BYTES) -> Self:
-        path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
-        if not os.path.isfile(path):  # noqa: PTH113 (Path's raises on a name that is too long)
-            raise InputError(f"There is no text at {path}: it is missing, or not a plain file.")
-        # The size comes first, since the kernel's own files have none, and reading them can block.
-        text = read_text(path, limits.FILE_BYTES) if path.stat().st_size >= least else ""
-        if "\0" in text:  # UTF-16 without a byte order mark passes for UTF-8
-            raise InputError(f"{path} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
-        data = text.replace("\r\n", "\n").replace("\r", "\n").encode()
-        if len(data) < least:
-            raise InputError(f"{path} is too short: it needs at least {least:,} bytes of text.")
-        return cls(path, data)
+    def read(cls, name: str) -> Self:
+        python = f"Python {platform.python_version()}"
+        if name == STDLIB:
+            root = Path(sysconfig.get_path("stdlib"))
+            files = [file for file in _files(root, _NOT_STDLIB) if file.suffix == ".py"]
+            about, data = f"the standard library of {python}", _joined(root, files)
+        elif name == MANUAL:
+            from pydoc_data.topics import topics
+
+            about, data = f"the language reference of {python}", "\n".join(topics.values()).encode()
+        else:
+            path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
+            name, (about, data) = str(path), _read_path(path)
+        if len(data) < FEWEST_BYTES:
+            raise InputError(
+                f"{name} is too short: it needs at least {FEWEST_BYTES:,} bytes of text."
+            )
+        return cls(name, about, data)
 
     @classmethod
     def read_again(cls, name: str, digest: str) -> Self:
         """The text that a run was started on, or a message that says nothing of any other."""
-        if not os.path.isfile(name):  # noqa: PTH113
-            raise InputError(
-                f"This run's text is not at {name[:200]}. Put it back, or correct task.text in "
-                "its run.toml. The curves and the head scores do not need it."
+        if not digest:
+            raise InputError("This run records no digest of its text, so the text is not read.")
+        if name in (STDLIB, MANUAL):
+            changed = InputError(
+                f"This Python's {name} is not the one that this run was started on."
             )
-        changed = InputError(f"{name[:200]} is not the text that this run was started on.")
+        elif os.path.exists(name):  # noqa: PTH110 (Path's raises on a name that is too long)
+            changed = InputError(f"{name[:200]} is not the text that this run was started on.")
+        else:
+            raise InputError(
+                f"This run's text is not at {name[:200]}. Put it back. "
+                "The curves and the head scores do not need it."
+            )
         try:
             corpus = cls.read(name)
         except InputError:
@@ -59,32 +82,82 @@ class Corpus:
             raise changed
         return corpus
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return sha256(self.data).hexdigest()
 
-    def common_bytes(self) -> list[int]:
-        part = self._part(held_out=False)
-        blocks = np.array_split(part, len(part) // 2**20 + 1)  # bincount widens its input
-        counts = np.sum([np.bincount(block, minlength=START) for block in blocks], axis=0)
-        order = np.argsort(-counts, kind="stable")
-        enough = np.searchsorted(counts[order].cumsum(), _COMMON * len(part)) + 1
-        return sorted(order[: max(enough, 8)].tolist())
+    @cached_property
+    def training(self) -> bytes:
+        return self.data[: len(self.data) * 9 // 10]
 
-    def check(self, length: int) -> None:
-        if len(self._part(held_out=True)) < 2 * length:
-            raise InputError(
-                f"{self.path} is too short for sequences of {length:,} bytes: "
-                f"it needs at least {20 * length:,}."
-            )
+    @cached_property
+    def held_out(self) -> bytes:
+        return self.data[len(self.data) * 9 // 10 :]
 
-    def excerpts(self, rng: np.random.Generator, n: int, length: int, *, held_out: bool) -> Ints:
-        """[n, length + 1]: the start token, then bytes from a random place."""
-        self.check(length)
-        part = self._part(held_out)
-        places = rng.integers(0, len(part) - length + 1, (n, 1)) + np.arange(length)
-        return np.pad(part[places].astype(np.int32), ((0, 0), (1, 0)), constant_values=START)
 
-    def _part(self, held_out: bool) -> Ints:
-        everything, cut = np.frombuffer(self.data, np.uint8), len(self.data) * 9 // 10
-        return everything[cut:] if held_out else everything[:cut]
+def _read_path(path: Path) -> tuple[str, bytes]:
+    if os.path.isdir(path):  # noqa: PTH112
+        files = list(_files(path, set()))
+        if sum(file.stat().st_size for file in files) > limits.FILE_BYTES:
+            raise InputError(f"{path} holds more than the limit of {limits.FILE_BYTES >> 20} MiB.")
+        texts = [file for file in files if not _is_binary(file)]
+        about = f"{len(texts):,} of the {len(files):,} files in {path.name}"
+        return about, _joined(path, texts)
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"There is no text at {path}: it is neither a plain file nor a folder.")
+    # The kernel's own files have no size, and reading them can block.
+    return path.name, _text_of(path) if path.stat().st_size else b""
+
+
+def _files(root: Path, left_out: set[str]) -> Iterator[Path]:
+    """The plain files that hold something, except hidden ones and those of runs."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+    seen = 0
+    for folder, folders, names in os.walk(root, onerror=refuse):
+        seen += len(folders) + len(names)
+        if seen > _MOST_FILES:
+            raise InputError(f"{root} holds more than the limit of {_MOST_FILES:,} files.")
+        if "run.toml" in names:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name[0] != "." and name not in left_out]
+        files = (Path(folder, name) for name in names if name[0] != ".")
+        yield from (file for file in files if file.is_file() and file.stat().st_size)
+
+
+def _is_binary(file: Path) -> bool:
+    data = read_bytes(file, limits.FILE_BYTES)
+    return b"\0" in data and not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+
+
+def _joined(root: Path, files: list[Path]) -> bytes:
+    """Shuffled by their names alone, so that the same files are held out wherever they are."""
+    order = sorted(files, key=lambda file: sha256(os.fsencode(file.relative_to(root))).digest())
+    return b"\n".join(map(_text_of, order))
+
+
+def _text_of(file: Path) -> bytes:
+    text = read_text(file, limits.FILE_BYTES)
+    if "\0" in text:  # UTF-16 without a byte order mark passes for UTF-8
+        raise InputError(f"{file} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n").encode()
+
+
+def excerpts(data: bytes, encode: Encode, rng: np.random.Generator, n: int, length: int) -> Ints:
+    """[n, length]: the tokens from random places in a text. Only those places are tokenised."""
+    rows = np.empty((n, length), np.int32)
+    for row, place in zip(rows, rng.integers(0, len(data), n).tolist(), strict=True):
+        size = 4 * (length + 2 * _SKIPPED_TOKENS)
+        while True:
+            start = max(min(place, len(data) - size), 0)
+            tokens = encode(data[start : start + size].decode(errors="ignore"))
+            if len(tokens) >= length + 2 * _SKIPPED_TOKENS:
+                break
+            if size >= len(data):
+                raise InputError(f"The text is too short for sequences of {length:,} tokens.")
+            size *= 2
+        row[:] = tokens[_SKIPPED_TOKENS:][:length]
+    return rows

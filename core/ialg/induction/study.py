@@ -1,5 +1,7 @@
 """What the study of induction heads adds to the lab."""
 
+from functools import partial
+
 from ialg.induction import claims
 from ialg.induction.topics.function_vectors import FunctionVectors
 from ialg.induction.topics.icl import Icl, icl_effect
@@ -14,6 +16,9 @@ add_experiments(Icl, PhaseChange, InductionAblation, FunctionVectors)
 
 about = "In-context learning that is lost when the head is ablated, in nats"
 HEAD_SCORES.add("icl-effect", HeadScore(icl_effect, about, INDUCTIVE))
+about = "The same, with every attention pattern held as it was"
+held = partial(icl_effect, hold_patterns=True)
+HEAD_SCORES.add("icl-effect-held", HeadScore(held, about, INDUCTIVE))
 
 CLAIMS.add("induction", claims.CLAIMS)
 CLAIMS.add("pretrained", claims.PRETRAINED_CLAIMS)

@@ -1,31 +1,43 @@
 """The induction task in a pretrained model's own tokens."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ialg.errors import InputError, unknown
-from ialg.induction.task import Induction
-from ialg.probes.repeats import SETS, Alphabet
-from ialg.task import Batch, Ints
+from ialg.probes.repeats import SETS, Alphabet, Repeating
+from ialg.task import Batch, Ints, Tracker, TrainBatch
 
+_NOT_TRAINED = "A pretrained model is measured here, and not trained."
 RECASED = "recased"
 _WORDS = 1000  # with the lowest ids, which are the most common
 
 
-class Language(Induction):
+class Language(Repeating):
     mechanisms = (*SETS, RECASED)
     example = "Dr Velmorath grew pears. Everyone liked Dr Velmor"
 
     def __init__(self, tokenizer: Any, size: int, context: int) -> None:
-        super().__init__({"length": max(min(context, 64), 16)})
+        self.usual_length, self.measures = max(min(context, 64), 16), ()
         self.tokenizer = tokenizer
         ids = np.arange(min(size, len(tokenizer)))
         self.vocabulary = tuple(tokenizer.batch_decode(ids[:, None].tolist()))
         starts = (tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
         start = next(token for token in starts if token is not None and token < len(ids))
         self.alphabet = Alphabet(start, np.setdiff1d(ids, [start, *tokenizer.all_special_ids]))
+
+    def check(self, data: Mapping[str, Any], length: int) -> None:
+        raise InputError(_NOT_TRAINED)
+
+    def train_batch(
+        self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
+    ) -> TrainBatch:
+        raise InputError(_NOT_TRAINED)
+
+    def tracker(self, n: int) -> Tracker:
+        raise InputError(_NOT_TRAINED)
 
     def encode(self, text: str) -> Ints:
         return np.array(self.tokenizer.encode(text, add_special_tokens=False), dtype=np.int64)

@@ -8,7 +8,6 @@ from msgspec import Meta
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.induction.task import Induction
 from ialg.lazy import torch
 from ialg.options import INDUCTIVE, Seed
 from ialg.probes import patterns
@@ -18,7 +17,7 @@ from ialg.probes.engine.running import chunks
 from ialg.probes.head_scores import named_heads
 from ialg.probes.heads import head_grid
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.repeats import SHORTEST
+from ialg.probes.repeats import SHORTEST, Repeating
 from ialg.probes.request import Intervened
 from ialg.probes.sets import FEW
 from ialg.results import Result
@@ -111,7 +110,7 @@ class Reading(Result):
 
 def read_text(loaded: LoadedModel, request: Attention, progress: Progress) -> Reading:
     model, task, under = loaded.model, loaded.task, active(loaded, request)
-    assert isinstance(task, Induction)
+    assert isinstance(task, Repeating)
     chosen = named_heads(loaded, (request.head,) if request.head else ())
     text = task.example if request.text is None else request.text
     tokens = np.concatenate([[task.alphabet.start], task.encode(text)]).astype(np.int64)[None]

@@ -6,12 +6,11 @@ import numpy as np
 
 from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import COMMA, SYMBOLS
-from ialg.induction.task import Induction
 from ialg.lazy import Tensor, torch
 from ialg.probes import patterns
 from ialg.probes.engine.attending import Pattern
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.repeats import SHORTEST, Alphabet
+from ialg.probes.repeats import SHORTEST, Alphabet, Repeating
 from ialg.task import Batch, Bools, Ints
 
 
@@ -32,7 +31,7 @@ class Trials:
 
 def alphabet(loaded: LoadedModel) -> Alphabet:
     task = loaded.task
-    if isinstance(task, Induction):
+    if isinstance(task, Repeating):
         return task.alphabet
     if isinstance(task, Algebra):
         return Alphabet(COMMA, np.arange(SYMBOLS))
@@ -42,7 +41,7 @@ def alphabet(loaded: LoadedModel) -> Alphabet:
 def repeats(loaded: LoadedModel, n: int, length: int | None, seed: int) -> Trials:
     """Repeated random tokens. For the algebra, those are symbols, with no facts about them."""
     tokens = loaded.task.tokens_in(loaded.length(length))
-    if not isinstance(loaded.task, Induction):
+    if not isinstance(loaded.task, Repeating):
         tokens = max(tokens - 1, SHORTEST)
     return Trials.of(alphabet(loaded).test_set("repeat", n, tokens, seed), patterns.prefix_matching)
 

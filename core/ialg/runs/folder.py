@@ -27,6 +27,7 @@ RESUME = "resume.safetensors"
 STATUS = "status.json"
 LOCK = "trainer.lock"
 STOP = "stop"
+TASK_FILES = "task"  # the folder of Task.kept_files
 
 State = Literal["running", "finished", "stopped", "died"]
 
@@ -64,7 +65,7 @@ class Run:
 
     @cached_property
     def task(self) -> Task:
-        return make_task(self.config.task)
+        return make_task(self.config.task, self.path / TASK_FILES)
 
     @property
     def shipped(self) -> bool:

@@ -14,7 +14,18 @@ import tomli_w
 
 from ialg.errors import InputError
 from ialg.files import write_atomically, writing
-from ialg.runs.folder import LOCK, MANIFEST, METRICS, STATUS, STOP, Manifest, Run, Status
+from ialg.runs.folder import (
+    LOCK,
+    MANIFEST,
+    METRICS,
+    STATUS,
+    STOP,
+    TASK_FILES,
+    Manifest,
+    Run,
+    Status,
+)
+from ialg.tasks import make_task
 
 
 @contextmanager
@@ -50,6 +61,7 @@ def check_free(path: Path) -> None:
 def create_run(path: Path, manifest: Manifest) -> Iterator[Run]:
     """Make a new run, and hold its lock."""
     check_free(path)
+    kept_files = make_task(manifest.config.task).kept_files()
     with writing(path):
         path.mkdir(parents=True, exist_ok=True)
     with locked(path):
@@ -59,6 +71,10 @@ def create_run(path: Path, manifest: Manifest) -> Iterator[Run]:
             with suppress(metadata.PackageNotFoundError):
                 versions[package] = metadata.version(package)
         manifest = msgspec.structs.replace(manifest, versions=versions)
+        for name, content in kept_files.items():  # first, since a run must never be seen without
+            with writing(path):
+                (path / TASK_FILES).mkdir(exist_ok=True)
+            write_atomically(path / TASK_FILES / name, content)
         write_atomically(path / MANIFEST, tomli_w.dumps(msgspec.to_builtins(manifest)).encode())
         with writing(path):
             (path / "steps").mkdir()

@@ -1,24 +1,18 @@
 """The in-context learning score, the loss by position, and what each head adds to the score."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ialg import stats
-from ialg.induction.score import describe_windows, icl_scores
-from ialg.induction.task import Induction
-from ialg.options import INDUCTIVE, Count, Length, Seed
+from ialg.errors import InputError
+from ialg.induction.stream import CorpusName, HoldPatterns, Stream
+from ialg.options import INDUCTIVE, Count, Length, Seed, Topic
 from ialg.probes.active import active
-from ialg.probes.engine.interventions import Intervention, ablate
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.interventions import ablate
 from ialg.probes.heads import Heads, Scores
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
-from ialg.probes.sets import FEW, SPARE
-from ialg.probes.trials import token_losses
 from ialg.results import Result
-from ialg.task import Floats, Ints, Progress, silent
+from ialg.task import Floats, Progress
 from ialg.views import Chart, Series, Table, View
 
 
@@ -26,49 +20,18 @@ class Icl(Intervened, frozen=True, kw_only=True):
     """Measure the in-context learning score, and the loss by position."""
 
     name = "icl"
+    title = "In-context learning score"
+    topic = Topic.INDUCTION
     tasks = INDUCTIVE
 
+    corpus: CorpusName = None
+    hold_patterns: HoldPatterns = False
     n: Count = 256
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "InContextLearning":
         return measure_icl(loaded, self, progress)
-
-
-@dataclass(frozen=True, eq=False)
-class Stream:
-    """Held-out sequences [n, position + 1] of the training distribution."""
-
-    loaded: LoadedModel
-    tokens: Ints
-    others: Ints | None  # what ablations draw on, unless that is the stream
-    about: str
-
-    @staticmethod
-    def of(loaded: LoadedModel, n: int, length: int | None, seed: int) -> "Stream":
-        task, length = loaded.task, loaded.length(length)
-        assert isinstance(task, Induction)
-        tokens, about = task.held_out(n, length, seed)
-        # The mean of a small set would give each sequence back a share of its own output.
-        others = task.held_out(max(n, FEW), length, seed + 1)[0][:, :-1] if n < SPARE else None
-        return Stream(loaded, tokens, others, f"{about}; {describe_windows(length)}")
-
-    def measure(
-        self, variants: Sequence[Sequence[Intervention]], progress: Progress = silent
-    ) -> tuple[Floats, Floats]:
-        """Each variant's scores [variant, sequence], and its mean loss [variant, position]."""
-        inputs, answers = self.tokens[:, :-1], self.tokens[:, 1:]
-        scores = np.empty((len(variants), len(inputs)))
-        totals = np.zeros((len(variants), inputs.shape[1]))
-        for chunk in chunks(self.loaded.model, inputs, others=self.others):
-            for i, logits in enumerate(chunk.logits(variants, last=False)):
-                losses = token_losses(logits, answers[chunk.rows]).numpy()
-                scores[i, chunk.rows] = icl_scores(losses)
-                totals[i] += losses.sum(0)
-                done = chunk.rows.start + len(losses) * (i + 1) / len(variants)
-                progress(done / len(inputs), "Measuring the loss by position")
-        return scores, totals / len(inputs)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -94,12 +57,14 @@ class InContextLearning(Result):
 
 
 def measure_icl(loaded: LoadedModel, request: Icl, progress: Progress) -> InContextLearning:
-    under = active(loaded, request)
-    stream = Stream.of(loaded, request.n, request.facts, request.seed)
+    under, drawn = active(loaded, request), (request.n, request.facts, request.seed)
+    if request.hold_patterns and not under:
+        raise InputError("--hold-patterns holds them under an ablation. Name one in --ablate.")
+    stream = Stream.of(loaded, *drawn, request.corpus, request.hold_patterns)
     scores, losses = stream.measure([(), under] if under else [()], progress)
     return InContextLearning(
         measured_on=loaded.measured_on(request, stream.about, under),
-        notes=loaded.length_notes(loaded.length(request.facts)),
+        notes=stream.notes,
         score=stats.mean(scores[-1]),
         intact=stats.mean(scores[0]) if under else None,
         change=stats.mean(scores[1] - scores[0]) if under else None,
@@ -108,9 +73,11 @@ def measure_icl(loaded: LoadedModel, request: Icl, progress: Progress) -> InCont
     )
 
 
-def icl_effect(loaded: LoadedModel, request: Heads, progress: Progress) -> Scores:
+def icl_effect(
+    loaded: LoadedModel, request: Heads, progress: Progress, *, hold_patterns: bool = False
+) -> Scores:
     shape, under = loaded.model.shape, active(loaded, request)
-    stream = Stream.of(loaded, request.n, request.facts, request.seed)
+    stream = Stream.of(loaded, request.n, request.facts, request.seed, None, hold_patterns)
     variants = [under, *([ablate(head, request.mode), *under] for head in shape.all_heads)]
     scores, _ = stream.measure(variants, progress)
     estimates = [stats.mean(after - scores[0]) for after in scores[1:]]

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import stats
-from ialg.induction.topics.icl import Stream
-from ialg.options import INDUCTIVE, Count, Length, Mode, Seed
+from ialg.induction.stream import CorpusName, HoldPatterns, Stream
+from ialg.options import INDUCTIVE, Count, Length, Mode, Seed, Topic
 from ialg.probes import patterns
 from ialg.probes.engine.interventions import Part, ablate
 from ialg.probes.head_scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD, pattern_scores
@@ -25,6 +25,8 @@ class InductionAblation(Request, frozen=True, kw_only=True):
     """Ablate all the induction heads, and as many others, and compare what is left of the score."""
 
     name = "induction-ablation"
+    title = "Ablating the induction heads"
+    topic = Topic.INDUCTION
     tasks = INDUCTIVE
     slow = True
     pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 8, "controls": 2}
@@ -34,11 +36,13 @@ class InductionAblation(Request, frozen=True, kw_only=True):
     controls: Annotated[
         int, Meta(ge=1, le=1000, description="Random sets of other heads to average over.")
     ] = 10
+    corpus: CorpusName = None
+    hold_patterns: HoldPatterns = False
     n: Count = 256
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "Removals":
         return remove_heads(loaded, self, progress)
 
 
@@ -79,7 +83,11 @@ def random_sets(heads: list[Part], size: int, count: int, seed: int) -> list[lis
 
 
 def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Progress) -> Removals:
-    drawn = min(request.n, 64), request.facts, request.seed
+    stream = Stream.of(
+        loaded, request.n, request.facts, request.seed, request.corpus, request.hold_patterns
+    )
+    # On real text, the length is that of the excerpts, and heads are found at the usual one.
+    drawn = min(request.n, 64), None if stream.sequences.paired else request.facts, request.seed
     matching = pattern_scores(loaded, patterns.prefix_matching, *drawn, portion(progress, 0, 0.05))
     looking_back = pattern_scores(
         loaded, patterns.previous_token, *drawn, portion(progress, 0.05, 0.1)
@@ -95,7 +103,6 @@ def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Prog
         "as many of neither kind": random_sets(outside, *as_many),
         "as many of any others": random_sets(others, *as_many),
     }
-    stream = Stream.of(loaded, request.n, request.facts, request.seed)
     sets = [[], *(heads for group in groups.values() for heads in group)]
     variants = [[ablate(head, request.mode) for head in heads] for heads in sets]
     scores, _ = stream.measure(variants, portion(progress, 0.1, 1))
@@ -122,7 +129,7 @@ def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Prog
         notes.append(f"There are not {len(induction)} heads of neither kind to compare with.")
     return Removals(
         measured_on=loaded.measured_on(request, f"{stream.about}; ablated by {request.mode}"),
-        notes=tuple(notes),
+        notes=(*notes, *stream.notes),
         intact=intact,
         induction=found[0],
         previous_token=found[1],
