@@ -123,7 +123,7 @@ def import_run(
 
     Its curves are measured on `n` sequences a set, of `facts` facts.
     """
-    from ialg.runs import importing
+    from ialg.algebra import importing
     from ialg.training.measuring import track
 
     folder = Path(out or places.fresh_path("imported"))

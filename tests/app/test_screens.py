@@ -15,8 +15,8 @@ from ialg_tui.app import LabApp
 from ialg_tui.lab.tour import STOPS
 from ialg_tui.screens import SCREENS
 from ialg_tui.screens.mechanisms import _offered
+from tests.algebra.test_importing import foreign  # noqa: F401
 from tests.induction.models import write_pretrained
-from tests.runs.test_importing import foreign  # noqa: F401
 
 SMALL = {"n": 16, "updates": 2, "checkpoints": 2, "controls": 1, "rank": 2, "ranks": (1, 2)}
 

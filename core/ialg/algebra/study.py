@@ -9,10 +9,10 @@ from ialg.algebra.topics.generalisation import Structures, ZeroIdentity
 from ialg.algebra.topics.head_output import HeadOutput
 from ialg.algebra.topics.identity import IdentityHeads
 from ialg.algebra.topics.lengths import Lengths
-from ialg.algebra.topics.microscope import OneSequence
 from ialg.algebra.topics.misleading import Misleading
 from ialg.algebra.topics.phases import Phases
 from ialg.algebra.topics.readout import SubspaceReadout
+from ialg.algebra.topics.sequence import OneSequence
 from ialg.algebra.topics.steering import Steering
 from ialg.probes.heads import HEAD_SCORES, HeadScore
 from ialg.probes.request import add_experiments

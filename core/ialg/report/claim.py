@@ -1,7 +1,7 @@
 """What a claim is: a paper's statement, a rule, and the function that applies the rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
 
 from msgspec import Meta
@@ -34,7 +34,8 @@ class ReportOptions(Request, frozen=True, kw_only=True):
     ] = ()
     others: OtherRuns = ()
     pretrained: Annotated[
-        str, Meta(description="The model to compare an induction run with. It is never downloaded.")
+        str,
+        Meta(description="The large model that some claims compare with. It is not downloaded."),
     ] = "openai-community/gpt2"
     seed: Seed = 0
 
@@ -63,6 +64,7 @@ class Verdict:
     detail: str  # what that figure is, and any others that the rule reads
     evidence: Result | Evidence  # where the figure comes from
     also: tuple[Result, ...] = ()  # where the others do
+    what: str = ""  # what `measured` is, in a few words, such as "accuracy at 20 facts"
 
 
 class ReportContext:
@@ -101,6 +103,14 @@ class Claim:
     rule: str
     about_learning: bool = True  # false for a claim about the data alone
     cost: float = 0.2  # in rough seconds, which share out the progress bar
+    topic: str = "Other claims"  # the mechanism that the report sums it up under
+    takes: tuple[str, ...] = ()  # which of the options `others` and `pretrained` it reads
+    revised: str = ""  # how the rule was changed after a result was known, if it was
+
+
+def under(topic: str, *claims: Claim) -> tuple[Claim, ...]:
+    """These claims, all about one mechanism."""
+    return tuple(replace(claim, topic=topic) for claim in claims)
 
 
 CLAIMS = Registry[tuple[Claim, ...]]()

@@ -1,6 +1,6 @@
 """The report, which tests the claims that the studies add."""
 
 from ialg.probes.request import add_experiments
-from ialg.report.findings import Report
+from ialg.report.checking import Report
 
 add_experiments(Report)

@@ -1,1 +1,1 @@
-"""The run folder. Only `weights` and `importing` need torch."""
+"""The run folder. Only `weights` needs torch."""

@@ -1,10 +1,10 @@
 """Generality, on an algebra run: is its copying head an induction head, and what feeds it?"""
 
-from ialg.induction.claims.heads import BOTH_TESTS, both_tests
 from ialg.probes.engine.interventions import parse_part
 from ialg.probes.head_scores import INDUCTION_HEAD
 from ialg.probes.wiring import HeadPaths, Wiring
 from ialg.report.claim import Claim, ReportContext, Verdict
+from ialg.report.rules import BOTH_TESTS, both_tests
 
 
 def _wiring(context: ReportContext) -> Wiring:

@@ -194,6 +194,7 @@ CLAIMS = (
         "Elimination and identity demotion arrive together.",
         "at the same time",
         "in every run given, the later onset is at most 1.5 times the earlier one's step",
+        takes=("others",),
     ),
     Claim(
         "order-associate",
@@ -209,5 +210,6 @@ CLAIMS = (
         "similar across seeds",
         "every run has onsets of structure, closure, copy, commute, and elimination with demotion, "
         "none of them before an earlier one in that list",
+        takes=("others",),
     ),
 )

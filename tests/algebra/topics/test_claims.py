@@ -16,7 +16,7 @@ from ialg.probes.loaded import open_model
 from ialg.results import to_json
 from ialg.task import silent
 from ialg_tui.cli import app
-from tests.findings.oracle import Oracle
+from tests.algebra.topics.oracle import Oracle
 from tests.probes.test_subspace import Canceller
 
 IDS = [claim.id for claim in CLAIMS]
@@ -193,5 +193,5 @@ def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
 
 
 def test_the_manual_gives_every_claims_rule_as_the_code_has_it():
-    manual = (Path(__file__).parents[2] / "docs" / "findings.md").read_text("utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "findings.md").read_text("utf-8")
     assert all(f"| `{c.id}` | {c.claim} | {c.paper} | {c.rule} |" in manual for c in CLAIMS)

@@ -8,11 +8,11 @@ from ialg.algebra.structures import TRAINING
 from ialg.algebra.topics.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
 from ialg.algebra.tracking import AlgebraTracker
 from ialg.probes.loaded import open_model
+from ialg.report.checking import Report
 from ialg.report.claim import ReportContext
-from ialg.report.findings import Report
 from ialg.task import silent
-from tests.findings.oracle import Oracle
-from tests.findings.test_accuracy import run
+from tests.algebra.topics.oracle import Oracle
+from tests.algebra.topics.test_accuracy import run
 
 STEPS = tuple(range(0, 1100, 50))
 AS_THE_PAPER = {

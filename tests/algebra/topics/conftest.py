@@ -5,7 +5,7 @@ import pytest
 from ialg.probes.loaded import open_model
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
-from tests.findings.oracle import Oracle
+from tests.algebra.topics.oracle import Oracle
 
 _PLAIN = """
 steps = 12

@@ -12,7 +12,7 @@ from ialg.algebra.topics.lengths import heights
 from ialg.errors import InputError
 from ialg.experiments import make_request, measure
 from ialg.probes.loaded import open_model
-from tests.findings.oracle import Oracle, shown_identities
+from tests.algebra.topics.oracle import Oracle, shown_identities
 
 
 def run(name, loaded, **options):

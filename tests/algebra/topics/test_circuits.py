@@ -6,8 +6,8 @@ from ialg.algebra.sampler import draw
 from ialg.algebra.topics.clusters import Clusters
 from ialg.algebra.topics.identity import identity_queries
 from ialg.probes.loaded import open_model
-from tests.findings import oracle as planted
-from tests.findings.test_accuracy import run
+from tests.algebra.topics import oracle as planted
+from tests.algebra.topics.test_accuracy import run
 
 
 def test_the_copying_head_is_found_and_attends_to_the_copied_answer(oracle):
