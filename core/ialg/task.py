@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -38,6 +38,7 @@ class Batch:
     chance: Floats  # [n], the accuracy of a blind guess
     drawn: bool = False  # its rows are independent draws, so each can stand in for its neighbour
     spans: Mapping[str, Bools] = field(default_factory=dict)  # marked positions [n, position]
+    generator: Hashable = None  # what drew them, as the task's `ideal` needs to know it
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -100,6 +101,7 @@ class TrainBatch:
 
     tokens: Ints  # [n, position + 1]
     answer_positions: Bools  # [position] or [n, position], where the prediction is an answer
+    weights: Floats | None = None  # [n, position], which multiply the predictions' losses
     scored: Bools | None = None  # [n, position], False where a row is only padded. None is all
 
 
@@ -182,6 +184,10 @@ class Task(ABC):
     def ideal(self, batch: Batch) -> Floats | None:
         """[n, token]: the exact posterior over each answer, where that can be computed."""
         return None
+
+    def floors(self, n: int) -> Mapping[str, float]:
+        """The ideal observer's level of each loss that `tracker(n)` gives. It can take a second."""
+        return {}
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
         """One of `pair_names`. Pairs for `fitting` may share sequences, and others may not."""
