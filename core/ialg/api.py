@@ -29,7 +29,7 @@ def load(run: str | Path | Run, step: int | None = None) -> "HookedModel":
     from ialg.runs.weights import load_model
 
     name = f"{opened.name} at step {step:,}"
-    return HookedModel(load_model(opened, step), opened.task.vocabulary, name)
+    return HookedModel(load_model(opened, step), opened.task, name)
 
 
 def parse(sequences: str) -> Batch:

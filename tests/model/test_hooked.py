@@ -8,12 +8,12 @@ from transformer_lens.tools.analysis.direct_logit_attribution import direct_logi
 from transformer_lens.tools.analysis.interchange import fit_das
 
 import ialg
-from ialg.algebra.tokens import VOCABULARY
-from ialg.model import transformer
+from ialg.model import attention
 from ialg.model.config import ModelConfig
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
 from ialg.runs.weights import load_model
+from ialg.tasks import make_task
 
 SMALL = {"layers": 2, "heads": 2, "width": 16, "mlp_width": 24, "rotary_dims": 4, "context": 32}
 SHAPES = {
@@ -32,7 +32,7 @@ def random_model(shape):
     model, generator = transformer.Transformer(ModelConfig(**shape)), torch.Generator()
     for weight in model.requires_grad_(False).parameters():
         weight.normal_(0, 0.4, generator=generator)
-    return HookedModel(model, VOCABULARY)
+    return HookedModel(model, make_task({}))
 
 
 @pytest.fixture(params=SHAPES)
@@ -83,8 +83,8 @@ def test_every_hook_point_fires(model):
 
 
 def test_attention_stays_fused_until_the_pattern_is_hooked(monkeypatch):
-    model, calls, attend = random_model(SMALL), [], transformer.attend
-    monkeypatch.setattr(transformer, "attend", lambda *x: calls.append(1) or attend(*x))
+    model, calls, attend = random_model(SMALL), [], attention._attend_in_blocks
+    monkeypatch.setattr(attention, "_attend_in_blocks", lambda *x: calls.append(1) or attend(*x))
     model.run_with_cache(TOKENS, names_filter=lambda name: name.endswith("hook_z"))
     assert len(calls) == 2
     model.run_with_cache(TOKENS, names_filter="blocks.0.attn.hook_pattern")

@@ -6,10 +6,13 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from ialg.errors import InputError
 from ialg.model import compiled
-from ialg.model.attention import Toll, attend, visible
+from ialg.model.attention import KVCache
+from ialg.model.blockwise import Toll, attend
 from ialg.model.config import ModelConfig
 from ialg.model.init import initialise
-from ialg.model.transformer import rotate, rotation
+from ialg.model.rotary import rotary_table, rotate
+from ialg.model.sites import NO_HOOKS
+from ialg.model.tricks import Training
 
 configs = st.builds(
     ModelConfig,
@@ -25,7 +28,13 @@ configs = st.builds(
     norm_gains=st.booleans(),
     tied=st.booleans(),
     smeared_keys=st.booleans(),
+    norm=st.sampled_from(["layer", "rms"]),
+    gated_mlp=st.booleans(),
+    parallel=st.booleans(),
+    kv_heads=st.sampled_from([0, 1]),
+    d_head=st.sampled_from([0, 6]),
 )
+CLOSE = {"atol": 1e-4, "rtol": 1e-4}
 TOKENS = torch.randint(19, (3, 12), generator=torch.Generator().manual_seed(0))
 
 
@@ -51,7 +60,7 @@ def test_no_position_sees_a_later_token(config):
 @given(configs)
 def test_computing_some_rows_gives_those_rows_of_the_whole(config):
     model, rows = initialise(config, 0, all_random=True), torch.tensor([0, 5, 11])
-    some, whole = model(TOKENS, rows=rows), model(TOKENS)[:, rows]
+    some, whole = model(TOKENS, training=Training(rows)), model(TOKENS)[:, rows]
     torch.testing.assert_close(some, whole)
     torch.testing.assert_close(
         gradients(model, some), gradients(model, whole), atol=1e-5, rtol=1e-4
@@ -61,13 +70,11 @@ def test_computing_some_rows_gives_those_rows_of_the_whole(config):
 def test_the_graphs_that_the_compiler_sees_give_the_plain_gradients():
     config = ModelConfig(layers=2, heads=2, width=40, mlp_width=12, rotary_dims=4)
     plain, traced = (initialise(config, 0, all_random=True) for _ in range(2))
-    for block in (*plain.blocks, *traced.blocks):
-        block.attn.toll = Toll(5, torch.tensor(0.1))
     for block in traced.blocks:
         block.compile(backend="aot_eager", dynamic=False, fullgraph=True)
-    lean = {"rows": torch.tensor([0, 5, 11]), "kept": torch.eye(3)}
+    lean = Training(torch.tensor([0, 5, 11]), torch.eye(3), (Toll(5, torch.tensor(0.1)),) * 2)
     torch.testing.assert_close(
-        *(gradients(model, model(TOKENS, **lean)) for model in (plain, traced))
+        *(gradients(model, model(TOKENS, training=lean)) for model in (plain, traced))
     )
 
 
@@ -77,7 +84,9 @@ def test_where_the_residual_is_not_kept_the_last_attention_replaces_it():
         "blocks.1.hook_attn_out": lambda x: seen.append(x) or x,
         "blocks.1.hook_resid_mid": lambda x: torch.where(TOKENS[..., None] < 9, x, seen[0]),
     }
-    torch.testing.assert_close(model(TOKENS, kept=(TOKENS < 9).float()), model(TOKENS, hooks))
+    torch.testing.assert_close(
+        model(TOKENS, training=Training(None, (TOKENS < 9).float())), model(TOKENS, hooks)
+    )
 
 
 @given(configs, st.sampled_from(["attn.hook_pattern", "attn.hook_result", "hook_k_input"]))
@@ -95,7 +104,7 @@ def test_blockwise_attention_has_the_fused_kernels_values_and_gradients(keys, ev
     q, k, v = (
         normal(2, 2, n, 8, seed=i).requires_grad_() for i, n in enumerate([queries, keys, keys])
     )
-    mask = visible(torch.arange(keys) if rows is None else rows, keys)
+    mask = (torch.arange(keys) if rows is None else rows)[:, None] >= torch.arange(keys)
     ours, theirs = attend(q, k, v, rows), scaled_dot_product_attention(q, k, v, mask)
     upstream = normal(*ours.shape, seed=9)
     torch.testing.assert_close(ours, theirs)
@@ -123,7 +132,7 @@ def test_a_toll_gives_the_gradients_of_a_penalty_on_far_attention(rows):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_compilers_operations_equal_the_plain_ones(dtype):
-    turn = rotation(ModelConfig(width=16, heads=2, rotary_dims=4), 9, torch.device("cpu"))
+    turn = rotary_table(ModelConfig(width=16, heads=2, rotary_dims=4), torch.arange(9))
     x, upstream = (
         normal(2, 9, 2, 8).to(dtype).requires_grad_(),
         normal(2, 9, 2, 8, seed=1).to(dtype),
@@ -143,3 +152,31 @@ def test_making_a_model_leaves_the_global_generator_alone():
 def test_a_sequence_past_the_learned_positions_is_refused():
     with pytest.raises(InputError, match="learned 8 positions"):
         initialise(ModelConfig(positions="learned", context=8), 0)(TOKENS)
+
+
+@given(configs, st.integers(1, 11))
+def test_positions_after_a_cache_equal_those_of_a_whole_pass(config, cut):
+    model = initialise(config, 0, all_random=True)
+    x, caches = model.embedding(TOKENS), {layer: KVCache() for layer in range(config.layers)}
+    parts = [model.run_blocks(part, NO_HOOKS, caches=caches) for part in (x[:, :cut], x[:, cut:])]
+    torch.testing.assert_close(model.logits(torch.cat(parts, 1)), model(TOKENS), **CLOSE)
+    torch.testing.assert_close(model(TOKENS, last=True), model(TOKENS)[:, -1:], **CLOSE)
+
+    apart = {layer: cache.before(11, alternatives=True) for layer, cache in caches.items()}
+    endings = [torch.cat([TOKENS[:, :-1], torch.full((3, 1), token)], 1) for token in (2, 7)]
+    rows = torch.stack([model.embedding(tokens)[:, -1] for tokens in endings], 1)
+    whole = torch.stack([model(tokens)[:, -1] for tokens in endings], 1)
+    together = model.logits(model.run_blocks(rows, NO_HOOKS, caches=apart))
+    torch.testing.assert_close(together, whole, **CLOSE)
+
+
+def test_second_derivatives_agree_with_finite_differences():
+    config = ModelConfig(layers=2, heads=2, width=8, mlp_width=6, rotary_dims=2, activation="gelu")
+    model = initialise(config, 0, all_random=True).double()
+
+    def loss(x):
+        return model(TOKENS[:1, :4], {"hook_embed": lambda _: x}).logsumexp(-1).sum()
+
+    x = normal(1, 4, 8).double().requires_grad_()
+    assert torch.autograd.gradgradcheck(loss, x)
+    torch.testing.assert_close(torch.func.grad(loss)(x), *torch.autograd.grad(loss(x), x))

@@ -25,6 +25,15 @@ SHAPES = {
     },
     "attention-only": {"mlp_width": 0, "positions": "learned", "layers": 2},
     "smeared": {"smeared_keys": True},
+    "llama": {
+        "norm": "rms",
+        "norm_gains": True,
+        "gated_mlp": True,
+        "activation": "silu",
+        "kv_heads": 1,
+        "d_head": 6,
+    },
+    "parallel": {"parallel": True, "layers": 2},
     "one-layer": {"layers": 1},
 }
 

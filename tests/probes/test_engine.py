@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from ialg.algebra.sampler import sample
 from ialg.errors import InputError
+from ialg.probes.engine import incremental
 from ialg.probes.engine import running as engine
 from ialg.probes.engine.evaluation import evaluate
 from ialg.probes.engine.interventions import (
@@ -21,6 +22,7 @@ from ialg.probes.engine.interventions import (
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.native import Native
 from ialg.probes.engine.running import chunks, other_rows
+from ialg.tasks import make_task
 
 BASE, SOURCE = (sample("train", 7, 4, seed) for seed in (0, 1))
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}
@@ -31,8 +33,12 @@ class Plain(Native):
 
     trace = Model.trace
 
+    def forward(self, tokens, hooks, last):
+        return self.module(tokens, hooks)
+
 
 def logits(model, variants, batch=BASE, last=True, **sources):
+    model.task = make_task({})
     sources.setdefault("paired", SOURCE.tokens if batch is BASE else None)
     parts = [
         torch.stack(list(chunk.logits(variants, last=last)))
@@ -59,6 +65,12 @@ def every_kind(shape):
             steer(block + "hook_resid_post", vector, None),
             Intervention("keys", block + "hook_k_input", take_source, "paired", 1),
         ]
+    for layer in range(shape.layers):
+        inside = [f"{layer}.1.{route}" for route in ("q", "k", "v", "pattern")]
+        inside += [f"attn.{layer}", f"resid.{layer + 1}"]
+        inside += [f"mlp.{layer}.5"] if shape.has_mlps else []
+        found += [patch(part + where) for part in inside for where in ("", "@:", "@7:12", "@other")]
+        found += [ablate(part + "@query.left", "mean") for part in inside]
     return found
 
 
@@ -96,8 +108,8 @@ def test_long_sequences_take_other_kernels_to_the_same_logits(any_module, facts)
 )
 def test_the_fast_path_reads_the_activations_of_the_plain_one(any_module, last, under):
     names = ["hook_resid_pre", "attn.hook_z", "hook_attn_out", "hook_resid_post"]
-    names += ["hook_resid_mid", "hook_mlp_out"] * bool(any_module.config.mlp_width)
-    names += ["attn.hook_pattern"] * last
+    names += ["mlp.hook_post", "hook_mlp_out"] if any_module.config.mlp_width else []
+    names += ["attn.hook_pattern", "attn.hook_k"] if last else []
     sites = [f"blocks.{i}.{name}" for i in range(any_module.config.layers) for name in names]
     fast, plain = (
         next(chunks(kind(any_module), BASE.tokens)).read(sites, under, last=last)
@@ -106,15 +118,58 @@ def test_the_fast_path_reads_the_activations_of_the_plain_one(any_module, last, 
     assert_close(fast, plain, **CLOSE)
 
 
-def test_a_tail_gives_the_logits_and_gradients_of_the_whole_model(any_module):
+@pytest.mark.parametrize("start", [0, 5, -1])
+def test_a_tail_gives_the_logits_and_gradients_of_the_whole_model(any_module, start):
     for layer in range(any_module.config.layers):
-        found = []
-        for kind in (Native, Plain):
-            x = torch.linspace(-1, 1, 7 * 16).view(7, 16).requires_grad_()
-            later = dict.fromkeys(range(layer + 1, any_module.config.layers)[-1:], torch.sin)
-            out = next(chunks(kind(any_module), BASE.tokens)).tail(layer)(x, later)
-            found.append((out, *torch.autograd.grad(out[:, 3].sum(), x)))
-        assert_close(*found, **CLOSE)
+        for site in (f"blocks.{layer}.hook_resid_pre", f"blocks.{layer}.hook_attn_out"):
+            found = []
+            for kind in (Native, Plain):
+                push = torch.linspace(-1, 1, 19 * 16).view(19, 16).requires_grad_()
+                moved = push * (torch.arange(19) >= start % 19)[:, None]
+                tail = next(chunks(kind(any_module), BASE.tokens)).tail(site, start)
+                out = tail({site: lambda x, moved=moved: x + moved[-x.shape[1] :]})
+                found.append((out, *torch.autograd.grad(out[:, 3].sum(), push)))
+            assert_close(*found, **CLOSE)
+
+
+def test_windows_hold_the_patterns_of_a_whole_pass(any_module, monkeypatch):
+    monkeypatch.setattr(incremental, "_NUMBERS", 1)
+    tokens, site = sample("train", 3, 9, 0).tokens, "blocks.0.attn.hook_pattern"
+    site = site.replace("0", str(any_module.config.layers - 1))
+    chunk = next(chunks(Native(any_module), tokens))
+    under = [ablate("0.1.pattern@9:30"), ablate("0.0.k")]
+    whole, windows = chunk.read([site], under, last=False)[site], [*chunk.windows([site], under)]
+    assert len(windows) == 3
+    for rows, seen in windows:
+        assert_close(seen[site], whole[:, :, rows, : rows.stop], **CLOSE)
+
+
+def test_a_role_is_patched_row_by_row_from_where_the_source_has_it(module):
+    task, (base, source) = make_task({}), (sample("copy", 6, 4, seed, pure=True) for seed in (2, 3))
+    here, there = (task.role("same.answer", batch.tokens) for batch in (base, source))
+    once = (here.sum(1) == 1) & (there.sum(1) == 1)
+    assert (here != there)[once].any()
+    site, seen = "blocks.1.hook_resid_pre", []
+    module(torch.tensor(source.tokens[once]).long(), {site: lambda x: seen.append(x) or x})
+
+    def put(x):
+        x[torch.tensor(here[once])] = seen[0][torch.tensor(there[once])]
+        return x
+
+    expected = module(torch.tensor(base.tokens[once]).long(), {site: put})[:, -1]
+    found = logits(Native(module), [[patch("resid.1@same.answer")]], base, paired=source.tokens)
+    assert_close(found[0, once], expected, **CLOSE)
+
+
+def test_a_callers_own_function_sees_every_position_that_it_names(module):
+    flip = Intervention("flip", "blocks.2.attn.hook_z", lambda base, _: base.flip(1))
+    expected = module(torch.tensor(BASE.tokens).long(), {flip.site: lambda z: z.flip(1)})[:, -1]
+    assert_close(logits(Native(module), [[flip], [flip, patch("2.0")]])[0], expected, **CLOSE)
+
+
+def test_the_logits_can_be_steered(module):
+    vector = 100 * np.eye(19)[7]
+    assert set(evaluate(module, BASE, steer("logits", vector)).predictions) == {7}
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3])
@@ -231,10 +286,20 @@ def test_ten_times_the_sequences_take_no_more_tensor_memory(module, mode):
         (lambda: ablate("3.0"), "no head 3.0: the layers are 0 to 2, and each has heads 0 to 1"),
         (lambda: ablate("0.2"), "no head 0.2"),
         (lambda: ablate("mlp.3"), "no layer 3"),
-        (lambda: ablate("-1.0"), "neither a head nor an MLP"),
+        (lambda: ablate("-1.0"), "not a part of a model"),
         (lambda: ablate("1"), "LAYER.HEAD"),
         (lambda: ablate("1.0", "means"), "Did you mean 'mean'"),
         (lambda: ablate("1.0", positions=(19,)), "past the 19 tokens"),
+        (lambda: ablate(1.10), "1.10 would be head 1.1"),
+        (lambda: ablate("mlp.0.24"), "no head or neuron 24"),
+        (lambda: ablate("1.0@5:2"), "covers none"),
+        (lambda: ablate("1.0@5:40"), "past the 19 tokens"),
+        (lambda: ablate("1.0@4:x"), "names no positions"),
+        (lambda: ablate("1.0@-1", positions=(2,)), "says where already"),
+        (lambda: steer("attn.1", torch.full((16,), torch.nan)), "not finite"),
+        (lambda: steer("attn.1", np.ones(15)), r"shape \[16\], not \[15\]"),
+        (lambda: swap("attn.1", torch.ones(16, 2)), "from orthonormal"),
+        (lambda: swap("attn.1", np.eye(8), "none"), "16 wide, and the basis 8"),
         (lambda: patch("1.0"), "needs a source"),
         (lambda: steer("blocks.1.hook_nothing", torch.ones(16)), "no site blocks.1.hook_nothing"),
     ],

@@ -91,10 +91,11 @@ def test_the_microscope_shows_the_planted_head_at_work(planted):
     assert (seen.text, seen.answer, seen.prediction) == (",pq=r,qq=s,rp=q,pq=?", None, "r")
     assert seen.candidates["copy"] == ("r",) and seen.roles[0] == "same"
     assert seen.closure == ("p", "q", "r", "s") and seen.eliminated == ("r", "s")
-    assert seen.table[1][1] == ["s"] and seen.table[0][0] == []
+    p, q, r = map(seen.symbols.index, "pqr")
+    assert seen.table[q][q] == ["s"] and seen.table[p][p] == []
     assert seen.attention[1, 1, 4] > 0.99 and seen.attention[0, 0, 16] > 0.99
     assert seen.pushes.names[seen.pushes.logits[:, seen.symbols.index("r")].argmax()] == "1.1"
-    assert seen.lens.probabilities[1, 2] < 0.1 < 0.99 < seen.lens.probabilities[2, 2]
+    assert seen.lens.probabilities[1, r] < 0.1 < 0.99 < seen.lens.probabilities[2, r]
 
 
 def test_the_microscope_resamples_from_the_source_that_it_is_given(planted):

@@ -6,7 +6,6 @@ import torch
 from torch.testing import assert_close
 
 from ialg.algebra.pairs import copy_pairs
-from ialg.algebra.tokens import VOCABULARY
 from ialg.algebra.topics.copy_effect import indirect_effects
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
@@ -14,6 +13,7 @@ from ialg.probes.engine.evaluation import evaluate
 from ialg.probes.engine.interventions import ablate, swap
 from ialg.probes.engine.native import Native
 from ialg.probes.engine.running import chunks
+from ialg.tasks import make_task
 
 PAIRS = copy_pairs("verbatim", 12, 6, 0)
 BASE, SOURCE = (torch.tensor(side.tokens).long() for side in (PAIRS.base, PAIRS.source))
@@ -89,7 +89,7 @@ def test_a_subspace_swap_agrees_with_transformer_lens_interchange(module, peer):
 
 
 def test_a_hook_that_the_user_added_stays_in_force(module):
-    hooked = HookedModel(module, VOCABULARY)
+    hooked = HookedModel(module, make_task({}))
     hooked.add_hook("blocks.0.attn.hook_z", lambda z, hook: z * torch.tensor([[0], [1]]))
     found = evaluate(hooked, PAIRS.base, [ablate("0.1", "zero")])
     expected = evaluate(module, PAIRS.base, [ablate("0.0", "zero"), ablate("0.1", "zero")])

@@ -1,118 +1,197 @@
-"""Causal attention on heads' vectors [batch, head, position, d_head], without the pattern."""
+"""Causal attention, with an optional cache of the earlier positions' keys and values."""
 
-from itertools import pairwise
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import torch
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch import Tensor, nn
+from torch.nn import functional
 
-from ialg.model.compiled import take
+from ialg.model import blockwise, compiled
+from ialg.model.config import ModelConfig
+from ialg.model.rotary import rotate
+from ialg.model.sites import NO_HOOKS, Sites
+from ialg.model.tricks import LayerTraining
 
-BLOCK = 128  # the most queries at a time, so that their scores stay in cache
-_LOG2_E = 1.4426950408889634
-
-
-def visible(rows: Tensor, keys: int) -> Tensor:
-    """[row, key]: whether the query at each of these positions may read each key."""
-    return rows[:, None] >= torch.arange(keys, device=rows.device)
-
-
-class Toll(NamedTuple):
-    """Gradients are taken as if the loss held `price` times all attention past the window."""
-
-    window: int  # the latest tokens, counting the query's own
-    price: Tensor
+# Queries go a block at a time, each against the keys that it can see. torch's CPU kernel skips
+# masked keys only in blocks of 512, and unfused attention would hold every score at once.
+_FEW_QUERIES, _MANY_QUERIES = 32, 256
 
 
-def attend(
-    q: Tensor, k: Tensor, v: Tensor, rows: Tensor | None, toll: Toll | None = None
-) -> Tensor:
-    """`rows` are the queries' positions, where they are not every position."""
-    if q.requires_grad and (q.device.type == "cpu" or toll is not None):
-        flat = (x.flatten(0, 1) for x in (q * q.shape[-1] ** -0.5, k, v))
-        z: Tensor = _Blockwise.apply(*flat, rows, *toll or (0, None))  # type: ignore[no-untyped-call]
-        return z.view_as(q)
-    mask = None if rows is None else visible(rows, k.shape[2])
-    return scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=rows is None)
+@dataclass
+class KVCache:
+    """One layer's keys and values, of the positions before the input. A pass adds its own.
 
-
-def _blocks(queries: int, keys: int, rows: Tensor | None) -> list[tuple[slice, int]]:
-    """Each block's queries, and how many keys they can see.
-
-    Small blocks skip more masked scores, and large ones multiply faster. Vectors hold 32 numbers.
-    """
-    size = BLOCK if rows is not None else min(-(-queries // 128) * 32, BLOCK)
-    ends = [*reversed(range(queries, size // 2, -size))] or [queries]
-    return [(slice(a, b), b if rows is None else keys) for a, b in pairwise([0, *ends])]
-
-
-def _masks(k: Tensor, rows: Tensor | None, window: int) -> Tensor:
-    """[2, key, query]: what is added to a score, and 1 where the key is past the window."""
-    every = torch.arange(k.shape[1], device=k.device)
-    queries, keys = every if rows is None else rows, every[:, None]
-    hidden, paying = (x.to(k.dtype) for x in (keys > queries, keys + window <= queries))
-    masks = torch.stack([hidden * -1e30, paying])
-    return take(masks, 1, every)  # stored, so that compiled loops only load it
-
-
-class _Blockwise(torch.autograd.Function):
-    """Batched products over causal blocks. The fused kernel's backward pass is slow on a CPU.
-
-    Scores are [key, query], so that sums over keys add whole vectors. A query's weights are never
-    divided by their total. The narrow vectors beside them are.
+    With `alternatives`, the input's rows are variants of one position. Each sees the cache and
+    itself, and the cache stays as it is.
     """
 
-    @staticmethod
+    keys: Tensor | None = None  # [batch, head, position, d_head], smeared and rotated
+    values: Tensor | None = None
+    unsmeared: Tensor | None = None  # the keys before that, in a model that smears them
+    alternatives: bool = False
+
+    @property
+    def length(self) -> int:
+        return 0 if self.keys is None else self.keys.shape[2]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [x for x in (self.keys, self.values, self.unsmeared) if x is not None]
+
+    def before(self, position: int, *, alternatives: bool = False) -> "KVCache":
+        keys, values, unsmeared = (
+            None if x is None else x[:, :, :position]
+            for x in (self.keys, self.values, self.unsmeared)
+        )
+        return KVCache(keys, values, unsmeared, alternatives)
+
+
+def _appended(earlier: Tensor | None, new: Tensor) -> Tensor:
+    return new.contiguous() if earlier is None else torch.cat([earlier, new], 2)
+
+
+class Lookup(NamedTuple):
+    """The first layer's input, where it depends on the token alone: few rows to project."""
+
+    picks: Tensor  # [batch, position, token], one-hot
+    table: Tensor  # [token, width]
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.heads, self.head_width = config.heads, config.head_width
+        self.widths = list(config.qkv_widths)
+        self.qkv = nn.Linear(config.width, sum(self.widths), config.biases != "none")
+        self.out = nn.Linear(self.widths[0], config.width, config.biases == "all")
+        self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
+
+    def by_head(self, x: Tensor, dim: int) -> Tensor:
+        """Split an axis into heads. Heads that share keys and values each get a copy."""
+        dim %= x.ndim
+        x = torch.unflatten(x, dim, (-1, self.head_width))
+        sharing = self.heads // x.shape[dim]
+        return x if sharing == 1 else x.repeat_interleave(sharing, dim)
+
+    def weights(self, route: int) -> tuple[Tensor, Tensor | None]:
+        """The rows of `qkv` that make the queries (0), keys (1) or values (2), and their bias."""
+        weight, bias = self.qkv.weight, cast(Tensor | None, self.qkv.bias)
+        return (
+            torch.split(weight, self.widths)[route],
+            None if bias is None else torch.split(bias, self.widths)[route],
+        )
+
     def forward(
-        ctx: Any,
-        q: Tensor,
-        k: Tensor,
-        v: Tensor,
-        rows: Tensor | None,
-        window: int,
-        price: Tensor | None,
+        self,
+        inputs: list[Tensor],
+        rotary: Tensor | None,
+        sites: Sites,
+        cache: KVCache | None = None,
+        table: Tensor | None = None,
+        training: LayerTraining | None = None,
     ) -> Tensor:
-        ctx.blocks = _blocks(q.shape[1], k.shape[1], rows)
-        hidden, paying = _masks(k, rows, window)
-        kept, totals, fars, outputs = [], [], [], []
-        for queries, keys in ctx.blocks:
-            qs, ks, vs = (x.contiguous() for x in (q[:, queries], k[:, :keys], v[:, :keys]))
-            scores = ks @ qs.mT + hidden[:keys, queries]
-            weights = ((scores - scores.amax(1, keepdim=True)) * _LOG2_E).exp2()  # faster than exp
-            kept += [qs, ks, vs, weights]
-            outputs.append(weights.mT @ vs)  # before the sums, or the compiler repeats the powers
-            totals.append(weights.sum(1, dtype=torch.float32))
-            if price is not None:
-                fars.append((weights * paying[:keys, queries]).sum(1, dtype=torch.float32))
-        share = 1 / torch.cat(totals, 1)
-        z = (torch.cat(outputs, 1) * share[..., None]).to(q.dtype)
-        far = torch.cat(fars, 1) * share if fars else None
-        ctx.save_for_backward(z, paying, price, share, far, *kept)
-        return z
+        """z [batch, position, head, d_head], from the inputs of the queries, keys and values.
+
+        The queries may be fewer than the keys: they are the last ones, or the trainer's rows.
+        """
+        q, k, v = self._project(inputs, table, fused=training is None)
+        q, k, v = sites("hook_q", q), sites("hook_k", k), sites("hook_v", v)
+        rows = None if training is None else training.rows
+        if self.smear is not None:
+            previous = self._previous_keys(k, cache)
+            k = (previous + self.smear.sigmoid() * (k - previous)).to(k.dtype)
+        if rotary is not None:
+            compiling = training is not None and torch.compiler.is_compiling()
+            turn = compiled.Rotate.apply if compiling else rotate
+            of_queries = (
+                rotary[:, -q.shape[1] :] if rows is None else compiled.take(rotary, 1, rows)
+            )
+            q, k = sites("hook_rot_q", turn(q, of_queries)), sites("hook_rot_k", turn(k, rotary))
+
+        q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+        if cache is not None and cache.alternatives:
+            return _attend_apart(q, k, v, cache, sites).transpose(1, 2)
+        if cache is not None:
+            k = cache.keys = _appended(cache.keys, k)
+            v = cache.values = _appended(cache.values, v)
+        if sites.wants("hook_attn_scores", "hook_pattern"):
+            return _attend(q, k, v, _hidden(q, k, rows), sites).transpose(1, 2)
+        if training is not None:
+            return blockwise.attend(q, k, v, rows, training.toll).transpose(1, 2)
+        return _attend_in_blocks(q, k, v)
+
+    def write(self, z: Tensor, sites: Sites) -> Tensor:
+        """What the heads add to the residual stream."""
+        z = sites("hook_z", z)
+        if not sites.wants("hook_result"):
+            return cast(Tensor, self.out(z.flatten(2)))
+        by_head = torch.einsum("bphe,dhe->bphd", z, self.by_head(self.out.weight, 1))
+        total = sites("hook_result", by_head).sum(2)
+        return total if self.out.bias is None else total + self.out.bias
+
+    def _project(self, inputs: list[Tensor], table: Tensor | None, fused: bool) -> list[Tensor]:
+        """Each input is [batch, position, width], has an axis of heads, or picks from `table`."""
+        if fused and table is None and inputs[0] is inputs[1] is inputs[2] and inputs[0].ndim == 3:
+            return [self.by_head(y, -1) for y in torch.split(self.qkv(inputs[0]), self.widths, -1)]
+        projected = []
+        for route, x in enumerate(inputs):
+            weight, bias = self.weights(route)
+            if table is not None:
+                weight, bias = functional.linear(table, weight, bias).T, None
+            if x.ndim == 3:
+                projected.append(self.by_head(functional.linear(x, weight, bias), -1))
+            else:
+                y = torch.einsum("bphd,hed->bphe", x, self.by_head(weight, 0))
+                projected.append(y if bias is None else y + self.by_head(bias, 0))
+        return projected
 
     @staticmethod
-    def backward(ctx: Any, dz: Tensor) -> tuple[Tensor | None, ...]:
-        z, paying, price, share, far, *kept = ctx.saved_tensors
-        mean = (dz.float() * z).sum(-1)  # of d(pattern), under the pattern
-        mean = (mean if price is None else mean + price * far) * share
-        dq, dk, dv = [], [], []
-        for block, (queries, keys) in enumerate(ctx.blocks):
-            qs, ks, vs, weights = kept[4 * block : 4 * block + 4]
-            dzs = (dz[:, queries] * share[:, queries, None]).to(z.dtype).contiguous()
-            dweights = vs @ dzs.mT - mean[:, None, queries]
-            if price is not None:
-                dweights = dweights + price * share[:, None, queries] * paying[:keys, queries]
-            dscores = (weights * dweights).to(z.dtype)
-            dq.append(dscores.mT @ ks)
-            dk.append(dscores @ qs)
-            dv.append(weights @ dzs)
-        return torch.cat(dq, 1), _overlaid(dk), _overlaid(dv), None, None, None
+    def _previous_keys(k: Tensor, cache: KVCache | None) -> Tensor:
+        """The key before each. The first position stands in for its own."""
+        first = k[:, :1]
+        if cache is not None:
+            if cache.length and cache.unsmeared is not None:
+                first = cache.unsmeared[:, :, -1:].transpose(1, 2)
+            if cache.alternatives:
+                return first if cache.length else k
+            cache.unsmeared = _appended(cache.unsmeared, k.transpose(1, 2))
+        return torch.cat([first, k[:, :-1]], 1)
 
 
-def _overlaid(parts: list[Tensor]) -> Tensor:
-    """The sum of tensors [batch, key, d_head] that each cover the first keys, the last all."""
-    total = parts.pop()
-    for part in parts:
-        total = total + torch.nn.functional.pad(part, (0, 0, 0, total.shape[1] - part.shape[1]))
-    return total
+def _hidden(q: Tensor, k: Tensor, rows: Tensor | None = None) -> Tensor:
+    """[query, key]: minus infinity where the key comes after the query, and 0 elsewhere."""
+    keys = torch.arange(k.shape[2], device=k.device)
+    queries = keys[-q.shape[2] :] if rows is None else rows
+    return torch.where(keys > queries[:, None], -torch.inf, 0.0).to(q.dtype)
+
+
+def _pattern(scores: Tensor, sites: Sites) -> Tensor:
+    return sites("hook_pattern", sites("hook_attn_scores", scores).softmax(-1))
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, hidden: Tensor, sites: Sites = NO_HOOKS) -> Tensor:
+    return _pattern(q * q.shape[-1] ** -0.5 @ k.mT + hidden, sites) @ v
+
+
+def _attend_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """z [batch, position, head, d_head]. The fused kernel has no second or forward derivatives."""
+    attend = _attend if torch.is_grad_enabled() else functional.scaled_dot_product_attention
+    queries, keys = q.shape[2], k.shape[2]
+    size = _FEW_QUERIES if q.is_cpu and keys <= 512 else _MANY_QUERIES
+    hidden, blocks = _hidden(q[:, :, -size - size // 2 :], k), []
+    starts = range(0, max(queries - size // 2, 1), size)  # a short remainder joins the last block
+    for start, stop in zip(starts, [*starts[1:], queries], strict=True):
+        seen = keys - queries + stop
+        mask = hidden[start - stop :, -seen:]
+        z = attend(q[:, :, start:stop], k[:, :, :seen], v[:, :, :seen], mask)
+        blocks.append(z.transpose(1, 2))
+    return torch.cat(blocks, 1)
+
+
+def _attend_apart(q: Tensor, k: Tensor, v: Tensor, cache: KVCache, sites: Sites) -> Tensor:
+    """Each row attends to the cache, and to its own key as the last."""
+    assert cache.keys is not None and cache.values is not None
+    q = q * q.shape[-1] ** -0.5
+    pattern = _pattern(torch.cat([q @ cache.keys.mT, (q * k).sum(-1, keepdim=True)], -1), sites)
+    return pattern[..., :-1] @ cache.values + pattern[..., -1:] * v

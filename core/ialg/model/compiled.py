@@ -1,4 +1,4 @@
-"""Operations restated so that torch's CPU compiler makes fast code of their backward passes."""
+"""The trainer's operations, restated so that torch's CPU compiler makes fast backward passes."""
 
 from typing import Any, cast
 
@@ -58,14 +58,14 @@ class Rotate(torch.autograd.Function):
     """Rotary positions without complex numbers or strides, neither of which is vectorised."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, turn: Tensor) -> Tensor:
-        ctx.save_for_backward(turn)
-        return (x * turn[0] + _partners(x) * turn[1]).to(x.dtype)
+    def forward(ctx: Any, x: Tensor, rotary: Tensor) -> Tensor:
+        ctx.save_for_backward(rotary)
+        return (x * rotary[0] + _partners(x) * rotary[1]).to(x.dtype)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
-        (turn,) = ctx.saved_tensors
-        return (dy * turn[0] - _partners(dy) * turn[1]).to(dy.dtype), None
+        (rotary,) = ctx.saved_tensors
+        return (dy * rotary[0] - _partners(dy) * rotary[1]).to(dy.dtype), None
 
 
 def _partners(x: Tensor) -> Tensor:

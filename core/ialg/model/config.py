@@ -14,7 +14,7 @@ class ModelConfig(Settings, frozen=True, kw_only=True):
     width: Annotated[int, Meta(ge=2, le=16_384)] = 128
     mlp_width: Annotated[int, Meta(ge=0, le=65_536)] = 128  # 0 is attention-only
     vocabulary: Annotated[int, Meta(ge=2, le=262_144)] = 19
-    activation: Literal["relu", "gelu"] = "relu"
+    activation: Literal["relu", "gelu", "gelu-tanh", "silu"] = "relu"
     positions: Literal["rotary", "learned"] = "rotary"
     rotary_dims: Annotated[int, Meta(ge=0, multiple_of=2)] = 8  # of each head, in adjacent pairs
     rotary_base: Annotated[float, Meta(gt=1, le=1e12)] = 1000.0
@@ -24,9 +24,17 @@ class ModelConfig(Settings, frozen=True, kw_only=True):
     tied: bool = False
     smeared_keys: bool = False
     init: Literal["small", "gpt2"] = "small"
+    norm: Literal["layer", "rms"] = "layer"
+    norm_epsilon: Annotated[float, Meta(gt=0, le=1)] = 1e-5
+    gated_mlp: bool = False
+    parallel: bool = False  # the MLP reads the block's input, beside attention
+    kv_heads: Annotated[int, Meta(ge=0, le=128)] = 0  # heads share keys and values. 0 is `heads`
+    d_head: Annotated[int, Meta(ge=0, le=16_384)] = 0  # 0 is the width divided among the heads
 
     def __post_init__(self) -> None:
-        if self.width % self.heads:
+        if self.heads % self.key_heads:
+            raise ValueError(f"{self.heads} heads do not divide among {self.kv_heads} kv_heads")
+        if not self.d_head and self.width % self.heads:
             raise ValueError(f"a width of {self.width} does not divide into {self.heads} heads")
         if self.positions == "rotary" and self.rotary_dims > self.head_width:
             raise ValueError(
@@ -39,19 +47,36 @@ class ModelConfig(Settings, frozen=True, kw_only=True):
 
     @property
     def head_width(self) -> int:
-        return self.width // self.heads
+        return self.d_head or self.width // self.heads
+
+    @property
+    def key_heads(self) -> int:
+        return self.kv_heads or self.heads
+
+    @property
+    def qkv_widths(self) -> tuple[int, int, int]:
+        shared = self.key_heads * self.head_width
+        return self.heads * self.head_width, shared, shared
 
     @property
     def parameters(self) -> int:
-        d, m, all_biases = self.width, self.mlp_width, self.biases == "all"
-        norm = d * self.norm_gains * (1 + all_biases)
-        attention = 4 * d * d + 3 * d * (self.biases != "none") + d * all_biases + norm
-        mlp = 2 * d * m + (m + d) * all_biases + norm if m else 0
-        block = attention + mlp + self.heads * self.smeared_keys
-        positions = self.context * d * (self.positions == "learned")
-        return self.layers * block + self.vocabulary * d * (2 - self.tied) + positions + norm
+        def linear(inputs: int, outputs: int, bias: bool = self.biases == "all") -> int:
+            return outputs * (inputs + 1 if bias else inputs)
+
+        width, hidden = self.width, self.mlp_width
+        norm = linear(1, width) if self.norm_gains else 0
+        block = norm + linear(width, sum(self.qkv_widths), self.biases != "none")
+        block += linear(self.qkv_widths[0], width)
+        if self.smeared_keys:
+            block += self.heads
+        if hidden:
+            block += norm + linear(width, hidden) + linear(hidden, width)
+            block += linear(width, hidden) if self.gated_mlp else 0
+        rows = self.vocabulary if self.tied else 2 * self.vocabulary
+        rows += self.context if self.positions == "learned" else 0
+        return self.layers * block + rows * width + norm
 
     def training_flop(self, positions: int) -> int:
         """For one sequence: 6 per parameter per token, plus causal attention."""
-        attention = 6 * self.layers * self.width * (positions + 1)
+        attention = 6 * self.layers * self.qkv_widths[0] * (positions + 1)
         return positions * (6 * self.parameters + attention)

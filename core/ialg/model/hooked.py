@@ -5,9 +5,10 @@ stays fused unless its pattern is asked for.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -17,51 +18,40 @@ from transformer_lens.hook_points import HookPoint
 
 from ialg import limits
 from ialg.errors import InputError, unknown
+from ialg.model.attention import Attention
 from ialg.model.config import ModelConfig
 from ialg.model.lens import lens_config
-from ialg.model.transformer import MLP, Attention, Block, Hook, Norm, Sites, Transformer
-from ialg.task import Batch, Ints
+from ialg.model.sites import BLOCK_SITES, Hook, Hooks, in_turn
+from ialg.model.transformer import MLP, Block, Transformer
+from ialg.task import Batch, Ints, Task
 
 Tokens = Tensor | Ints | Batch | str | Sequence[str] | Sequence[int] | Sequence[Sequence[int]]
 
 
-def _add_points(module: nn.Module, *names: str) -> None:
-    for name in names:
-        module.add_module(f"hook_{name}", HookPoint())
+def _add_point(module: nn.Module, site: str) -> None:
+    owner, _, name = site.rpartition(".")
+    module.get_submodule(owner).add_module(name, HookPoint())
 
 
 def _bias(linear: nn.Linear) -> Tensor:
     return linear.weight.new_zeros(linear.out_features) if linear.bias is None else linear.bias
 
 
-class _Norm(Norm):
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__(config)
-        _add_points(self, "scale", "normalized")
-
-    def forward(self, x: Tensor, sites: Sites | None = None) -> Tensor:
-        return super().forward(x, sites or Sites({}))
-
-
-def _of_part(part: int, bias: bool) -> Any:
+def _of_route(route: int, bias: bool) -> Any:
     def view(attn: Attention) -> Tensor:
-        whole = _bias(attn.qkv) if bias else attn.qkv.weight
-        by_head = torch.unflatten(whole, 0, (3, attn.heads, -1))[part]
-        return by_head if bias else by_head.mT
+        weight, its_bias = attn.weights(route)
+        if not bias:
+            return attn.by_head(weight, 0).mT
+        return attn.by_head(weight.new_zeros(len(weight)) if its_bias is None else its_bias, 0)
 
     return property(view)
 
 
 class _Attention(Attention):
-    W_Q, W_K, W_V = (_of_part(part, bias=False) for part in range(3))  # [head, d_model, d_head]
-    b_Q, b_K, b_V = (_of_part(part, bias=True) for part in range(3))
+    W_Q, W_K, W_V = (_of_route(i, bias=False) for i in range(3))  # [head, d_model, d_head]
+    b_Q, b_K, b_V = (_of_route(i, bias=True) for i in range(3))
     W_O = property(lambda self: self.out.weight.T.unflatten(0, (self.heads, -1)))
     b_O = property(lambda self: _bias(self.out))
-
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__(config)
-        rotated = ("rot_q", "rot_k") * (config.positions == "rotary")
-        _add_points(self, "q", "k", "v", *rotated, "attn_scores", "pattern", "z", "result")
 
 
 class _MLP(MLP):
@@ -70,21 +60,17 @@ class _MLP(MLP):
     b_in = property(lambda self: _bias(self.up))
     b_out = property(lambda self: _bias(self.down))
 
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__(config)
-        _add_points(self, "pre", "post")
-
 
 class _Block(Block):
     hook_out_is_single_residual_stream = True  # the logit lens asks
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.ln1, self.attn = _Norm(config), _Attention(config)
-        _add_points(self, "resid_pre", "q_input", "k_input", "v_input", "attn_out", "resid_post")
-        if config.mlp_width:
-            self.ln2, self.mlp = _Norm(config), _MLP(config)
-            _add_points(self, "resid_mid", "mlp_out")
+        self.attn = _Attention(config)
+        self.mlp = _MLP(config) if config.mlp_width else None
+        for name, site in BLOCK_SITES.items():
+            if site.exists(config):
+                _add_point(self, name)
 
 
 def _by_layer(module: str, name: str) -> Any:
@@ -106,22 +92,25 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
     W_U = property(lambda self: self.unembed.weight.T)
     b_U = property(lambda self: _bias(self.unembed))
 
-    def __init__(self, model: Transformer, vocabulary: Sequence[str], name: str = "ialg") -> None:
-        """Shares `model`'s weights. `vocabulary` is each token's text."""
-        config = model.config
+    def __init__(self, model: Transformer, task: Task, name: str = "ialg") -> None:
+        """Shares `model`'s weights."""
+        config, vocabulary = model.config, task.vocabulary
         with torch.device("meta"):
             super().__init__(config)
             self.blocks = nn.ModuleList(_Block(config) for _ in range(config.layers))
-            self.ln_final = _Norm(config)
             tied = nn.Linear(config.width, config.vocabulary, bias=False)
         self.load_state_dict(model.state_dict(), assign=True)
         if config.tied:  # TransformerLens asks for one. Unregistered, it adds no key to the state
             tied.weight = self.embed.weight
             object.__setattr__(self, "unembed", tied)
-        _add_points(self, "embed", *["pos_embed"] * (config.positions == "learned"))
+        for site in ("hook_embed", "ln_final.hook_scale", "ln_final.hook_normalized"):
+            _add_point(self, site)
+        if config.positions == "learned":
+            _add_point(self, "hook_pos_embed")
         HookedRootModule.setup(self)
         self.requires_grad_(False).eval()
 
+        self.task = task
         padding = (f"<{token}>" for token in range(len(vocabulary), config.vocabulary))
         self.vocabulary = (*vocabulary, *padding)
         described = lens_config(config, limits.CONTEXT) | {"model_name": name}
@@ -135,12 +124,10 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
     def extra_repr(self) -> str:
         return f"{self.cfg.model_name}: {self.config.parameters:,} parameters"
 
-    def forward(
+    def forward(  # type: ignore[override]
         self,
         tokens: Tokens,
-        hooks: Mapping[str, Hook] | None = None,
-        rows: Tensor | None = None,
-        kept: Tensor | None = None,
+        hooks: Hooks | None = None,
         *,
         return_type: Literal["logits", "loss"] | None = "logits",
     ) -> Any:
@@ -148,7 +135,7 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         if return_type not in ("logits", "loss", None):
             raise unknown("return_type", str(return_type), ("logits", "loss"))
         ids = self.to_tokens(tokens)
-        logits = super().forward(ids, self.active_hooks() | dict(hooks or {}), rows, kept)
+        logits = super().forward(ids, in_turn(self.active_hooks(), hooks or {}))
         if return_type == "loss":
             return cross_entropy(logits[:, :-1].flatten(0, 1), ids[:, 1:].flatten())
         return logits if return_type else None
@@ -178,8 +165,12 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
     def _cached(self, wanted: str | Sequence[str] | Callable[[str], bool] | None) -> list[str]:
         """The sites with a copy of the residual for each head are cached by name, or by switch."""
         if wanted is None or callable(wanted):
-            off = ("hook_result",) * (not self.cfg.use_attn_result)
-            off += ("_input",) * (not self.cfg.use_split_qkv_input)
+            switches = {
+                "hook_result": self.cfg.use_attn_result,
+                "_input": self.cfg.use_split_qkv_input,
+                "hook_mlp_in": self.cfg.use_hook_mlp_in,
+            }
+            off = tuple(ending for ending, on in switches.items() if not on)
             return [n for n in self.hook_dict if not n.endswith(off) and (not wanted or wanted(n))]
         names = [wanted] if isinstance(wanted, str) else list(wanted)
         for name in names:
@@ -193,6 +184,9 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
     def set_use_split_qkv_input(self, on: bool) -> None:
         self.cfg.use_split_qkv_input = on
 
+    def set_use_hook_mlp_in(self, on: bool) -> None:
+        self.cfg.use_hook_mlp_in = on
+
     def to_tokens(self, tokens: Tokens, **ignored: Any) -> Tensor:
         """[batch, position]. Text is read token by token, and nothing is put before it."""
         given: Any = tokens.tokens if isinstance(tokens, Batch) else tokens
@@ -201,7 +195,8 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
         elif isinstance(given, list | tuple):
             given = [self._read(row) if isinstance(row, str) else row for row in given]
         try:
-            ids = torch.as_tensor(given, device=self.W_E.device)
+            ids = torch.as_tensor(given if torch.is_tensor(given) else np.array(given))
+            ids = ids.to(self.W_E.device)
             ids = ids.reshape(1, -1) if ids.ndim < 2 else ids
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"Tokens must be sequences of one length: {error}.") from error

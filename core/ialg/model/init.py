@@ -18,7 +18,9 @@ def initialise(config: ModelConfig, seed: int, *, all_random: bool = False) -> T
         elif weight.ndim == 1:
             weight.fill_(1)
         elif config.init == "gpt2":
-            weight.normal_(0, 0.02 / (2 * config.layers) ** (0.5 * writes), generator=generator)
+            weight.normal_(
+                0, 0.02 / (2 * config.layers) ** 0.5 if writes else 0.02, generator=generator
+            )
         elif name in ("embed.weight", "pos_embed.weight"):
             weight.normal_(0, 0.1, generator=generator)
         elif name.endswith("qkv.weight"):

@@ -1,18 +1,20 @@
 """Our transformer in the terms of TransformerLens's own native model."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from ialg.errors import InputError
+from ialg.model.attention import Attention
 from ialg.model.config import ModelConfig
-from ialg.model.transformer import EPSILON, Transformer
+from ialg.model.transformer import Transformer
 
 
 def lens_config(config: ModelConfig, context: int | None = None) -> dict[str, Any]:
     """For `TransformerBridge.boot_native`. It needs a longest `context` even under rotary."""
     rotary = config.positions == "rotary" and config.rotary_dims > 0
+    norm = "LN" if config.norm == "layer" else "RMS"
     return {
         "n_layers": config.layers,
         "n_heads": config.heads,
@@ -22,9 +24,12 @@ def lens_config(config: ModelConfig, context: int | None = None) -> dict[str, An
         "d_vocab": config.vocabulary,
         "n_ctx": config.context if config.positions == "learned" else context or config.context,
         "attn_only": not config.mlp_width,
-        "act_fn": config.activation,
-        "normalization_type": "LN" if config.norm_gains else "LNPre",
-        "eps": EPSILON,
+        "act_fn": "gelu_new" if config.activation == "gelu-tanh" else config.activation,
+        "normalization_type": norm if config.norm_gains else f"{norm}Pre",
+        "eps": config.norm_epsilon,
+        "gated_mlp": config.gated_mlp,
+        "n_key_value_heads": config.kv_heads or None,
+        "parallel_attn_mlp": config.parallel,
         "positional_embedding_type": "rotary" if rotary else "standard",
         "rotary_dim": config.rotary_dims if rotary else None,
         "rotary_base": config.rotary_base,
@@ -36,16 +41,25 @@ def lens_config(config: ModelConfig, context: int | None = None) -> dict[str, An
 def lens_weights(model: Transformer, context: int | None = None) -> dict[str, Tensor]:
     """A bias or a table of positions that we lack is zero there, and tied weights are copied."""
     config, ours = model.config, model.state_dict()
-    if config.smeared_keys:
+    biased = config.biases == "all"
+    beyond = {
+        "model.smeared_keys = true": config.smeared_keys,
+        "model.parallel = true": config.parallel,
+        "a gated MLP with biases": config.gated_mlp and config.mlp_width and biased,
+        "RMSNorm with a bias": config.norm == "rms" and config.norm_gains and biased,
+    }
+    if setting := next((name for name, used in beyond.items() if used), None):
         raise InputError(
-            "TransformerLens's own model cannot express model.smeared_keys = true. "
+            f"TransformerLens's own model cannot express {setting}. "
             "In Python, ialg.load gives this model with TransformerLens's hooks."
         )
     weights = {"embed.weight": ours["embed.weight"]}
 
     def add(name: str, weight: Tensor, bias: Tensor | None) -> None:
         weights[f"{name}.weight"] = weight
-        weights[f"{name}.bias"] = weight.new_zeros(len(weight)) if bias is None else bias
+        rms, gated = config.norm == "rms" and "ln" in name, config.gated_mlp and ".mlp." in name
+        if not (rms or gated):  # theirs have no bias
+            weights[f"{name}.bias"] = weight.new_zeros(len(weight)) if bias is None else bias
 
     described = lens_config(config, context)
     if described["positional_embedding_type"] == "standard":
@@ -59,10 +73,8 @@ def lens_weights(model: Transformer, context: int | None = None) -> dict[str, Te
         bias = ours.get(f"{name}.bias")
         owner, _, part = name.rpartition(".")
         if part == "qkv":
-            for i, one in enumerate("qkv"):
-                add(
-                    f"{owner}.{one}", weight.chunk(3)[i], None if bias is None else bias.chunk(3)[i]
-                )
+            for route, one in enumerate("qkv"):
+                add(f"{owner}.{one}", *cast(Attention, model.get_submodule(owner)).weights(route))
         else:
             renamed = {"out": "o", "up": "in", "down": "out"}.get(part)
             add(f"{owner}.{renamed}" if renamed else name, weight, bias)

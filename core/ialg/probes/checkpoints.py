@@ -6,11 +6,14 @@ import msgspec
 from cachetools import LRUCache
 
 from ialg.errors import InputError
+from ialg.model.config import ModelConfig
 from ialg.model.transformer import Transformer
 from ialg.probes.engine.native import Native
 from ialg.runs.folder import Run
 from ialg.runs.weights import load_model
 
+# Stored subspaces name their model by a digest that was made without these.
+_LEFT_OUT_IF_USUAL = ModelConfig.__struct_fields__[ModelConfig.__struct_fields__.index("norm") :]
 _MODELS: LRUCache[object, Native] = LRUCache(
     2**26, lambda model: max(model.module.config.parameters, 2**23)
 )
@@ -18,7 +21,11 @@ _MODELS: LRUCache[object, Native] = LRUCache(
 
 def digest(module: Transformer) -> str:
     """Names a model by its shape and its weights' content."""
-    content = sha256(msgspec.json.encode(module.config))
+    settings, usual = (msgspec.to_builtins(config) for config in (module.config, ModelConfig()))
+    for name in _LEFT_OUT_IF_USUAL:
+        if settings[name] == usual[name]:
+            del settings[name]
+    content = sha256(msgspec.json.encode(settings))
     for tensor in module.state_dict().values():
         content.update(tensor.cpu().contiguous().numpy().data)
     return content.hexdigest()[:16]
@@ -30,10 +37,10 @@ def load_checkpoint(run: Run, step: int) -> Native:
         stat = path.stat()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model
+    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model, repr(run.config.task)
     if (model := _MODELS.get(key)) is None:
         module = load_model(run, step)
-        model = Native(module, digest(module))
+        model = Native(module, digest(module), run.task)
         if module.config.parameters <= _MODELS.maxsize:
             _MODELS[key] = model
     return model

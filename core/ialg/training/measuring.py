@@ -18,11 +18,10 @@ class _Observer:
 
     def __call__(self, tokens: Ints, *, last: bool = False) -> Floats:
         device, positions = self.model.embed.weight.device, tokens.shape[1]
-        rows = torch.tensor([positions - 1], device=device) if last else None
         passes = torch.split(
             torch.as_tensor(tokens.astype(np.int64)), max(_PASS_TOKENS // positions, 1)
         )
-        logits = torch.cat([self.model(part.to(device), rows=rows) for part in passes])
+        logits = torch.cat([self.model(part.to(device), last=last) for part in passes])
         return (logits[:, 0] if last else logits).log_softmax(-1).cpu().numpy()
 
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:

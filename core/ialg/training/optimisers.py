@@ -77,8 +77,9 @@ def make_optimisers(
     def group(kind: str, rate: float, decay: float, **more: int) -> dict[str, Any]:
         return {"params": weights[kind], "lr": rate, "rate": rate, "weight_decay": decay, **more}
 
+    routes = 3 if len(set(model.config.qkv_widths)) == 1 else 1  # shared keys are fewer rows
     matrices = [
-        group("qkv", config.matrix_rate, config.matrix_decay, parts=3),
+        group("qkv", config.matrix_rate, config.matrix_decay, parts=routes),
         group("matrix", config.matrix_rate, config.matrix_decay, parts=1),
     ]
     if weights["last"]:

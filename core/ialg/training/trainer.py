@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import cast
 
 import numpy as np
 import torch
@@ -13,9 +12,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ialg.config import RunConfig, Stage
 from ialg.errors import InputError
-from ialg.model.attention import Toll
+from ialg.model.blockwise import Toll
 from ialg.model.init import initialise
-from ialg.model.transformer import Block
+from ialg.model.tricks import Training
 from ialg.task import Task, TrainBatch
 from ialg.training.distributed import Team
 from ialg.training.machine import prepare
@@ -32,11 +31,11 @@ class Trainer:
         self.optimisers = make_optimisers(self.model, config.optimiser, self.dtype)
         self.price, free = (torch.zeros((), device=self.device) for _ in range(2))
         paying = config.model.layers - config.locality.free_layers
+        self.tolls: tuple[Toll, ...] = ()
         if config.locality.toll and paying > 0:
-            for layer, block in enumerate(self.model.blocks):
-                # The free layers get a toll too, so that all blocks share one compiled graph.
-                toll = Toll(config.locality.window, self.price if layer < paying else free)
-                cast(Block, block).attn.toll = toll
+            # The free layers get a toll too, so that all blocks share one compiled graph.
+            prices = [self.price] * paying + [free] * (config.model.layers - paying)
+            self.tolls = tuple(Toll(config.locality.window, price) for price in prices)
         if config.machine.compile:
             torch._dynamo.config.recompile_limit = 8 + 6 * len(planned_steps(config))
             for block in self.model.blocks:
@@ -95,7 +94,9 @@ class Trainer:
             waits = team.size > 1 and tokens is not passes[-1]
             with self.shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
-                    logits = self.shared(tokens[:, :-1], rows=some, kept=its_kept)
+                    logits = self.shared(
+                        tokens[:, :-1], training=Training(some, its_kept, self.tolls)
+                    )
                 losses = cross_entropy(
                     logits.float().flatten(0, 1), tokens[:, rows + 1].flatten(), reduction="none"
                 )

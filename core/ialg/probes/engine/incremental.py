@@ -1,240 +1,285 @@
 """A trace of our own transformer, which recomputes only what an edit can change.
 
-A variant starts at the first stage that it touches. Variants that differ only at the last position
-run together, against the same keys and values. The last layer runs only the last position.
-A site inside a stage falls back on the whole forward pass.
+A variant starts at the first layer that it touches, after attention if it can, and at the first
+position. Variants that differ only at the last position run together, against the same keys and
+values. The last layer runs only the last position.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ialg.model.transformer import Sites
-from ialg.probes.engine.interventions import LAST, Edit, Intervention, locate
-from ialg.probes.engine.stages import NO_SITES, Past, Stages
-from ialg.probes.engine.trace import Hook, Tail, Trace, Variant, hooks_for
+from ialg.model.attention import KVCache
+from ialg.model.sites import BLOCK_SITES, NO_HOOKS, Hooks, Sites, in_turn, locate
+from ialg.model.transformer import Transformer
+from ialg.probes.engine.edits import Variant, hooks_for, hooks_side_by_side
+from ialg.probes.engine.trace import Forward, Tail, Trace, recorders
 
-_PRE, _Z, _PATTERN = "hook_resid_pre", "attn.hook_z", "attn.hook_pattern"
-_TOGETHER = 64  # variants of the last position in one pass
+_TOGETHER = 2048  # rows in one pass over variants of the last position
+_NUMBERS = 2**24  # the most logits, or weights of attention, to hold at once
+
+
+class _Stage(NamedTuple):
+    layer: int
+    after_attention: bool
+
+
+def _stage(site: str) -> _Stage:
+    layer, name = locate(site)
+    assert layer is not None
+    return _Stage(layer, BLOCK_SITES[name].stage == "output")
+
+
+class _Start(NamedTuple):
+    """All that the layers from one on need, to run the positions from one on."""
+
+    layer: int
+    x: Tensor
+    z: Tensor | None
+    caches: dict[int, KVCache]
+
+
+class _Pass:
+    """The whole sequences under some edits, layer by layer, as far as they have been needed.
+
+    Each tensor has one way to be computed, so no digit depends on what was asked before.
+    """
+
+    def __init__(
+        self,
+        module: Transformer,
+        tokens: Tensor,
+        edits: Variant = (),
+        intact: "_Pass | None" = None,
+    ) -> None:
+        self._module, self._tokens, self._layers = module, tokens, module.config.layers
+        self.hooks, self._intact = hooks_for(edits, tokens.shape[1]), intact
+        self._first = min((_stage(edit.site) for edit in edits), default=_Stage(0, False))
+        # By layer, and by whether only the last position went on. z is before any edit to it.
+        self._outputs: dict[tuple[int, bool], Tensor] = {}
+        self._zs: dict[tuple[int, bool], Tensor] = {}
+        self._caches: dict[int, KVCache] = {}
+
+    def residual(self, layer: int, last: bool = False) -> Tensor:
+        """Entering a layer, before any edit to it, or leaving the last."""
+        if self._intact is not None and layer <= self._first.layer:
+            return self._intact.residual(layer)
+        key = self._key(layer - 1, last)
+        if key not in self._outputs:
+            if layer:
+                self._run(*key)
+            else:
+                self._outputs[key] = self._module.embedding(self._tokens)
+        return self._outputs[key]
+
+    def z(self, layer: int, last: bool) -> Tensor:
+        if self._intact is not None and self._unchanged(layer):
+            return self._intact.z(layer, last)
+        if (key := self._key(layer, last)) not in self._zs:
+            self._run(*key)
+        return self._zs[key]
+
+    def start(self, stage: _Stage, position: int, last: bool, until: int | None = None) -> _Start:
+        """What running again takes, from a stage and a position up to the layer `until`."""
+        layer, length = stage.layer, self._tokens.shape[1]
+        if stage.after_attention and self._key(layer, last)[1]:
+            position = length - 1
+        z = self.z(layer, last)[:, position - length :] if stage.after_attention else None
+        attending = range(layer + 1 if stage.after_attention else layer, until or self._layers)
+        apart = last and position == length - 1
+        caches = {
+            i: self._cache(i).before(position, alternatives=apart)
+            for i in (attending if position or apart else ())
+        }
+        return _Start(layer, self.residual(layer)[:, position:], z, caches)
+
+    def shrink(self) -> int:
+        self._caches.clear()
+        return sum(x.nbytes for x in (*self._outputs.values(), *self._zs.values()))
+
+    def _key(self, layer: int, last: bool) -> tuple[int, bool]:
+        return layer, last and layer == self._layers - 1
+
+    def _unchanged(self, layer: int) -> bool:
+        """Whether this layer's attention comes before every edit."""
+        return _Stage(layer, True) <= self._first
+
+    def _cache(self, layer: int) -> KVCache:
+        if self._intact is not None and self._unchanged(layer):
+            return self._intact._cache(layer)
+        if layer not in self._caches:
+            self._run(*self._key(layer, True))
+        return self._caches[layer]
+
+    def _run(self, layer: int, last: bool) -> None:
+        site, seen, cache = f"blocks.{layer}.attn.hook_z", dict[str, Tensor](), KVCache()
+        known = self._intact is not None and self._unchanged(layer)
+        from_tokens = layer == 0 and self._intact is None
+        self._outputs[layer, last] = self._module.run_blocks(
+            self.residual(layer),
+            Sites(in_turn(recorders([site], seen, False), self.hooks)),
+            range(layer, layer + 1),
+            caches={layer: cache},
+            z=self.z(layer, last) if known else None,
+            last=last,
+            lookup=self._module.lookup(self._tokens) if from_tokens else None,
+        )
+        if not known:
+            self._zs[layer, last] = seen[site]
+            if (layer, last) == self._key(layer, True):
+                self._caches[layer] = cache
 
 
 class Incremental(Trace):
-    def __init__(
-        self,
-        forward: Callable[[Tensor, Mapping[str, Hook], bool], Tensor],
-        tokens: Tensor,
-        stages: Stages,
-    ) -> None:
+    def __init__(self, forward: Forward, tokens: Tensor, module: Transformer) -> None:
         super().__init__(forward, tokens)
-        self._stages, self._layers = stages, stages.config.layers
-        self._names = {_PRE, _Z, "hook_attn_out", "hook_resid_post"}
-        self._names |= {"hook_resid_mid", "hook_mlp_out"} if stages.config.mlp_width else set()
-        # The intact pass, by layer, as far as it has been needed. Each part has one way to be
-        # computed, so that no digit of a result depends on what was asked before.
-        self._residuals: dict[int, Tensor] = {}
-        self._zs: dict[int, Tensor] = {}
-        self._final_z: Tensor | None = None  # of the last layer, at the last position
-        self._pasts: dict[int, Past] = {}
-
-    def read(self, sites: Collection[str], last: bool, edits: Variant = ()) -> dict[str, Tensor]:
-        places = {site: self._place(site, {_PATTERN} if last else set()) for site in sites}
-        known = {site: place for site, place in places.items() if place is not None}
-        if len(known) < len(places) or (edits and (not last or self._start(edits) is None)):
-            return super().read(sites, last, edits)
-        if edits:
-            seen: dict[str, Tensor] = {}
-            self._rerun_last([(0, edits)], self._pasts_under(_wide(edits)), seen)
-            return {site: seen[site] for site in sites}
-        return {site: self._activation(*place, last) for site, place in known.items()}
+        self._module, self._layers = module, module.config.layers
+        self._intact = _Pass(module, tokens)
 
     def logits(self, variants: Sequence[Variant], last: bool) -> Iterator[Tensor]:
-        for start in range(0, len(variants), _TOGETHER):
-            group = variants[start : start + _TOGETHER]
-            done = self._rerun_together(group) if last else {}
-            for i, edits in enumerate(group):
-                if i in done:
-                    yield done[i]
-                elif (stage := self._start(edits)) is None:
-                    yield from super().logits([edits], last)
-                else:
-                    yield self._rerun(stage, edits, last)[0]
+        rows = len(self.tokens)
+        shared = set.intersection(*map(set, variants)) if len(variants) > 1 else set()
+        common = [edit for edit in variants[0] if edit in shared] if shared else []
+        if all(edit.only_last for edit in common) or not self._resumable(common):
+            common = []
+        under, shared = self._under(common), set(common)
+        size = max(_TOGETHER // rows, 1) if last else 1
+        at_once = max(_NUMBERS // (rows * self._module.config.vocabulary), 1)
+        for first in range(0, len(variants), size):
+            group = variants[first : first + size]
+            if not all(map(self._resumable, group)):
+                for edits in group:
+                    alone = self.logits if self._resumable(edits) else super().logits
+                    yield from alone([edits], last)
+                continue
+            finals = self._finals(under, group, shared, last)
+            for i in range(0, len(finals), at_once):
+                logits = self._module.logits(torch.cat(finals[i : i + at_once], 1))
+                yield from torch.split(logits, finals[0].shape[1], 1)
 
-    def tail(self, layer: int) -> Tail:
-        stages, rest_of = self._stages, range(layer + 1, self._layers)
+    def windows(
+        self, sites: Collection[str], edits: Variant
+    ) -> Iterator[tuple[slice, dict[str, Tensor]]]:
+        size = _NUMBERS // (self.tokens.numel() * self._module.config.heads * self._layers)
+        if size >= self.length or not self._resumable(edits, sites):
+            yield from super().windows(sites, edits)
+            return
+        size, x = max(size, 16), self._module.embedding(self.tokens)
+        caches = {layer: KVCache() for layer in range(self._layers)}
+        for start in range(0, self.length, size):
+            window, seen = slice(start, min(start + size, self.length)), dict[str, Tensor]()
+            hooks = in_turn(hooks_for(edits, window.stop), recorders(sites, seen, False))
+            self._module.run_blocks(x[:, window], Sites(hooks), caches=caches)
+            yield window, seen
 
-        def rest(
-            activation: Tensor, later: Mapping[int, Hook], x: Tensor, *state: Tensor
-        ) -> Tensor:
-            x = stages.feed_forward(layer, x + activation[:, None], NO_SITES)
-            for i, after in enumerate(rest_of):
-                z, _ = stages.attend_last(after, x, Past(*state[3 * i : 3 * i + 3]))
-                sites = Sites({"hook_attn_out": later[after]} if after in later else {})
-                x = stages.finish(after, x[:, 0], z[:, 0], sites)[:, None]
-            return stages.logits(x)[:, 0]
-
-        self._residual(self._layers - 1)
-        state = [self._residual(layer)[:, -1:], *(x for i in rest_of for x in self._past(i))]
-        return Tail(rest, tuple(x.clone(memory_format=torch.contiguous_format) for x in state))
+    def tail(self, site: str, start: int) -> Tail:
+        if not self._resumable((), [site]):
+            return super().tail(site, start)
+        layer, x, z, caches = self._intact.start(_stage(site), start, True)
+        state = [x, *([] if z is None else [z]), *(t for c in caches.values() for t in c.tensors)]
+        layout = [(i, len(cache.tensors), cache.alternatives) for i, cache in caches.items()]
+        # Copies, since a view would keep every position alive.
+        copies = (x.clone(memory_format=torch.contiguous_format) for x in state)
+        return Tail(partial(_rest, self._module, layer, z is not None, layout), tuple(copies))
 
     def shrink(self) -> int:
-        self._pasts.clear()
-        kept = (*self._residuals.values(), *self._zs.values())
-        return super().shrink() + sum(x.nbytes for x in kept)
+        return super().shrink() + self._intact.shrink()
 
-    def _place(self, site: str, also: Collection[str] = ()) -> tuple[int, str] | None:
-        """A site's layer and name, if it lies between stages or within `finish`."""
-        layer, name = locate(site)
-        known = name in self._names or name in also
-        return (layer, name) if layer is not None and layer < self._layers and known else None
+    def _resumable(self, edits: Variant, sites: Collection[str] = ()) -> bool:
+        """Otherwise it takes a whole pass, which also reports a site that the model lacks."""
 
-    def _start(self, edits: Variant) -> int | None:
-        """The first stage to run again: 2 * layer is `attend`, and the next is `finish`."""
-        first = 2 * self._layers - 1
-        for edit in edits:
-            if (place := self._place(edit.intervention.site)) is None:
-                return None
-            first = min(first, 2 * place[0] + (place[1] != _PRE))
-        return first
+        def in_a_block(site: str) -> bool:
+            layer, name = locate(site)
+            known = layer is not None and layer < self._layers and name in BLOCK_SITES
+            return known and BLOCK_SITES[name].exists(self._module.config)
 
-    def _residual(self, layer: int) -> Tensor:
-        if not self._residuals:
-            self._residuals[0] = self._stages.module.embedding(self.tokens, NO_SITES)
-        for i in range(len(self._residuals) - 1, layer):
-            self._residuals[i + 1] = self._stages.finish(
-                i, self._residuals[i], self._z(i), NO_SITES
-            )
-        return self._residuals[layer]
+        return all(edit.intervention.pointwise for edit in edits) and all(
+            map(in_a_block, {*sites, *(edit.site for edit in edits)})
+        )
 
-    def _z(self, layer: int) -> Tensor:
-        if layer not in self._zs:
-            x, tokens = self._residual(layer), None if layer else self.tokens
-            self._zs[layer], past = self._stages.attend(layer, x, tokens)
-            if layer < self._layers - 1:
-                self._pasts[layer] = past
-        return self._zs[layer]
+    def _under(self, edits: Variant) -> _Pass:
+        return _Pass(self._module, self.tokens, edits, self._intact) if edits else self._intact
 
-    def _past(self, layer: int) -> Past:
-        if layer not in self._pasts:
-            x, tokens = self._residual(layer), None if layer else self.tokens
-            self._pasts[layer] = self._stages.past(layer, x, tokens)
-        return self._pasts[layer]
-
-    def _attend_last(self, layer: int) -> tuple[Tensor, Tensor]:
-        return self._stages.attend_last(layer, self._residual(layer)[:, -1:], self._past(layer))
-
-    def _last_z(self, layer: int) -> Tensor:
-        if layer < self._layers - 1:
-            return self._z(layer)[:, -1:]
-        if self._final_z is None:
-            self._final_z = self._attend_last(layer)[0]
-        return self._final_z
-
-    def _activation(self, layer: int, name: str, last: bool) -> Tensor:
-        if name == _PATTERN:
-            return self._attend_last(layer)[1]
-        x = self._residual(layer)[:, -1:] if last else self._residual(layer)
-        seen = x if name == _PRE else self._last_z(layer) if last else self._z(layer)
-
-        def record(activation: Tensor) -> Tensor:
-            nonlocal seen
-            seen = activation
-            return activation
-
-        if name not in (_PRE, _Z):
-            self._stages.finish(layer, x, seen, Sites({name: record}))
-        return seen.clone() if last else seen  # a view would keep every position alive
-
-    def _rerun(self, start: int, edits: Variant, last: bool) -> tuple[Tensor, dict[int, Past]]:
-        """The logits, and the keys and values of each layer in which they changed."""
-        stages, hooks, pasts = self._stages, hooks_for(edits), dict[int, Past]()
-        x = self._residual(start // 2)
-        for layer in range(start // 2, self._layers):
-            sites = Sites(hooks, f"blocks.{layer}.")
-            x = sites(_PRE, x)
-            if 2 * layer < start:
-                z = self._z(layer)
-            elif last and layer == self._layers - 1:
-                x, pasts[layer] = x[:, -1:], stages.past(layer, x)
-                z, _ = stages.attend_last(layer, x, pasts[layer])
-            else:
-                z, pasts[layer] = stages.attend(layer, x)
-            x = stages.finish(layer, x, z, sites)
-        return stages.logits(x[:, -1:] if last else x), pasts
-
-    def _pasts_under(self, edits: Variant) -> dict[int, Past]:
-        return self._rerun(self._start(edits) or 0, edits, True)[1] if edits else {}
-
-    def _rerun_together(self, variants: Sequence[Variant]) -> dict[int, Tensor]:
-        """The logits of those variants that differ from another only at the last position."""
-        families: dict[tuple[Intervention, ...], list[tuple[int, int]]] = defaultdict(list)
+    def _finals(
+        self, under: _Pass, variants: Sequence[Variant], shared: Collection[object], last: bool
+    ) -> list[Tensor]:
+        """Each variant's residual stream after the last layer. `under` has the `shared` edits."""
+        finals: dict[int, Tensor] = {}
+        together: dict[_Stage, list[int]] = defaultdict(list)
         for i, edits in enumerate(variants):
-            if (stage := self._start(edits)) is not None:
-                families[tuple(edit.intervention for edit in _wide(edits))].append((stage, i))
-        done: dict[int, Tensor] = {}
-        for shared, members in families.items():
-            if shared and len(members) == 1:
+            if not (own := [edit for edit in edits if edit not in shared]):
+                finals[i] = under.residual(self._layers, last)
                 continue
-            members.sort()
-            pasts = self._pasts_under(_wide(variants[members[0][1]]))
-            logits = self._rerun_last([(stage, variants[i]) for stage, i in members], pasts)
-            done |= {i: x for (_, i), x in zip(members, torch.split(logits, 1, 1), strict=True)}
-        return done
+            stage = min(_stage(edit.site) for edit in own)
+            position = min(edit.positions[0] for edit in own) if last else 0
+            if last and position == self.length - 1:
+                together[stage].append(i)
+            else:
+                start = under.start(stage, position, last)
+                finals[i] = _resume(self._module, start, hooks_for(edits, self.length), last)
+        for stage, members in together.items():
+            layer, x, z, caches = under.start(stage, self.length - 1, True)
+            x = x.expand(-1, len(members), -1)
+            z = None if z is None else z.expand(-1, len(members), -1, -1)
+            hooks = hooks_side_by_side([variants[i] for i in members])
+            x = _resume(self._module, _Start(layer, x, z, caches), hooks, last=False)
+            finals |= zip(members, torch.split(x, 1, 1), strict=True)
+        return [finals[i] for i in range(len(variants))]
 
-    def _rerun_last(
-        self,
-        variants: list[tuple[int, Variant]],
-        pasts: dict[int, Past],
-        seen: dict[str, Tensor] | None = None,
-    ) -> Tensor:
-        """Logits [sequence, variant, token]. Variants come by their first stage, and join at it.
+    def _record(self, sites: Collection[str], last: bool, edits: Variant) -> dict[str, Tensor]:
+        inside = [site for site in sites if site != "logits"]
+        if not self._resumable(edits, inside):
+            return super()._record(sites, last, edits)
+        by_layer = defaultdict(list)
+        for site in inside:
+            by_layer[_stage(site).layer].append(site)
+        attends = (not _stage(s).after_attention and not s.endswith("resid_pre") for s in inside)
+        if not last and any(attends):  # resuming would compute the attention twice
+            return super()._record(sites, last, edits)
 
-        `seen` receives the activation at every site that they pass.
-        """
-        by_site: dict[str, list[tuple[int, Edit]]] = defaultdict(list)
-        for slot, (_, edits) in enumerate(variants):
-            for edit in edits:
-                if narrowed := edit.intervention.at_last(self.tokens.shape[1]):
-                    by_site[narrowed.site].append((slot, Edit(narrowed, edit.source)))
-
-        def hook(site: str, activation: Tensor) -> Tensor:
-            activation = activation.clone()
-            for slot, edit in by_site.get(site, ()):
-                edit.write(activation[:, slot : slot + 1])
-            if seen is not None:
-                seen[site] = activation
-            return activation
-
-        every = (f"blocks.{i}.{n}" for i in range(self._layers) for n in (*self._names, _PATTERN))
-        hooks = {site: partial(hook, site) for site in (by_site if seen is None else every)}
-        if not pasts:  # the intact pass leaves every layer's keys and values behind
-            self._residual(self._layers - 1)
-        joining = Counter(stage for stage, _ in variants)
-        x = z = None
-        for layer in range(variants[0][0] // 2, self._layers):
-            sites = Sites(hooks, f"blocks.{layer}.")
-            if count := joining[2 * layer]:
-                x = _joined(x, self._residual(layer)[:, -1:], count)
-            if x is not None:
-                x = sites(_PRE, x)
-                past = pasts.get(layer) or self._past(layer)
-                z, pattern = self._stages.attend_last(layer, x, past)
-                sites(_PATTERN, pattern)
-            if count := joining[2 * layer + 1]:
-                x = _joined(x, self._residual(layer)[:, -1:], count)
-                z = _joined(z, self._last_z(layer), count)
-            assert x is not None and z is not None
-            x = self._stages.finish(layer, x, z, sites)
-        assert x is not None
-        return self._stages.logits(x)
+        under, seen = self._under(edits), dict[str, Tensor]()
+        for layer, here in by_layer.items():
+            hooks = in_turn(under.hooks, recorders(here, seen, last))
+            if (entering := f"blocks.{layer}.hook_resid_pre") in here:
+                hooks[entering](under.residual(layer)[:, -1 if last else 0 :])
+            if (z := f"blocks.{layer}.attn.hook_z") in here:
+                hooks[z](under.z(layer, last)[:, -1 if last else 0 :])
+            if rest := [site for site in here if site not in seen]:
+                position = self.length - 1 if last else 0
+                start = under.start(min(map(_stage, rest)), position, last, layer + 1)
+                hooks = in_turn(under.hooks, recorders(rest, seen, last))
+                _resume(self._module, start, hooks, last, layer + 1)
+        if "logits" in sites:
+            seen["logits"] = self._module.logits(under.residual(self._layers, last), NO_HOOKS)
+        return seen
 
 
-def _wide(edits: Variant) -> Variant:
-    return [edit for edit in edits if edit.intervention.positions != LAST]
+def _resume(
+    module: Transformer, start: _Start, hooks: Hooks, last: bool, until: int | None = None
+) -> Tensor:
+    layers = range(start.layer, until or module.config.layers)
+    return module.run_blocks(
+        start.x, Sites(hooks), layers, caches=start.caches, z=start.z, last=last
+    )
 
 
-def _joined(running: Tensor | None, intact: Tensor, count: int) -> Tensor:
-    new = intact.expand(-1, count, *intact.shape[2:])
-    return new if running is None else torch.cat([running, new], 1)
+def _rest(
+    module: Transformer,
+    layer: int,
+    has_z: bool,
+    layout: Sequence[tuple[int, int, bool]],
+    hooks: Hooks,
+    *state: Tensor,
+) -> Tensor:
+    """A tail's function. `layout` has each cache's layer, number of tensors and mode."""
+    tensors = iter(state)
+    x, z = next(tensors), next(tensors) if has_z else None
+    caches = {
+        i: KVCache(*(next(tensors) for _ in range(count)), alternatives=apart)  # type: ignore[misc,arg-type]
+        for i, count, apart in layout
+    }
+    return module.logits(_resume(module, _Start(layer, x, z, caches), hooks, True))[:, -1]

@@ -1,18 +1,30 @@
-"""The one kind of intervention: at a site, replace the base's activation by a function of it and
+"""The one kind of intervention: at a place, replace the base's activation by a function of it and
 a source's. Ablation, patching, a subspace swap and steering are all that, and they combine.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from ialg.errors import InputError, unknown
 from ialg.lazy import Tensor, torch
+from ialg.model.sites import Hooks, locate
 from ialg.options import Mode
+from ialg.probes.engine.places import (
+    LAST,
+    Part,
+    Place,
+    Positions,
+    attention_site,
+    parse_part,
+    parse_place,
+    parse_positions,
+)
 
-LAST = (-1,)
-Positions = tuple[int, ...] | None  # None is all
+__all__ = ["LAST", "Part", "Positions", "attention_site", "locate", "parse_part"]
+
 Source = Literal["other", "mean", "paired", "none"]
 """Another sequence of the set, the set's mean at each position, or the base's partner in a pair."""
 
@@ -23,77 +35,34 @@ class Intervention:
     site: str  # whose activation is [sequence, position, ...], with heads next if it has them
     change: Callable[[Tensor, Tensor], Tensor]  # of the base's activation and the source's
     source: Source = "none"  # then `change` gets the base's twice
-    head: int | None = None
+    head: int | None = None  # or a neuron
     positions: Positions = None
 
     @property
-    def independent(self) -> bool:
-        """Whether chunks may take it apart. They share a mean, and a caller's function's state."""
-        ours = str(getattr(self.change, "__module__", "")).startswith("ialg.")
-        return ours and self.source != "mean"
+    def pointwise(self) -> bool:
+        """Whether it may be given some positions and not others, and in any order.
 
-    def at_last(self, length: int) -> "Intervention | None":
-        """What it does to the last of `length` positions, if anything."""
-        if self.positions == LAST:
-            return self
-        reaches = self.positions is None or not {-1, length - 1}.isdisjoint(self.positions)
-        return replace(self, positions=LAST) if reaches else None
+        ialg's own functions treat each position alone. A caller's may not, and may keep state.
+        """
+        return str(getattr(self.change, "__module__", "")).startswith("ialg.")
 
 
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """An intervention with its source's activation, ready for a forward pass."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Compound(Intervention):
+    """An intervention over several sites, such as an edge. `site` is the first that it changes."""
 
-    intervention: Intervention
-    source: Tensor | None
-
-    def write(self, activation: Tensor) -> None:
-        """Change `activation` in place. Under LAST, it need hold no position but the last."""
-        head, positions = self.intervention.head, self.intervention.positions
-        at: slice | list[int] = slice(None) if positions is None else list(positions)
-        where = (slice(None), slice(-1, None) if positions == LAST else at)
-        index = (*where, ... if head is None else head)
-        base = activation[index]
-        source = base if self.source is None else self.source[index]
-        activation[index] = self.intervention.change(base, source)
-
-
-@dataclass(frozen=True)
-class Part:
-    """A head, or a layer's MLP."""
-
-    layer: int
-    head: int | None = None
-
-    def __str__(self) -> str:
-        return f"mlp.{self.layer}" if self.head is None else f"{self.layer}.{self.head}"
+    reads: tuple[str, ...]  # the sites wanted of the source, at every position
 
     @property
-    def site(self) -> str:
-        return f"blocks.{self.layer}.{'hook_mlp_out' if self.head is None else 'attn.hook_z'}"
+    def pointwise(self) -> bool:
+        return False
 
+    def hooks(self, model: Any, source: Mapping[str, Tensor], where: Tensor | None) -> Hooks:
+        """Those of one whole pass of the engine's model.
 
-def parse_part(part: str | Part) -> Part:
-    if isinstance(part, Part):
-        return part
-    match = re.fullmatch(r"(mlp|\d{1,9})\.(\d{1,9})", str(part).strip().lower())
-    if not match:
-        raise InputError(
-            f"{str(part)[:40]!r} is neither a head nor an MLP. "
-            "Write LAYER.HEAD or mlp.LAYER, counting from 0, such as 1.2 or mlp.1."
-        )
-    return Part(int(match[2])) if match[1] == "mlp" else Part(int(match[1]), int(match[2]))
-
-
-def locate(site: str) -> tuple[int | None, str]:
-    """A site's layer, and its name within the block."""
-    match = re.fullmatch(r"blocks\.(\d+)\.(.*)", site)
-    return (int(match[1]), match[2]) if match else (None, site)
-
-
-def attention_site(layer: int) -> str:
-    """What the layer's heads write together."""
-    return f"blocks.{layer}.hook_attn_out"
+        `where` is [sequence or 1, position], true at `positions`, unless those are all.
+        """
+        raise NotImplementedError
 
 
 def take_source(base: Tensor, source: Tensor) -> Tensor:
@@ -105,21 +74,36 @@ def _zero(base: Tensor, source: Tensor) -> Tensor:
 
 
 SOURCE_OF_MODE: dict[Mode, Source] = {"resample": "other", "mean": "mean", "zero": "none"}
+_UNSAID: Any = object()
 
 
-def ablate(part: str | Part, mode: Mode = "resample", positions: Positions = None) -> Intervention:
-    """Switch off a head (`3.2`) or an MLP (`mlp.1`)."""
+def _placed(place: str | Part | Place, positions: Any, usual: Positions) -> tuple[Place, Positions]:
+    """The place, with any positions that were given apart, and the positions that apply."""
+    found = parse_place(place)
+    if positions is _UNSAID:
+        return found, usual if found.where is None else found.where
+    if found.where is not None:
+        raise InputError(f"{found} says where already, so it takes no `positions`.")
+    where = parse_positions(positions)
+    shown = slice(None) if where is None else where
+    return found if where == usual else replace(found, where=shown), where
+
+
+def ablate(
+    part: str | Part | Place, mode: Mode = "resample", positions: Positions = _UNSAID
+) -> Intervention:
+    """Switch off a place, such as `3.2`, `mlp.1.17` or `3.2.k@-1`. By default, at all positions."""
     if mode not in get_args(Mode):
-        raise unknown("mode", mode, get_args(Mode))
-    part, change = parse_part(part), _zero if mode == "zero" else take_source
-    name = f"{part} ({mode})"
-    return Intervention(name, part.site, change, SOURCE_OF_MODE[mode], part.head, positions)
+        raise unknown("mode", str(mode), get_args(Mode))
+    place, where = _placed(part, positions, None)
+    change, source = _zero if mode == "zero" else take_source, SOURCE_OF_MODE[mode]
+    return Intervention(f"{place} ({mode})", place.site, change, source, place.index, where)
 
 
-def patch(part: str | Part, positions: Positions = LAST) -> Intervention:
-    """Give a head or an MLP the output that it has on the paired source."""
-    part = parse_part(part)
-    return Intervention(f"{part} (patched)", part.site, take_source, "paired", part.head, positions)
+def patch(part: str | Part | Place, positions: Positions = _UNSAID) -> Intervention:
+    """Give a place its activation on the paired source. By default, at the last position."""
+    place, where = _placed(part, positions, LAST)
+    return Intervention(f"{place} (patched)", place.site, take_source, "paired", place.index, where)
 
 
 def swapped(base: Tensor, source: Tensor, basis: Tensor) -> Tensor:
@@ -128,22 +112,76 @@ def swapped(base: Tensor, source: Tensor, basis: Tensor) -> Tensor:
 
 
 def swap(
-    site: str, basis: Tensor, source: Source = "paired", name: str = "a subspace"
+    site: str | Place, basis: Any, source: Source = "paired", name: str = "a subspace"
 ) -> Intervention:
-    """Swap the span of `basis` [d_model, rank], whose columns are orthonormal, at the last
-    position. With no source, its coordinates become zero.
+    """Swap the span of `basis` [width, rank], whose columns are orthonormal. By default, at the
+    last position. With no source, its coordinates become zero.
     """
+    if source not in get_args(Source):
+        raise unknown("source", str(source), get_args(Source))
+    place, where = _placed(site, _UNSAID, LAST)
+    columns = _numbers(basis, "basis")
+    if columns.ndim != 2 or not columns.numel():
+        raise InputError(f"A basis is [width, rank], and this one is {list(columns.shape)}.")
+    products = (columns.mT @ columns).cpu()
+    if (error := float((products - torch.eye(len(products))).abs().max())) > 1e-3:
+        raise InputError(
+            f"The columns of the basis are {error:.2g} from orthonormal. "
+            "torch.linalg.qr(basis).Q has the same span."
+        )
 
     def change(base: Tensor, other: Tensor) -> Tensor:
-        return swapped(base, other * (source != "none"), basis.to(base))
+        if base.shape[-1] != len(columns):
+            raise InputError(f"{place} is {base.shape[-1]} wide, and the basis {len(columns)}.")
+        return swapped(
+            base, torch.zeros_like(base) if source == "none" else other, columns.to(base)
+        )
 
-    return Intervention(name, site, change, source, positions=LAST)
+    return Intervention(name, place.site, change, source, place.index, where)
 
 
-def steer(site: str, vector: Tensor, positions: Positions = LAST) -> Intervention:
-    """Add the same vector to every sequence's activation."""
-    name = f"a vector added at {site}"
-    return Intervention(name, site, lambda base, _: base + vector.to(base), positions=positions)
+def steer(site: str | Place, vector: Any, positions: Positions = _UNSAID) -> Intervention:
+    """Add the same vector to every sequence's activation. By default, at the last position."""
+    place, where = _placed(site, positions, LAST)
+    added = _numbers(vector, "vector")
+
+    def change(base: Tensor, _: Tensor) -> Tensor:
+        each = base.shape[2:]  # a neuron is a single number
+        if added.numel() == each.numel():
+            return base + added.to(base).view(each)
+        if added.shape != base.shape[-1:] or not each:
+            raise InputError(f"{place} has the shape {list(each)}, not {list(added.shape)}.")
+        return base + added.to(base)
+
+    return Intervention(
+        f"a vector added at {place}", place.site, change, "none", place.index, where
+    )
+
+
+def _numbers(given: Any, what: str) -> Tensor:
+    """A float32 copy, so that what was checked is what is applied."""
+    try:
+        values = given if torch.is_tensor(given) else torch.tensor(np.array(given, np.float32))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be an array of numbers: {error}.") from error
+    copy: Tensor = values.detach().to(torch.float32, copy=True)
+    if not copy.isfinite().all():
+        raise InputError(f"The {what} holds values that are not finite numbers.")
+    return copy
+
+
+def listed(interventions: Intervention | Iterable[Intervention] | None) -> tuple[Intervention, ...]:
+    """One or several, as a caller gave them."""
+    several = isinstance(interventions, Iterable) and not isinstance(interventions, str)
+    given: tuple[Any, ...] = () if interventions is None else (interventions,)
+    given = tuple(*given) if several else given
+    for one in given:
+        if not isinstance(one, Intervention):
+            raise InputError(
+                f"{str(one)[:40]!r} is not an intervention. Make one with ialg.ablate, ialg.patch, "
+                "ialg.swap or ialg.steer."
+            )
+    return given
 
 
 def describe(interventions: Sequence[Intervention]) -> str:

@@ -1,15 +1,16 @@
 """What a probe may ask of a model. Any model with TransformerLens's sites can serve."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
+from ialg.model.sites import Hooks
 from ialg.probes.engine.interventions import Intervention, Part, locate
 from ialg.probes.engine.trace import Trace
+from ialg.task import Task
 
-Hooks = Mapping[str, Callable[[Tensor], Tensor]]
+__all__ = ["Hooks", "Model", "Projections", "Shape", "Unembedding"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Shape:
     width: int
     vocabulary: int
     has_mlps: bool
+    parallel: bool = False  # a layer's MLP reads what its attention reads
 
     @property
     def all_heads(self) -> list[Part]:
@@ -28,11 +30,17 @@ class Shape:
         if not 0 <= layer < self.layers:
             raise InputError(f"There is no layer {layer}: the layers are 0 to {self.layers - 1}.")
 
+    def site(self, site: str) -> str:
+        """The residual stream that would enter one more layer is what leaves the last."""
+        after_all = site == f"blocks.{self.layers}.hook_resid_pre"
+        return f"blocks.{self.layers - 1}.hook_resid_post" if after_all else site
+
     def check(self, intervention: Intervention) -> None:
-        (layer, name), head = locate(intervention.site), intervention.head
+        (layer, name), head = locate(self.site(intervention.site)), intervention.head
         if layer is None:
             return
-        if head is not None and not (layer < self.layers and 0 <= head < self.heads):
+        of_heads = head is not None and "mlp" not in name
+        if of_heads and not (layer < self.layers and head in range(self.heads)):
             raise InputError(
                 f"There is no head {layer}.{head}: the layers are 0 to {self.layers - 1}, "
                 f"and each has heads 0 to {self.heads - 1}."
@@ -40,6 +48,10 @@ class Shape:
         if "mlp" in name and not self.has_mlps:
             raise InputError(f"There is no mlp.{layer}: this model is attention-only.")
         self.check_layer(layer)
+
+
+def centred(x: Tensor) -> Tensor:
+    return x - x.mean(-1, keepdim=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +71,8 @@ class Unembedding:
 
         With `tokens` [sequence, some], `part` is [sequence, part, d_model].
         """
-        part, residual = (x - x.mean(-1, keepdim=True) * self.centres for x in (part, residual))
+        if self.centres:
+            part, residual = centred(part), centred(residual)
         scale = (residual.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
         return part / scale @ (self.matrix if tokens is None else self.matrix.T[tokens].mT)
 
@@ -88,7 +101,7 @@ class Projections:
         return Projections(weight.detach(), bias.detach(), epsilon, centres)
 
     def __call__(self, residual: Tensor, route: int, head: int) -> Tensor:
-        x = residual - residual.mean(-1, keepdim=True) * self.centres
+        x = centred(residual) if self.centres else residual
         x = x / (x.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
         return x @ self.weight[route, head] + self.bias[route, head]
 
@@ -97,6 +110,7 @@ class Model(ABC):
     shape: Shape
     rotary = False
     key: str = ""  # names the weights' content. Nothing is cached for a model without one
+    task: Task | None = None  # it says where roles are
     device = "cpu"
     chunk_tokens = 1024  # in one forward pass, which bounds the memory
 

@@ -1,58 +1,57 @@
 """Our own transformer, as probes see it."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ialg.model.memory import keep_freed_memory
-from ialg.model.transformer import EPSILON, Block, Transformer
+from ialg.errors import InputError
+from ialg.model.sites import BLOCK_SITES, Hooks, Sites, locate
+from ialg.model.transformer import Block, Transformer
 from ialg.probes.engine.incremental import Incremental
-from ialg.probes.engine.model import Hooks, Model, Projections, Shape, Unembedding
-from ialg.probes.engine.stages import Stages
-from ialg.probes.engine.trace import Hook, Trace
+from ialg.probes.engine.model import Model, Projections, Shape, Unembedding
+from ialg.probes.engine.trace import Trace
+from ialg.task import Task
 
 _NARROW = 256  # a wider model keeps all threads busy with one chunk
 
 
 class Native(Model):
-    chunk_tokens = 2048
-
-    def __init__(self, module: Transformer, key: str = "") -> None:
+    def __init__(self, module: Transformer, key: str = "", task: Task | None = None) -> None:
         c = module.config
-        self.module, self.key, self.device = module, key, str(module.embed.weight.device)
-        self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0)
+        self.module, self.key, self.task = module, key, task
+        self.device = str(module.embed.weight.device)
+        self.chunk_tokens = 2048 if self.device == "cpu" else 2**24 // max(c.width, 512)
+        self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0, c.parallel)
         self.rotary = c.positions == "rotary"
-        self._stages: dict[int, Stages] = {}  # for the latest length
-        keep_freed_memory()
 
     @property
     def reentrant(self) -> bool:
-        return self.device == "cpu" and self.shape.width <= _NARROW and not self._own_hooks()
+        return self.device == "cpu" and self.shape.width <= _NARROW
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
-        own = self._own_hooks()
-        both = {s: partial(_in_turn, own[s], hooks[s]) for s in own.keys() & hooks.keys()}
-        return Transformer.forward(self.module, tokens, {**own, **hooks, **both})
+        module, sites, final = self.module, Sites(hooks), self.shape.layers - 1
+        # A hook sees every position, so one past the last layer's keys keeps that layer whole.
+        names = (name for layer, name in map(locate, hooks) if layer == final)
+        whole = any(name in BLOCK_SITES and BLOCK_SITES[name].stage != "keys" for name in names)
+        last = last and not any(site.startswith("ln_final") for site in hooks)
+        x = module.run_blocks(module.embedding(tokens, sites), sites, last=last and not whole)
+        return module.logits(x[:, -1:] if last else x, sites)
 
-    def _own_hooks(self) -> Hooks:
-        """Those that a user has added through TransformerLens. They stay in force."""
-        hooks: Hooks = getattr(self.module, "active_hooks", dict)()
-        return hooks
+    def trace(self, tokens: Tensor) -> Trace:
+        return Incremental(self.forward, tokens, self.module)
 
     def attention_output(self, layer: int) -> tuple[Tensor, Tensor]:
-        out = self.module.get_submodule(f"blocks.{layer}.attn.out")
-        assert isinstance(out, torch.nn.Linear)
-        weight = torch.unflatten(out.weight.detach().T, 0, (self.shape.heads, -1))
-        return weight, weight.new_zeros(self.shape.width) if out.bias is None else out.bias.detach()
+        attn = self._block(layer).attn
+        weight, bias = attn.by_head(attn.out.weight.detach().T, 0), attn.out.bias
+        return weight, weight.new_zeros(self.shape.width) if bias is None else bias.detach()
 
     def attention_input(self, layer: int) -> Projections:
-        block, by_head = self.module.blocks[layer], (3, self.shape.heads, -1)
-        assert isinstance(block, Block)
-        qkv, norm = block.attn.qkv, block.ln1
-        bias = None if qkv.bias is None else torch.unflatten(qkv.bias, 0, by_head)
-        weight = torch.unflatten(qkv.weight, 0, by_head).mT
-        return Projections.folded(weight, bias, norm.weight, norm.bias, EPSILON)
+        attn, norm = self._block(layer).attn, self._block(layer).ln1
+        weights, biases = zip(*map(attn.weights, range(3)), strict=True)
+        weight = torch.stack([attn.by_head(weight, 0).mT for weight in weights])
+        bias = None if biases[0] is None else torch.stack([attn.by_head(b, 0) for b in biases])
+        return Projections.folded(weight, bias, norm.weight, norm.bias, norm.epsilon, norm.centres)
 
     @property
     def embedding(self) -> Tensor:
@@ -65,20 +64,41 @@ class Native(Model):
         weight = (module.embed if module.unembed is None else module.unembed).weight.detach().T
         bias = weight.new_zeros(self.shape.vocabulary) if norm.bias is None else norm.bias @ weight
         matrix = weight if norm.weight is None else norm.weight[:, None] * weight
-        return Unembedding(matrix, bias, EPSILON)
+        return Unembedding(matrix, bias, norm.epsilon, norm.centres)
+
+    def _block(self, layer: int) -> Block:
+        block = self.module.blocks[layer]
+        assert isinstance(block, Block)
+        return block
+
+
+class _UnderHooks(Native):
+    """A caller's hooks stay in force. They expect whole passes, one at a time."""
+
+    reentrant = False
+
+    def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
+        logits: Tensor = self.module(tokens, hooks)
+        return logits
 
     def trace(self, tokens: Tensor) -> Trace:
-        positions = tokens.shape[1]
-        if positions == 1 or self.embedding.dtype != torch.float32 or self._own_hooks():
-            return super().trace(tokens)
-        stages = self._stages.get(positions) or Stages(self.module, positions)
-        self._stages = {positions: stages}
-        return Incremental(self.forward, tokens, stages)
+        return Model.trace(self, tokens)
 
 
-def _in_turn(first: Hook, second: Hook, activation: Tensor) -> Tensor:
-    return second(first(activation))
+def as_model(model: object) -> Model:
+    """The engine's view of a caller's model."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, Transformer):
+        raise InputError(f"Give a model from ialg.load, and not a {type(model).__name__}.")
+    hooked = getattr(model, "active_hooks", dict)() or any(map(_has_hooks, model.modules()))
+    return (_UnderHooks if hooked else Native)(model, task=getattr(model, "task", None))
 
 
-def as_model(model: Model | Transformer) -> Model:
-    return model if isinstance(model, Model) else Native(model)
+def _has_hooks(module: nn.Module) -> bool:
+    """torch lists a module's hooks only through the handle of one more."""
+    for register in (module.register_forward_hook, module.register_forward_pre_hook):
+        with register(lambda *_: None) as handle:
+            if len(handle.hooks_dict_ref() or ()) > 1:
+                return True
+    return False

@@ -3,41 +3,31 @@
 Memory is bounded by the chunk, and no result depends on its size. A source always runs intact.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.probes.engine.interventions import LAST, Edit, Intervention, Source, locate
+from ialg.model.sites import BLOCK_SITES, by_position, locate
+from ialg.probes.engine.edits import Edit
+from ialg.probes.engine.interventions import Compound, Intervention, Source
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.positions import marked, moved, spelled_out
 from ialg.probes.engine.threads import free_threads, side_by_side
 from ialg.probes.engine.trace import Tail, Trace
-from ialg.task import Ints, Progress, silent
+from ialg.task import Bools, Ints, Progress, silent
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
-_AFTER_ATTENTION = {
-    *("attn.hook_z", "attn.hook_result", "hook_attn_out", "hook_resid_mid"),
-    *("mlp.hook_pre", "mlp.hook_post", "hook_mlp_out", "hook_resid_post"),
-}
 # The intact passes over small sets are kept, so that toggling a head reruns only what follows it.
 _SMALL_SET = 8192  # tokens
 _Key = tuple[str, tuple[int, ...], bytes]
 _TRACES: LRUCache[_Key, tuple[Trace, int]] = LRUCache(128 * 2**20, lambda entry: entry[1])
-
-
-def _without_gradients(function: F) -> F:
-    @wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return torch.no_grad()(function)(*args, **kwargs)
-
-    return cast(F, wrapped)
 
 
 def other_rows(tokens: Ints, pool: Ints) -> Ints:
@@ -67,11 +57,13 @@ class _Job:
     tokens: Ints
     paired: Ints | None
     pool: Ints  # what resampling and means draw on
+    spans: Mapping[str, Bools]
     what: str
     progress: Progress
     done: float = 0.0
     previous: list[tuple[slice, Trace]] = field(default_factory=list, init=False)  # the last chunk
     _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict, init=False)
+    _marks: dict[str, Bools] = field(default_factory=dict, init=False)
     _open: dict[_Key, Trace] = field(default_factory=dict, init=False)
 
     def tick(self) -> None:
@@ -95,7 +87,7 @@ class _Job:
         return bool(self.model.key) and max(self.tokens.size, self.pool.size) <= _SMALL_SET
 
     def trace(self, tokens: Ints) -> Trace:
-        ids = torch.tensor(tokens, dtype=torch.long, device=self.model.device)
+        ids = torch.as_tensor(tokens.astype(np.int64), device=self.model.device)
         if not self.keeps_traces:
             return self.model.trace(ids)
         key = self.model.key, tokens.shape, tokens.astype(np.int32).tobytes()
@@ -109,6 +101,14 @@ class _Job:
             if (size := trace.shrink() + 2**16) <= _TRACES.maxsize:
                 _TRACES[key] = trace, size
 
+    def marks(self, name: str) -> Bools:
+        """[sequence, position]: where the whole set has a role or a span."""
+        if name not in self._marks:
+            self._marks[name] = marked(name, self.tokens, self.spans, self.model.task)
+            if not self._marks[name].any():
+                raise InputError(f"None of these sequences has {name}, so nothing would change.")
+        return self._marks[name]
+
     @cached_property
     def donors(self) -> Ints:
         return other_rows(self.tokens, self.pool)
@@ -120,8 +120,9 @@ class _Job:
             for rows in self.slices(range(len(self.pool))):
                 self.tick()
                 for site, x in self.trace(self.pool[rows]).read(missing, last).items():
-                    totals[site] = x.sum(0, keepdim=True).double() + totals.get(site, 0)
-            self._means |= {(s, last): (x / len(self.pool)).float() for s, x in totals.items()}
+                    totals[site] = x.sum(0, keepdim=True).cpu().double() + totals.get(site, 0)
+            for site, total in totals.items():  # summed on the CPU, since MPS has no float64
+                self._means[site, last] = (total / len(self.pool)).float().to(self.model.device)
         return {site: self._means[site, last] for site in sites}
 
 
@@ -139,36 +140,52 @@ class Chunk:
     def tokens(self) -> Tensor:
         return self._trace.tokens
 
-    @_without_gradients
     def logits(
         self, variants: Sequence[Sequence[Intervention]], *, last: bool = True
     ) -> Iterator[Tensor]:
         """The logits under each set of interventions in turn. The empty set is the intact model."""
-        for logits in self._trace.logits(self._bind(variants, last), last):
+        for logits in torch.no_grad()(self._trace.logits)(self.bind(variants, last), last):
             self._job.tick()
             yield logits[:, 0] if last else logits
 
-    @_without_gradients
     def read(
         self, sites: Collection[str], under: Sequence[Intervention] = (), *, last: bool = True
     ) -> dict[str, Tensor]:
         """Activations, in TransformerLens's shapes. The site `logits` is the model's output."""
-        seen = self._trace.read(sites, last, self._bind([under], last)[0])
-        return {site: _without_position(site, seen[site]) if last else seen[site] for site in sites}
+        return self._read(self._trace, sites, last, self.bind([under], last)[0])
 
-    @_without_gradients
-    def read_paired(self, sites: Collection[str]) -> dict[str, Tensor]:
-        """The paired source's activations at its last position."""
-        return {s: _without_position(s, x) for s, x in self._paired.read(sites, True).items()}
+    def read_paired(self, sites: Collection[str], *, last: bool = True) -> dict[str, Tensor]:
+        """The paired source's activations."""
+        return self._read(self._paired, sites, last, [])
 
-    @_without_gradients
-    def tail(self, layer: int) -> Tail:
-        return self._trace.tail(layer)
+    def windows(
+        self, sites: Collection[str], under: Sequence[Intervention] = ()
+    ) -> Iterator[tuple[slice, dict[str, Tensor]]]:
+        """Activations for some positions at a time, so that long patterns need not fit at once.
+
+        A pattern then holds the window's queries, and the keys up to its end.
+        """
+        for window in torch.no_grad()(self._trace.windows)(sites, self.bind([under], False)[0]):
+            self._job.tick()
+            yield window
+
+    def tail(self, site: str, start: int = -1) -> Tail:
+        """The intact model from a site and a position on, to run with hooks and gradients."""
+        with torch.no_grad():
+            return self._trace.tail(self._job.model.shape.site(site), start % self._trace.length)
+
+    def _read(
+        self, trace: Trace, sites: Collection[str], last: bool, edits: Sequence[Edit]
+    ) -> dict[str, Tensor]:
+        real = {site: self._job.model.shape.site(site) for site in sites}
+        with torch.no_grad():
+            seen = trace.read(set(real.values()), last, edits)
+        return {s: by_position(s, seen[r])[:, 0] if last else seen[r] for s, r in real.items()}
 
     @cached_property
     def _paired(self) -> Trace:
         if self._job.paired is None:
-            raise InputError("A patch needs a source for each sequence: pass them as `paired`.")
+            raise InputError("A patch needs a source for each sequence: give pairs, or a `source`.")
         return self._job.trace(self._job.paired[self.rows])
 
     @cached_property
@@ -207,37 +224,64 @@ class Chunk:
             for site in sites
         }
 
-    def _bind(self, variants: Sequence[Sequence[Intervention]], last: bool) -> list[list[Edit]]:
-        settled = [[s for i in each if (s := self._settle(i, last))] for each in variants]
+    def bind(self, variants: Sequence[Sequence[Intervention]], last: bool) -> list[list[Edit]]:
+        """Each intervention as an edit of these rows. With `last`, only the answer is read."""
+        every = dict.fromkeys(intervention for each in variants for intervention in each)
+        placed = {i: edit for i in every if (edit := self._place(i, last))}
         wanted: dict[tuple[Source, bool], set[str]] = {}
-        for i in (i for each in settled for i in each if i.source != "none"):
-            wanted.setdefault((i.source, i.positions == LAST), set()).add(i.site)
-        seen = {
-            (source, narrow, site): activation
-            for (source, narrow), sites in sorted(wanted.items())
-            for site, activation in self._sources(source, sites, narrow).items()
+        for i, edit in placed.items():
+            if i.source != "none":
+                sites = i.reads if isinstance(i, Compound) else [edit.site]
+                wanted.setdefault((i.source, _reads_last(edit)), set()).update(sites)
+        with torch.no_grad():
+            seen = {key: self._sources(key[0], wanted[key], key[1]) for key in sorted(wanted)}
+        edits = {
+            i: self._sourced(edit, seen.get((i.source, _reads_last(edit)), {}))
+            for i, edit in placed.items()
         }
-        return [
-            [Edit(i, seen.get((i.source, i.positions == LAST, i.site))) for i in each]
-            for each in settled
-        ]
+        return [[edits[i] for i in each if i in edits] for each in variants]
 
-    def _settle(self, intervention: Intervention, last: bool) -> Intervention | None:
+    def _place(self, intervention: Intervention, last: bool) -> Edit | None:
         """Check an intervention, and cut it down to the positions that can reach what is read."""
-        shape, length = self._job.model.shape, self.tokens.shape[1]
-        shape.check(intervention)
-        (layer, name), positions = locate(intervention.site), intervention.positions
-        if name in ("attn.hook_pattern", "attn.hook_attn_scores"):
-            raise InputError(f"{intervention.site} can be read but not changed. Patch q or k.")
-        if positions is not None and not all(-length <= p < length for p in positions):
-            raise InputError(f"A position of {intervention.name} is past the {length} tokens.")
-        if not last or layer != shape.layers - 1 or name not in _AFTER_ATTENTION:
-            return intervention
-        return intervention.at_last(length)
+        model, length, where = self._job.model, self._trace.length, intervention.positions
+        model.shape.check(intervention)
+        site, mask = model.shape.site(intervention.site), None
+        if isinstance(where, str):
+            marks = self._job.marks(where)[self.rows]
+            if not len(columns := np.flatnonzero(marks.any(0))):
+                return None
+            where = slice(int(columns[0]), int(columns[-1]) + 1)
+            mask = torch.as_tensor(marks, device=model.device)
+        positions = spelled_out(where, length, intervention.name)
+        layer, name = locate(site)
+        stays_put = name in BLOCK_SITES and BLOCK_SITES[name].stage != "keys"
+        if last and layer == model.shape.layers - 1 and stays_put and intervention.pointwise:
+            if positions[-1] < length - 1:
+                return None
+            positions = range(length - 1, length)
+        return Edit(intervention, site, length, positions, mask)
+
+    def _sourced(self, edit: Edit, seen: Mapping[str, Tensor]) -> Edit:
+        job, intervention, role = self._job, edit.intervention, edit.intervention.positions
+        if isinstance(intervention, Compound):
+            where = edit.mask
+            if where is None and len(edit.positions) < edit.length:
+                where = torch.zeros(1, edit.length, dtype=torch.bool, device=job.model.device)
+                where[:, list(edit.positions)] = True
+            return replace(edit, compound=partial(intervention.hooks, job.model, seen, where))
+        if intervention.source == "none":
+            return edit
+        source = by_position(edit.site, seen[edit.site])
+        if job.paired is not None and intervention.source == "paired" and isinstance(role, str):
+            theirs = marked(role, job.paired, job.spans, job.model.task, self.rows)
+            index = torch.as_tensor(moved(job.marks(role)[self.rows], theirs), device=source.device)
+            source = source[torch.arange(len(source), device=source.device)[:, None], index]
+        return replace(edit, source=source)
 
 
-def _without_position(site: str, activation: Tensor) -> Tensor:
-    return activation.squeeze(2 if site.endswith(("hook_pattern", "hook_attn_scores")) else 1)
+def _reads_last(edit: Edit) -> bool:
+    """Whether it needs only the source's last position. A role may stand elsewhere in a source."""
+    return edit.only_last and edit.mask is None and not isinstance(edit.intervention, Compound)
 
 
 def chunks(
@@ -246,13 +290,14 @@ def chunks(
     *,
     paired: Ints | None = None,
     others: Ints | None = None,
+    spans: Mapping[str, Bools] | None = None,
     progress: Progress = silent,
     what: str = "Running the model",
 ) -> Iterator[Chunk]:
     """`paired` holds each sequence's source, for patches. Ablations take their activations from
     `others`, which are by default the sequences themselves.
     """
-    job = _checked(model, tokens, paired, others, what, progress)
+    job = _checked(model, tokens, paired, others, spans, what, progress)
     yield from job.chunks(range(len(tokens)))
     progress(1, what)
 
@@ -265,6 +310,7 @@ def map_chunks(
     *,
     paired: Ints | None = None,
     others: Ints | None = None,
+    spans: Mapping[str, Bools] | None = None,
     progress: Progress = silent,
     what: str = "Running the model",
 ) -> list[T]:
@@ -272,15 +318,16 @@ def map_chunks(
 
     `uses` are the interventions that it applies.
     """
-    job = _checked(model, tokens, paired, others, what, progress)
-    apart = model.reentrant and not job.keeps_traces and all(i.independent for i in uses)
-    lanes = min(free_threads(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
+    job = _checked(model, tokens, paired, others, spans, what, progress)
+    shared = any(i.source == "mean" or not i.pointwise for i in uses)  # a mean, or a caller's state
+    apart = model.reentrant and not job.keeps_traces and not shared
+    threads = min(free_threads(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
 
-    def lane(rows: range, progress: Progress) -> list[T]:
+    def run(rows: range, progress: Progress) -> list[T]:
         return [work(chunk) for chunk in replace(job, progress=progress).chunks(rows)]
 
-    shares = _evenly(range(len(tokens)), max(lanes, 1))
-    done = side_by_side([partial(lane, rows) for rows in shares], progress)
+    shares = _evenly(range(len(tokens)), max(threads, 1))
+    done = side_by_side([partial(run, rows) for rows in shares], progress)
     progress(1, what)
     return [result for results in done for result in results]
 
@@ -290,10 +337,14 @@ def _checked(
     tokens: Ints,
     paired: Ints | None,
     others: Ints | None,
+    spans: Mapping[str, Bools] | None,
     what: str,
     progress: Progress,
 ) -> _Job:
-    job = _Job(model, tokens, paired, tokens if others is None else others, what, progress)
+    pool = tokens if others is None else others
+    job = _Job(model, tokens, paired, pool, spans or {}, what, progress)
+    if tokens.ndim != 2 or not tokens.shape[1]:
+        raise InputError("Tokens must be by sequence and position, with one position or more.")
     if job.pool.shape[1] != tokens.shape[1]:
         raise InputError("Ablations need other sequences of the same length.")
     if paired is not None and len(paired) != len(tokens):

@@ -63,6 +63,10 @@ def _orthonormal(columns: Tensor) -> Tensor:
     return bases
 
 
+def _swap_last(x: Tensor, source: Tensor, basis: Tensor) -> Tensor:
+    return torch.cat([x[:, :-1], swapped(x[:, -1], source, basis)[:, None]], 1)
+
+
 class _Search:
     """Gradient descent with momentum along the manifold of subspaces, in steps of a set length."""
 
@@ -73,13 +77,13 @@ class _Search:
     def update(self, pairs: _Prepared, rate: float) -> None:
         bases = self.bases.detach()
         with torch.enable_grad():
-            first, *later = (
-                partial(swapped, source=pairs.source[:, i], basis=basis)
-                for i, basis in enumerate(bases.requires_grad_())
-            )
-            logits = pairs.tail()(
-                first(pairs.base), dict(zip(self._layers[1:], later, strict=True))
-            )
+            hooks = {
+                attention_site(layer): partial(_swap_last, source=pairs.source[:, i], basis=basis)
+                for i, (layer, basis) in enumerate(
+                    zip(self._layers, bases.requires_grad_(), strict=True)
+                )
+            }
+            logits = pairs.tail()(hooks)
             loss = torch.nn.functional.cross_entropy(
                 logits / _TEMPERATURE, self._targets[pairs.rows]
             )
@@ -147,7 +151,7 @@ def _prepare(
     tokens, of_source = _each_once(batch.base.tokens, batch.source.tokens)
 
     def read(chunk: Chunk) -> tuple[Tensor, Tail]:
-        tail, bases = chunk.tail(layers[0]), max(len(batch) - chunk.rows.start, 0)
+        tail, bases = chunk.tail(sites[0]), max(len(batch) - chunk.rows.start, 0)
         outputs = torch.stack(list(chunk.read(sites).values()), 1)
         return outputs, Tail(tail.function, tuple(x[:bases] for x in tail.state))
 
