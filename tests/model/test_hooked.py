@@ -8,7 +8,7 @@ from transformer_lens.tools.analysis.direct_logit_attribution import direct_logi
 from transformer_lens.tools.analysis.interchange import fit_das
 
 import ialg
-from ialg.model import attention
+from ialg.model import attention, transformer
 from ialg.model.config import ModelConfig
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
