@@ -1,16 +1,21 @@
 """The commands about sequences and structures, which need no model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ialg.errors import InputError
+from ialg.reproduce import flag
 from ialg_tui.cli.options import Json, Save, split
 from ialg_tui.cli.output import check_saves, print_json, progress, show
 
 Dist = Annotated[
     str,
-    typer.Option(help="train, holdout, copy, commute, identity, cancel or associate."),
+    typer.Option(
+        help="train, holdout, copy, commute, identity, cancel, associate, "
+        "decoy-g, decoy-f or decoy-d."
+    ),
 ]
 Pure = Annotated[bool, typer.Option("--pure", help="Only those that no other algorithm solves.")]
 Mix = Annotated[float, typer.Option(help="The probability of one more structure in a sequence.")]
@@ -60,14 +65,39 @@ def solve(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="Sequences, one a line. - is standard input.")
     ],
+    ideal: Annotated[
+        bool, typer.Option("--ideal", help="Also give the exact posterior over each answer.")
+    ] = False,
+    dist: Annotated[
+        str | None,
+        typer.Option(help="What drew them, for --ideal: train (the default) or holdout."),
+    ] = None,
+    mix: Annotated[
+        float | None, typer.Option(help="The mix that drew them, for --ideal. By default, 0.7.")
+    ] = None,
+    structures: Structures = None,
+    withhold_zero: WithholdZero = False,
     as_json: Json = False,
     save: Save = None,
 ) -> None:
     """Say which of the five algorithms solve each sequence."""
     from ialg.algebra import solutions, text
+    from ialg.algebra.ideal import Prior
+    from ialg.algebra.structures import expand
 
     check_saves(save)
-    solved = solutions.solve(text.read(Path("/dev/stdin") if str(file) == "-" else file))
+    options: dict[str, Any] = {
+        "dist": dist,
+        "mix": mix,
+        "structures": expand(split(structures)) if structures else None,
+        "withhold_zero": withhold_zero or None,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and not ideal:
+        raise InputError(f"{flag(min(given))} is for the ideal observer. Add --ideal.")
+    sequences = text.read(Path("/dev/stdin") if str(file) == "-" else file)
+    with progress("Solving") as report:
+        solved = solutions.solve(sequences, Prior(**given) if ideal else None, report)
     show(solved.view(), solved, as_json, save)
 
 

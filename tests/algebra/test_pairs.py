@@ -86,7 +86,7 @@ def test_one_sided_elimination_shows_only_the_row_or_the_column(kind, side):
         assert (facts[..., side] == facts[:, -1:, side]).all()
 
 
-@pytest.mark.parametrize("name", PAIR_NAMES)
+@pytest.mark.parametrize("name", [name for name in PAIR_NAMES if "decoy" not in name])
 def test_a_task_draws_pairs_from_its_own_structures_and_applies_or_refuses_options(name):
     task = Algebra({"structures": ["C5"]})
     pairs = task.varied_pairs(

@@ -84,7 +84,9 @@ def cancel(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:
     if pure:
         asked &= ~has_identity(worlds)
     query = choose(rng, asked)
-    return propose(worlds, cancelling(rng, worlds, query, k), query, asked)
+    context = cancelling(rng, worlds, query, k)
+    asked &= (at(products(worlds), context) >= 0).all(1, keepdims=True)  # a constant table has none
+    return propose(worlds, context, query, asked)
 
 
 def associate(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ialg.algebra.cells import LEFT, RIGHT, at, cell, choose, facts_at, products
+from ialg.algebra.decoy_pairs import decoy_pairs
+from ialg.algebra.decoys import DECOYS
 from ialg.algebra.distributions import Proposal, cancelling, has_identity, table_of
 from ialg.algebra.sampler import Sample, check_size, collect, draw
 from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
@@ -22,7 +24,7 @@ RENAMED = {f"{kind}-renamed": kind for kind in MINIMAL_KINDS}
 SOURCES = {"verbatim": "copy", "commutative": "commute", "no-copy": "holdout"}  # distributions
 COPY_KINDS = (*SOURCES, "minimal")
 SUBSPACE_KINDS = ("closure", "elimination", "left-elimination", "right-elimination")
-PAIR_NAMES = (*MINIMAL_KINDS, *RENAMED, *SOURCES, *SUBSPACE_KINDS)
+PAIR_NAMES = (*MINIMAL_KINDS, *RENAMED, *SOURCES, *SUBSPACE_KINDS, *DECOYS)
 
 _CHAIN = 16  # the most pairs in a chain
 
@@ -37,10 +39,12 @@ def named_pairs(
         return renamed(named_pairs(RENAMED[name], n, facts, seed, options), seed)
     if name in SOURCES:
         return copy_pairs(name, n, facts, seed, **options)
-    of_one_group = name in ("cancel", *SUBSPACE_KINDS)
+    of_one_group = name in ("cancel", *SUBSPACE_KINDS, *DECOYS)
     taken = ("structures",) if of_one_group else ("structures", "mix")
     if refused := options.keys() - taken:
         raise InputError(f"{name} pairs take no option {min(refused)}, only {' and '.join(taken)}.")
+    if name in DECOYS:
+        return decoy_pairs(name, n, facts, seed, **options)
     if name in MINIMAL_KINDS:
         return minimal_pairs(name, n, facts, seed, **options)
     return subspace_pairs(name, n, facts, seed, chained=fitting, **options)

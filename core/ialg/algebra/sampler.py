@@ -1,13 +1,15 @@
 """Seeded sets of sequences, from the paper's distribution, the hold-out one and the targeted."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from ialg import limits
+from ialg.algebra.decoys import CHAIN_FACTS, DECOYS, arrangement, lures_of, propose_chains, spare
 from ialg.algebra.distributions import PROPOSERS, Proposal
+from ialg.algebra.ideal import Prior
 from ialg.algebra.solvers import ALGORITHMS, solved
 from ialg.algebra.structures import TRAINING, expand, listed
 from ialg.algebra.tokens import TOKENS_PER_FACT, to_batch
@@ -15,7 +17,7 @@ from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.errors import InputError, Unattainable, unknown, within
 from ialg.task import Batch, Ints
 
-DISTRIBUTIONS = tuple(PROPOSERS)
+DISTRIBUTIONS = (*PROPOSERS, *DECOYS)
 
 _NEEDS = {
     "copy": (2, "the query and an earlier copy of it"),
@@ -23,6 +25,7 @@ _NEEDS = {
     "identity": (2, "the query and a fact that shows the identity"),
     "cancel": (2, "the query and a fact of its row or column"),
     "associate": (4, "the query and three facts that compose to it"),
+    **dict.fromkeys(DECOYS, (CHAIN_FACTS, "the query and two chains of three")),
 }
 _NEEDS_OF_STRUCTURES = {
     "copy": "a query of two different symbols, neither an identity",
@@ -30,6 +33,7 @@ _NEEDS_OF_STRUCTURES = {
     "identity": "a structure with an identity",
     "cancel": "a row and column that, in so few facts, eliminate every symbol but the answer",
     "associate": "three different facts that compose to a query without an identity",
+    **dict.fromkeys(DECOYS, "a structure large enough for two chains of three facts"),
 }
 _CHUNK_FACTS = 2**18
 _CHUNK_SEQUENCES = 1024
@@ -43,10 +47,18 @@ class Sample:
     about: str
     facts: Ints  # [n, k, 3], the query last
     worlds: Worlds
+    prior: Prior | None = field(default=None, kw_only=True)  # None for a set made in another way
 
     @cached_property
     def batch(self) -> Batch:
-        return replace(to_batch(self.facts, self.name, self.about), drawn=True)
+        return replace(
+            to_batch(self.facts, self.name, self.about), drawn=True, generator=self.prior
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Decoys(Sample):
+    lures: Ints  # [n]: the answer at the end of the broken chain
 
 
 def draw(
@@ -77,6 +89,8 @@ def draw(
 
     def propose(rng: np.random.Generator, size: int) -> Proposal:
         worlds = draw_worlds(rng, size, members, mix, withhold_zero)
+        if dist in DECOYS:
+            return propose_chains(rng, worlds, dist)
         worlds, proposed = PROPOSERS[dist](rng, worlds, facts, pure)
         if not any(target):
             return worlds, proposed
@@ -87,12 +101,19 @@ def draw(
     name = f"pure {dist}" if pure else dist
     among = listed(structures)
     wanted = f"{name} sequences of {facts:,} facts"
-    needs = _NEEDS_OF_STRUCTURES.get(dist, "") + ", and no other algorithm may solve it" * pure
-    worlds, kept = collect(propose, n, facts, seed, f"{wanted} in {among}", needs)
-    zero = ", no identity at symbol 0" * withhold_zero
-    return Sample(
-        name, f"{n:,} {wanted} from {among}, mix {mix:g}{zero}, seed {seed}", kept, worlds
-    )
+    needs = _NEEDS_OF_STRUCTURES.get(dist, "")
+    if pure:
+        needs += ", and no other algorithm may solve it"
+    zero = ", no identity at symbol 0" if withhold_zero else ""
+    about = f"{n:,} {wanted} from {among}, mix {mix:g}{zero}, seed {seed}"
+    proposed = CHAIN_FACTS if dist in DECOYS else facts
+    worlds, kept = collect(propose, n, proposed, seed, f"{wanted} in {among}", needs)
+    prior = Prior(dist, mix, members, withhold_zero)
+    if dist not in DECOYS:
+        return Sample(name, about, kept, worlds, prior=prior)
+    places = arrangement(np.random.default_rng([seed, 1]), facts, spare(kept))
+    arranged = kept[np.arange(n)[:, None], places]
+    return Decoys(name, about, arranged, worlds, lures_of(kept), prior=prior)
 
 
 def sample(

@@ -19,16 +19,34 @@ from ialg.algebra.pairs import PAIR_NAMES, named_pairs
 from ialg.algebra.roles import ROLE_NAMES, role_positions
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
-from ialg.algebra.tokens import COMMA, EQUALS, SYMBOLS, TOKENS_PER_FACT, VOCABULARY, to_tokens
+from ialg.algebra.tokens import (
+    COMMA,
+    EQUALS,
+    SYMBOLS,
+    TOKENS_PER_FACT,
+    VOCABULARY,
+    to_facts,
+    to_tokens,
+)
 from ialg.errors import InputError, within
 from ialg.settings import Settings, convert
-from ialg.task import Batch, Bools, Ints, Pairs, Prompt, SequenceFile, Task, TrainBatch
+from ialg.task import Batch, Bools, Floats, Ints, Pairs, Prompt, SequenceFile, Task, TrainBatch
 
 if TYPE_CHECKING:
     from ialg.algebra.stages import Data
     from ialg.algebra.tracking import AlgebraTracker
 
-MEASURES = ("loss", "answer_loss", "structure", "closure", "promotion", *ALGORITHMS, "holdout")
+MEASURES = (
+    "loss",
+    "answer_loss",
+    "structure",
+    "closure",
+    "closure_strict",
+    "closure_loose",
+    "promotion",
+    *ALGORITHMS,
+    "holdout",
+)
 
 
 class AlgebraSettings(Settings, frozen=True, kw_only=True):
@@ -72,10 +90,14 @@ class Algebra(Task):
         from ialg.algebra.stages import draw_facts
 
         how, structures = self._stage(data)
-        tokens = to_tokens(draw_facts(rng, structures, how, n, length, self.settings.withhold_zero))
-        return TrainBatch(
-            np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA), tokens[0] == EQUALS
-        )
+        facts, emphasis = draw_facts(rng, structures, how, n, length, self.settings.withhold_zero)
+        tokens = to_tokens(facts)
+        is_answer, weights = tokens[0] == EQUALS, None
+        if emphasis is not None:
+            weights = np.ones(tokens.shape)
+            weights[:, is_answer] = emphasis
+        padded = np.pad(tokens, ((0, 0), (0, 1)), constant_values=COMMA)
+        return TrainBatch(padded, is_answer, weights=weights)
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
         from ialg.algebra.sampler import sample
@@ -91,6 +113,32 @@ class Algebra(Task):
         from ialg.algebra.sampler import sample
 
         return sample(name, n, length, seed, **{"structures": self.structures, **options})
+
+    def baseline(self, batch: Batch) -> float | None:
+        from ialg.algebra.baselines import shallow_rules
+
+        known = batch[batch.answers >= 0]
+        if not known.tokens.size:
+            return None
+        facts = to_facts(known.tokens)
+        facts[:, -1, 2] = known.answers
+        return max(shallow_rules(facts).values())
+
+    def ideal(self, batch: Batch) -> Floats | None:
+        """None unless the sampler drew the batch, and its worlds are few enough to count."""
+        from ialg.algebra.embeddings import OutOfReach
+        from ialg.algebra.ideal import Prior, of_drawn
+
+        if not isinstance(batch.generator, Prior):
+            return None
+        try:
+            found = of_drawn(to_facts(batch.tokens), batch.generator)
+        except OutOfReach:
+            return None
+        return np.pad(found, ((0, 0), (0, len(VOCABULARY) - SYMBOLS)))
+
+    def floors(self, n: int) -> dict[str, float]:
+        return self.tracker(n).floors()
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
         return self.varied_pairs(name, n, length, seed, {}, fitting=fitting)

@@ -5,6 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from ialg.algebra.closure import ClosureTest, closure_test
+from ialg.algebra.embeddings import OutOfReach
+from ialg.algebra.ideal import Prior, answer_loss_floor
 from ialg.algebra.sampler import Sample, draw
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.task import MEASURES
@@ -39,6 +42,17 @@ class AlgebraTracker:
         for name in (*ALGORITHMS, "holdout"):
             with suppress(Unattainable):  # a user's own structure may have no identity, say
                 self.sets[name] = draw(name, n, facts, SEED, structures=structures)
+        self.closure: ClosureTest | None = None
+        with suppress(Unattainable):
+            self.closure = closure_test(n, facts, SEED, structures)
+        self.prior = Prior(structures=tuple(structures))
+
+    def floors(self) -> dict[str, float]:
+        """The ideal observer's loss on the answers that `answer_loss` is taken on."""
+        try:
+            return {"answer_loss": answer_loss_floor(to_facts(self.stream), self.prior)}
+        except OutOfReach:
+            return {}
 
     def chance_levels(self) -> dict[str, float]:
         """Of a uniform guess among the symbols shown, or for `structure` among all tokens.
@@ -51,7 +65,8 @@ class AlgebraTracker:
             if (sample := self.sets.get(name))
         }
         guesses = {name: float(sample.batch.chance.mean()) for name, sample in self.sets.items()}
-        return {"structure": 1 / len(VOCABULARY), **levels, **guesses}
+        closure = self.closure.chance_levels() if self.closure else {}
+        return {"structure": 1 / len(VOCABULARY), **closure, **levels, **guesses}
 
     def __call__(self, predict: Predictor) -> dict[str, float]:
         inputs, targets = self.stream[:, :-1], self.stream[:, 1:]
@@ -62,6 +77,8 @@ class AlgebraTracker:
             "answer_loss": losses[inputs == EQUALS].mean(),
             "structure": (predicted.argmax(2) == targets)[targets >= SYMBOLS].mean(),
         }
+        if self.closure:
+            measured |= self.closure.levels(predict(self.closure.tokens, last=True))
         for name, sample in self.sets.items():
             predicted = predict(sample.batch.tokens, last=True)
             measured[name] = (predicted.argmax(1) == sample.batch.answers).mean()

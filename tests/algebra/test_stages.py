@@ -2,7 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ialg.algebra.stages import Data, draw_cells
+from ialg.algebra import solvers
+from ialg.algebra.ideal import Prior, posteriors
+from ialg.algebra.stages import Data, draw_cells, draw_facts, needs_a_chain
 from ialg.algebra.task import Algebra
 from ialg.algebra.tokens import to_facts
 from ialg.algebra.worlds import draw_worlds
@@ -54,3 +56,28 @@ def test_lessons_are_consistent_and_no_identity_is_symbol_zero():
     for facts in to_facts(train_batch.tokens[:, :-1]).tolist():
         assert len({(a, b) for a, b, _ in facts}) == len({tuple(fact) for fact in facts})
         assert not any((a == 0 and b == c) or (b == 0 and a == c) for a, b, c in facts)
+
+
+@given(st.integers(2, 120), st.integers(0, 99))
+def test_unseen_sequences_repeat_as_few_pairs_of_operands_as_they_can(k, seed):
+    data, rng = Data(unseen=1, mix=0), np.random.default_rng(seed)
+    facts, _ = draw_facts(rng, ["D4"], data, 4, k, withhold_zero=False)
+    for sequence in facts.tolist():
+        assert len({frozenset(fact[:2]) for fact in sequence}) == min(k, 8 * 9 // 2)
+    assert not np.isnan(posteriors(facts, Prior(mix=0, structures=("D4",)))).any()
+
+
+def test_the_answers_that_weigh_more_are_the_new_ones_that_a_chain_gives():
+    rng = np.random.default_rng(0)
+    worlds = draw_worlds(rng, 30)
+    facts = worlds.facts(draw_cells(rng, worlds, Data(), 30))
+    marked = needs_a_chain(worlds, facts)
+    for row, place in np.ndindex(marked.shape):
+        *context, (a, b, c) = facts[row, : place + 1].tolist()
+        table = worlds.table[row]
+        commuted = [(y, x, z) for x, y, z in context if table[y, x] == z]
+        copy, commute, *_ = solvers.candidates(facts[row : row + 1, : place + 1])[0].any(1)
+        composed = solvers.candidates(np.array([[*context, *commuted, (a, b, c)]]))[0, -1, c]
+        easy = copy or commute or worlds.is_identity[row, [a, b]].any()
+        assert marked[row, place] == (composed and not easy)
+    assert marked.sum() > 20
