@@ -18,12 +18,13 @@ if TYPE_CHECKING:
         load,
         measure,
         parse,
-        save,
         train,
     )
     from ialg.errors import InputError
+    from ialg.exports.results import figure, records, save
     from ialg.model.lens import to_transformer_lens
     from ialg.probes.engine.interventions import ablate, patch, steer, swap
+    from ialg.registry import load_plugin
     from ialg.runs.exporting import export_run
     from ialg.runs.folder import open_run
 
@@ -32,12 +33,15 @@ __all__ = [
     "ablate",
     "evaluate",
     "export_run",
+    "figure",
     "import_run",
     "load",
+    "load_plugin",
     "measure",
     "open_run",
     "parse",
     "patch",
+    "records",
     "sample",
     "save",
     "steer",
@@ -48,6 +52,8 @@ __all__ = [
 
 _HOMES = {  # the rest are in ialg.api
     "InputError": "errors",
+    "load_plugin": "registry",
+    **dict.fromkeys(("figure", "records", "save"), "exports.results"),
     "sample": "algebra.sampler",
     "to_transformer_lens": "model.lens",
     "export_run": "runs.exporting",

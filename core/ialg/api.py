@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ialg import exports
 from ialg.algebra import text
 from ialg.errors import InputError
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 from ialg.task import Batch, Progress, silent
-from ialg.views import View
 
 if TYPE_CHECKING:
     from ialg.model.hooked import HookedModel
@@ -79,16 +77,6 @@ def measure(
 
     request = experiments.make_request(experiment, options, pretrained=model is not None)
     return experiments.measure(run, step, request, progress, model=model)
-
-
-def save(result: "Result | View", path: str | Path) -> None:
-    """Write a result as data (.csv, .json), text (.txt, .html) or a figure (.svg, .png, .pdf)."""
-    from ialg.results import to_json
-
-    if isinstance(result, View):
-        exports.save(result, path)
-    else:
-        exports.save(result.view(), path, to_json(result))
 
 
 def train(

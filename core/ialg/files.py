@@ -1,21 +1,38 @@
 """Reading the files that users bring, and writing files that are never seen half-written."""
 
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from ialg.errors import InputError
 
+_READ: ContextVar[list[Path]] = ContextVar("read")
+
+
+@contextmanager
+def noting_reads() -> Iterator[list[Path]]:
+    """Gives a list, which gets each file that `read_bytes` reads meanwhile."""
+    token = _READ.set([])
+    try:
+        yield _READ.get()
+    finally:
+        _READ.reset(token)
+
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    _READ.get([]).append(path)
     try:
         with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-            size = max(len(data), path.stat().st_size)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            data = b"" if size > limit else file.read(size + 1 if size else limit + 1)
+            if size and len(data) > size:  # it is growing
+                data += file.read(limit - size)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if size > limit:
+    if max(size, len(data)) > limit:
         raise InputError(f"{path} is larger than the limit of {limit // 2**20:,} MiB.")
     return data
 
@@ -39,11 +56,17 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Replace `path` whole or not at all. If `durable`, that holds across a power cut too."""
+    """Replace `path` whole or not at all. If `durable`, that holds across a power cut too.
+
+    A file keeps its mode and group. A link is replaced and not followed, since it may have come
+    with someone else's run: `ialg.saving` writes the files that users name.
+    """
     scratch = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     with writing(path):
         try:
-            with scratch.open("wb") as file:
+            scratch.unlink(missing_ok=True)
+            with scratch.open("xb") as file:
+                _copy_permissions(path, file.fileno())
                 file.write(data)
                 file.flush()
                 if durable:
@@ -51,3 +74,11 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _copy_permissions(path: Path, descriptor: int) -> None:
+    with suppress(OSError):  # a new file has none, and some file systems keep none
+        old = path.lstat()
+        if stat.S_ISREG(old.st_mode):
+            os.fchmod(descriptor, old.st_mode & 0o777)
+            os.fchown(descriptor, -1, old.st_gid)

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import fields
 
 from ialg.options import Options
+from ialg.registry import plugin_files
 
 
 def options(request: Options, model: str | None = None) -> dict[str, Any]:
@@ -24,7 +25,8 @@ def flag(option: str) -> str:
 
 
 def command(request: Options, run: str | None, step: int | None, model: str | None = None) -> str:
-    words = ["ialg", request.name, *([] if run is None else [run])]
+    plugins = (word for file in plugin_files() for word in ("--plugin", str(file)))
+    words = ["ialg", *plugins, request.name, *([] if run is None else [run])]
     for option, value in (_subject(step, model) | options(request, model)).items():
         text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
         if isinstance(value, bool):
@@ -39,7 +41,8 @@ def python(request: Options, run: str | None, step: int | None, model: str | Non
     arguments += [
         f"{k}={v!r}" for k, v in (_subject(step, model) | options(request, model)).items()
     ]
-    return f"import ialg\n\nresult = ialg.measure({', '.join(arguments)})"
+    plugins = "".join(f"ialg.load_plugin({str(file)!r})\n" for file in plugin_files())
+    return f"import ialg\n\n{plugins}result = ialg.measure({', '.join(arguments)})"
 
 
 def _subject(step: int | None, model: str | None) -> dict[str, Any]:

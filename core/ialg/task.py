@@ -114,6 +114,9 @@ class Observer(Predictor, Protocol):
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
         """[layer, head]: mean attention on the places [n, query, key] that `pattern` marks."""
 
+    def weight(self, name: str) -> Floats:
+        """One of the model's tensors, by its name in a checkpoint, such as `embed.weight`."""
+
 
 Tracker = Callable[[Observer], Mapping[str, float]]
 """Measures a model on fixed sequences. It gives `loss`, `answer_loss` and each mechanism."""
@@ -131,7 +134,18 @@ class Task(ABC):
     pair_names: tuple[str, ...] = ()  # the first is the default
     role_names: tuple[str, ...] = ()
     interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
+    notes: tuple[str, ...] = ()  # about its data, for whoever trains it or reads its figures
     folder: Path | None = None  # where its run keeps `kept_files`. None before there is a run
+
+    @classmethod
+    def beside(cls, table: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
+        """The table of a config file in `folder`, with the files that it names found from there."""
+        return table
+
+    @property
+    def training_length(self) -> int:
+        """Of a config that has no stages."""
+        return self.usual_length
 
     @cached_property
     def chance_levels(self) -> Mapping[str, float]:
@@ -166,6 +180,10 @@ class Task(ABC):
 
     @abstractmethod
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch: ...
+
+    def test_groups(self, name: str, n: int, length: int | None, seed: int) -> list[Batch]:
+        """A test set as a batch for each of its lengths. None asks for its own lengths."""
+        return [self.test_set(name, n, self.usual_length if length is None else length, seed)]
 
     def varied_set(
         self, name: str, n: int, length: int, seed: int, options: Mapping[str, Any]
@@ -216,14 +234,18 @@ class Task(ABC):
         self, prompts: Sequence[str], answers: Sequence[str]
     ) -> tuple[list[Prompt], list[int]]:
         """Texts that belong together, such as a pair, and the one token of each answer."""
-        ids, pattern = self._reader
-        read = [tuple(pattern.findall(text)) for text in prompts]
+        ids, _ = self._reader
+        read = [tuple(self.split(text)) for text in prompts]
         answers = [answer if answer in ids else answer.strip() for answer in answers]
         for token in (token for texts in (*read, answers) for token in texts):
             if token not in ids:
                 raise unknown("token", token, ids)
         found = [Prompt(np.array([ids[token] for token in texts], int), texts) for texts in read]
         return found, [ids[answer] for answer in answers]
+
+    def split(self, text: str) -> list[str]:
+        """A text's tokens, the longest first. Spaces between them are optional."""
+        return self._reader[1].findall(text)
 
     def read_file(self, path: Path) -> SequenceFile | None:
         """Sequences in the task's own notation. None leaves it to `read_prompts`, line by line."""

@@ -99,7 +99,7 @@ class Diagram(Struct, frozen=True):
     table: Table | None = None  # the same figures in full. CSV and LaTeX give it instead
 
 
-Panel = Table | Chart | Grid | Bars | ShadedText
+Panel = Table | Chart | Grid | Bars | ShadedText | Diagram
 
 
 class View(Struct, frozen=True):

@@ -1,39 +1,71 @@
 """Results go to standard output. Progress and messages go to standard error."""
 
+import io
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import typer
 
 from ialg import exports
+from ialg.errors import InputError
 from ialg.exports.cells import inert
+from ialg.saving import user_path
 from ialg.views import View
+from ialg_tui.cli.saves import save
 
 _LOG_SECONDS = 10
 _PIPE_WIDTH = 120
 
 
+def buffer_output() -> None:
+    """Unbuffered, as PYTHONUNBUFFERED makes it, Python loses the rest of a short write unseen."""
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        encoding, errors = sys.stdout.encoding, sys.stdout.errors
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw), encoding, errors, line_buffering=True)
+
+
+def leave_output() -> None:
+    """Drop what a full disk or a closed pipe refused, which Python would try again at exit."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def say(message: str) -> None:
-    typer.echo(inert(message), err=True)
+    with suppress(OSError):  # a reader who has gone stops no work
+        typer.echo(inert(message), err=True)
 
 
 def check_saves(paths: Sequence[Path] | None) -> None:
     for path in paths or ():
-        exports.format_of(path)
+        exports.format_of(user_path(path))
 
 
-def show(view: View, data: object, as_json: bool, saves: Sequence[Path] | None = None) -> None:
-    """Print a result, and then save it, so that a file that cannot be written loses nothing."""
-    if as_json:
-        print_json(data)
-    else:
-        print_view(view)
-    for path in saves or ():
-        exports.save(view, path, data)
-        say(f"Saved {path}")
+def show(view: View, data: object, as_json: bool, paths: Sequence[Path] | None = None) -> None:
+    """Save a result and print it. If one of these fails, the others are still done."""
+    saved, faults = [], []
+    for path in paths or ():
+        try:
+            save(view, path, data)
+            saved.append(path)
+        except InputError as error:
+            faults.append(str(error))
+    try:
+        if as_json:
+            print_json(data)
+        else:
+            print_view(view)
+    finally:
+        for path in saved:
+            say(f"Saved {path}")
+        if faults:
+            raise InputError(" ".join(dict.fromkeys(faults)))
 
 
 def print_json(data: object) -> None:

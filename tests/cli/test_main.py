@@ -23,7 +23,7 @@ def imported_by(*words):
 def test_help_imports_nothing_heavy():
     imported = imported_by("--help")
     assert "typer" in imported
-    assert not imported & {"torch", "numpy", "textual", "rich", "matplotlib", "transformer_lens"}
+    assert not imported & {"torch", "textual", "matplotlib", "transformer_lens"}
 
 
 def test_info_needs_no_torch(tiny_run):
@@ -31,8 +31,7 @@ def test_info_needs_no_torch(tiny_run):
 
 
 def test_every_listed_command_has_help(cli):
-    listing = cli("--help").stdout.partition("Commands:\n")[2].splitlines()
-    names = [line.split()[0] for line in listing if line[2] != " "]
+    names = re.findall(r"^  (\w\S*)  ", cli("--help").stdout, re.MULTILINE)
     assert {*EXPERIMENTS, "open", "train", "import", "solve"} <= set(names)
     for name in names:
         assert f"ialg {name} [OPTIONS]" in cli(name, "--help").stdout

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ialg.errors import InputError
-from ialg.exports import save
+from ialg.exports import Style, save
 from ialg.exports.data import view_csv
 from ialg.exports.figures import figure_bytes
 from ialg.exports.points import thin
@@ -62,9 +62,9 @@ def test_json_has_null_for_what_is_not_finite(tmp_path):
 
 def test_a_figure_shows_users_text_as_it_is():
     text = r"_$\bad$ <b>"
-    drawn = ElementTree.fromstring(figure_bytes(saying(text), "svg"))
+    drawn = ElementTree.fromstring(figure_bytes(saying(text), "svg", Style(panel=(1, 2, 3))))
     labels = [node.text for node in drawn.iter("{http://www.w3.org/2000/svg}text")]
-    assert labels.count(text) == 14
+    assert labels.count(text) == 10
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.png", b"\x89PNG"), ("a.pdf", b"%PDF")])
@@ -87,7 +87,7 @@ def test_empty_panels_still_make_a_figure():
         Grid("second", (), (), ()),
         Chart("third", "", "", (nothing, Series("none", (), ())), log_y=True),
     )
-    drawn = figure_bytes(View("", "", panels), "svg").decode()
+    drawn = figure_bytes(View("", "", panels), "svg", Style(panel=(1, 2, 3))).decode()
     assert all(title in drawn for title in ("first", "second", "third"))
 
 

@@ -14,9 +14,7 @@ from ialg.algebra.topics.phases import Phases
 from ialg.algebra.topics.readout import SubspaceReadout
 from ialg.algebra.topics.sequence import OneSequence
 from ialg.algebra.topics.steering import Steering
-from ialg.probes.heads import HEAD_SCORES, HeadScore
-from ialg.probes.request import add_experiments
-from ialg.report.claim import CLAIMS
+from ialg.plugin import add_claims, add_experiments, add_head_score
 
 add_experiments(
     SubspaceReadout,
@@ -60,6 +58,6 @@ for name, function, about in (
         "The push down on a query's identity, and not on its other operand, in logits",
     ),
 ):
-    HEAD_SCORES.add(name, HeadScore(function, about, ("algebra",), leads=True))
+    add_head_score(name, function, about, ("algebra",), leads=True)
 
-CLAIMS.add("algebra", (*claims.CLAIMS, *induction_heads.CLAIMS))
+add_claims("algebra", *claims.CLAIMS, *induction_heads.CLAIMS)

@@ -1,4 +1,4 @@
-"""Data for other programs: CSV and JSON."""
+"""Data for other programs: tables, records, CSV and JSON."""
 
 import csv
 import io
@@ -8,9 +8,12 @@ from collections.abc import Iterable
 from itertools import count
 
 import msgspec
+from msgspec.structs import replace
 
 from ialg.exports.cells import inert
-from ialg.views import Bars, Cell, Chart, Grid, Panel, ShadedText, Table, View
+from ialg.views import Bars, Cell, Chart, Diagram, Grid, Panel, ShadedText, Table, View
+
+_POINTS = 8  # of each series, where a chart is shown as text
 
 
 def json_text(data: object) -> str:
@@ -35,28 +38,57 @@ def csv_text(rows: Iterable[Iterable[Cell]]) -> str:
     return text.getvalue()
 
 
+def unique_names(names: Iterable[str], taken: Iterable[str] = ()) -> tuple[str, ...]:
+    """A second interval is named after the column that it bounds. Other repeats are numbered."""
+    names = list(names)
+    used, stated, result = set(taken), set(names), list[str]()
+    numbers, bounded = dict[str, int](), ""
+    for name in names:
+        is_bound = name in ("low", "high")
+        unique = stem = f"{bounded}_{name}" if is_bound and bounded and name in used else name
+        while unique in used or (unique != name and unique in stated):
+            numbers[stem] = numbers.get(stem, 1) + 1
+            unique = f"{stem}_{numbers[stem]}"
+        bounded = bounded if is_bound else unique
+        used.add(unique)
+        result.append(unique)
+    return tuple(result)
+
+
 def as_table(panel: Panel) -> Table:
-    """A panel's numbers. A chart has one row for each point."""
+    """A panel's numbers, under column names that all differ."""
+    table = _numbers(panel)
+    return replace(table, columns=unique_names(table.columns)) if any(table.columns) else table
+
+
+def _numbers(panel: Panel) -> Table:
     if isinstance(panel, Grid):
         named = zip(panel.row_names, panel.values, strict=True)
         columns = (panel.row_label, *panel.column_names)
         return Table(panel.title, columns, tuple((name, *row) for name, row in named))
+    if isinstance(panel, Bars | Diagram) and panel.table is not None:
+        return replace(panel.table, title=panel.title and (panel.table.title or panel.title))
     if isinstance(panel, Bars):
-        return panel.table or _bars_table(panel)
+        return _bars_table(panel)
+    if isinstance(panel, Diagram):
+        columns = ("sender", "receiver", "route", panel.value_label or "weight")
+        links = ((link.sender, link.receiver, link.route, link.weight) for link in panel.links)
+        return Table(panel.title, columns, tuple(links))
     if isinstance(panel, ShadedText):
         columns = ("position", "token", panel.value_label or "value")
         return Table(panel.title, columns, tuple(zip(count(), panel.tokens, panel.values)))
-    if isinstance(panel, Chart):
-        bounds = ("low", "high") if any(series.low for series in panel.series) else ()
-        rows: list[tuple[Cell, ...]] = []
-        for series in panel.series:
-            edges = [getattr(series, side) or (None,) * len(series.x) for side in bounds]
-            rows += [
-                (series.name, *point) for point in zip(series.x, series.y, *edges, strict=True)
-            ]
-        columns = ("series", panel.x_label or "x", panel.y_label or "y", *bounds)
-        return Table(panel.title, columns, tuple(rows))
-    return panel
+    return _chart_table(panel) if isinstance(panel, Chart) else panel
+
+
+def _chart_table(chart: Chart) -> Table:
+    """A row for each point."""
+    bounds = ("low", "high") if any(series.low for series in chart.series) else ()
+    rows: list[tuple[Cell, ...]] = []
+    for series in chart.series:
+        edges = [getattr(series, side) or (None,) * len(series.x) for side in bounds]
+        rows += [(series.name, *point) for point in zip(series.x, series.y, *edges, strict=True)]
+    columns = ("series", chart.x_label or "x", chart.y_label or "y", *bounds)
+    return Table(chart.title, columns, tuple(rows))
 
 
 def _bars_table(panel: Bars) -> Table:
@@ -77,19 +109,36 @@ def _bars_table(panel: Bars) -> Table:
     return Table(panel.title, tuple(name for name, _ in filled), tuple(rows))
 
 
-def view_csv(view: View) -> str:
-    """One rectangle with one header, so that any CSV reader takes it.
+def abridged(panel: Panel) -> Table:
+    """For people to read: a long curve keeps a few evenly spaced points."""
+    table = as_table(panel)
+    if not isinstance(panel, Chart) or all(len(s.x) <= _POINTS for s in panel.series):
+        return table
+    rows, start = [], 0
+    for series in panel.series:
+        last = len(series.x) - 1
+        picks = {start + round(last * i / (_POINTS - 1)) for i in range(_POINTS) if last >= 0}
+        rows += [table.rows[pick] for pick in sorted(picks)]
+        start += len(series.x)
+    title = f"{table.title} ({len(rows)} of {len(table.rows):,} points)".strip()
+    return Table(title, table.columns, tuple(rows))
 
-    Panels share the columns that they name alike. Each row says its panel, and what it was
-    measured on.
-    """
-    columns: dict[tuple[str, int], None] = {}
+
+def view_records(view: View) -> list[dict[str, Cell]]:
+    """Every panel's rows, for a data frame. Each says its panel, and what it was measured on."""
     records = []
     for table in map(as_table, view.panels):
-        names = [name or "row" for name in table.columns]
-        keys = [(name, names[:index].count(name)) for index, name in enumerate(names)]
-        columns |= dict.fromkeys(keys)
-        records += [(table.title, dict(zip(keys, row, strict=True))) for row in table.rows]
-    header = ["panel", *(name for name, _ in columns), "measured_on"]
-    rows = ([title, *map(cells.get, columns), view.measured_on] for title, cells in records)
-    return csv_text([header, *rows])
+        names = unique_names((name or "row" for name in table.columns), ("panel", "measured_on"))
+        for row in table.rows:
+            cells = dict(zip(names, row, strict=True))
+            records.append({"panel": table.title, **cells, "measured_on": view.measured_on})
+    return records
+
+
+def view_csv(view: View) -> str:
+    """One rectangle with one header. Panels share the columns that they name alike."""
+    records = view_records(view)
+    found = dict.fromkeys(name for record in records for name in record)
+    columns = ["panel", *(n for n in found if n not in ("panel", "measured_on")), "measured_on"]
+    header = unique_names(str(csv_cell(name)) for name in columns)
+    return csv_text([header, *(map(record.get, columns) for record in records)])

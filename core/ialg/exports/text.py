@@ -4,24 +4,9 @@ from base64 import b64encode
 from html import escape
 
 from ialg.exports.cells import cell_text, inert, is_numeric
-from ialg.exports.data import as_table
-from ialg.views import Chart, Panel, Table, View
-
-_POINTS = 8  # of each series, where a chart is shown as text
-
-
-def _abridged(panel: Panel) -> Table:
-    table = as_table(panel)
-    if not isinstance(panel, Chart) or all(len(s.x) <= _POINTS for s in panel.series):
-        return table
-    rows, start = [], 0
-    for series in panel.series:
-        last = len(series.x) - 1
-        picks = {start + round(last * i / (_POINTS - 1)) for i in range(_POINTS) if last >= 0}
-        rows += [table.rows[pick] for pick in sorted(picks)]
-        start += len(series.x)
-    title = f"{table.title} ({len(rows)} of {len(table.rows):,} points)"
-    return Table(title, table.columns, tuple(rows))
+from ialg.exports.data import abridged, as_table
+from ialg.exports.diagram.text import diagram_text
+from ialg.views import Bars, Diagram, Panel, Table, View
 
 
 def table_text(table: Table) -> str:
@@ -35,9 +20,15 @@ def table_text(table: Table) -> str:
     return "\n".join(filter(None, [inert(table.title), *lines]))
 
 
+def _panel_text(panel: Panel) -> str:
+    if not isinstance(panel, Diagram):
+        return table_text(abridged(panel))
+    return "\n\n".join([diagram_text(panel), table_text(as_table(panel))])
+
+
 def view_text(view: View) -> str:
     heading = "\n".join(inert(line) for line in (view.title, view.measured_on) if line)
-    panels = (table_text(_abridged(panel)) for panel in view.panels)
+    panels = map(_panel_text, view.panels)
     return "\n\n".join(filter(None, [heading, *panels, "\n".join(map(inert, view.notes))]))
 
 
@@ -50,17 +41,24 @@ def _tagged(tag: str, text: str) -> str:
     return f"<{tag}>{_escaped(text)}</{tag}>"
 
 
+def _table_html(table: Table) -> str:
+    head = "".join(_tagged("th", name) for name in table.columns)
+    rows = ("".join(_tagged("td", cell_text(cell)) for cell in row) for row in table.rows)
+    body = "".join(f"<tr>{row}</tr>" for row in (head, *rows))
+    return f"<table>{_tagged('caption', table.title)}{body}</table>"
+
+
 def panel_html(panel: Panel) -> str:
-    """A table, or an image that carries its own data."""
+    """A table, or an image that carries its own data. Bars have their table under them."""
     if isinstance(panel, Table):
-        head = "".join(_tagged("th", name) for name in panel.columns)
-        rows = ("".join(_tagged("td", cell_text(cell)) for cell in row) for row in panel.rows)
-        body = "".join(f"<tr>{row}</tr>" for row in (head, *rows))
-        return f"<table>{_tagged('caption', panel.title)}{body}</table>"
+        return _table_html(as_table(panel))
     from ialg.exports.figures import figure_bytes
 
-    image = b64encode(figure_bytes(panel, "svg")).decode()
-    return f'<img alt="{_escaped(panel.title)}" src="data:image/svg+xml;base64,{image}">'
+    encoded = b64encode(figure_bytes(panel, "svg")).decode()
+    image = f'<img alt="{_escaped(panel.title)}" src="data:image/svg+xml;base64,{encoded}">'
+    return (
+        image + _table_html(as_table(panel)) if isinstance(panel, Bars) and panel.table else image
+    )
 
 
 def view_html(view: View) -> str:

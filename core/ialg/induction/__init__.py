@@ -1,1 +1,5 @@
-"""The second task: repeated random tokens, or a text byte by byte. numpy only."""
+"""The study of induction heads, on repeated random tokens and on text."""
+
+from ialg.tasks import add_task
+
+add_task("induction", "ialg.induction.task:Induction")

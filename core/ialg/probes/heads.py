@@ -149,7 +149,7 @@ class HeadScore(NamedTuple):
     leads: bool = False  # it comes before the general scores
 
 
-HEAD_SCORES = Registry[HeadScore]()
+HEAD_SCORES = Registry[HeadScore]("head score")
 
 
 def head_scores(task: str) -> dict[str, HeadScore]:

@@ -14,6 +14,7 @@ from ialg.results import MeasuredOn
 from ialg.runs.folder import METRICS, Run, open_run
 from ialg.runs.metrics import Metrics
 from ialg.task import Task
+from ialg.tasks import extended
 
 _PRETRAINED = "ialg.pretrained.hub:open_pretrained"  # a function (name) -> LoadedModel
 
@@ -97,7 +98,7 @@ def open_model(
     return LoadedModel(
         name=run.name,
         model=load_checkpoint(run, step),
-        task=run.task,
+        task=extended(run.task, run.config.task_name),
         task_name=run.config.task_name,
         run=run,
         step=step,

@@ -1,11 +1,12 @@
 """A request: an experiment's options, and the way to run it."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
 
 from ialg.errors import InputError
-from ialg.options import Mode, Options
+from ialg.options import Mode, Options, Topic
 from ialg.probes.loaded import LoadedModel
 from ialg.registry import Registry
 from ialg.results import Result
@@ -26,12 +27,23 @@ class Request(Options, frozen=True, kw_only=True):
         return self.run(loaded, progress)
 
 
-EXPERIMENTS = Registry[type[Request]]()
+EXPERIMENTS = Registry[type[Request]]("experiment")
 
 
 def add_experiments(*kinds: type[Request]) -> None:
     for kind in kinds:
+        if not re.fullmatch(r"\w[\w-]*", getattr(kind, "name", "")):
+            raise InputError(f'{kind.__name__} needs a command\'s name, as in name = "spectrum".')
         EXPERIMENTS.add(kind.name, kind)
+
+
+def by_topic() -> dict[str, list[type[Request]]]:
+    """The experiments under their headings. A plugin's own headings come last."""
+    headings = (heading for name, heading in vars(Topic).items() if name.isupper())
+    topics: dict[str, list[type[Request]]] = {heading: [] for heading in headings}
+    for kind in EXPERIMENTS.values():
+        topics.setdefault(kind.topic, []).append(kind)
+    return {heading: kinds for heading, kinds in topics.items() if kinds}
 
 
 class Intervened(Request, frozen=True, kw_only=True):

@@ -34,7 +34,7 @@ class Report(ReportOptions, frozen=True, kw_only=True):
 
 
 def claims_for(task: str) -> list[Claim]:
-    return list(CLAIMS.get(task, ()))
+    return list(CLAIMS.of(task).values())
 
 
 def make_report(loaded: LoadedModel, request: Report, progress: Progress) -> Findings:

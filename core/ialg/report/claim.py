@@ -10,7 +10,7 @@ from ialg.errors import InputError
 from ialg.options import OtherRuns, Seed
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Request
-from ialg.registry import Registry
+from ialg.registry import TaskRegistry
 from ialg.results import MeasuredOn, Result
 from ialg.stats import Estimate
 from ialg.task import Progress, silent
@@ -113,5 +113,5 @@ def under(topic: str, *claims: Claim) -> tuple[Claim, ...]:
     return tuple(replace(claim, topic=topic) for claim in claims)
 
 
-CLAIMS = Registry[tuple[Claim, ...]]()
+CLAIMS = TaskRegistry[Claim]("claim")
 """Each task's claims, in the order of the report."""

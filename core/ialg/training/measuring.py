@@ -24,6 +24,9 @@ class _Observer:
         logits = torch.cat([self.model(part.to(device), last=last) for part in passes])
         return (logits[:, 0] if last else logits).log_softmax(-1).cpu().numpy()
 
+    def weight(self, name: str) -> Floats:
+        return self.model.get_parameter(name).detach().cpu().numpy()
+
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
         # Imported here, so that a task without patterns trains without the probes' libraries.
         from ialg.probes.engine.attending import attention_on

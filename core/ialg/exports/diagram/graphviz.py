@@ -2,9 +2,10 @@
 
 from itertools import groupby, pairwise
 
+from ialg.errors import InputError
 from ialg.exports.cells import inert
 from ialg.exports.diagram.text import is_drawn, weight_text
-from ialg.views import Diagram
+from ialg.views import Diagram, View
 
 POSITIVE, NEGATIVE = "#0072B2", "#D55E00"
 
@@ -36,3 +37,10 @@ def diagram_dot(diagram: Diagram, caption: str = "") -> str:
             f"penwidth={0.5 + 4 * size:.2f}]"
         )
     return "digraph circuit {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def view_dot(view: View) -> str:
+    diagrams = [panel for panel in view.panels if isinstance(panel, Diagram)]
+    if not diagrams:
+        raise InputError("A .dot file holds a circuit's diagram, and this result has none.")
+    return "".join(diagram_dot(diagram, view.measured_on) for diagram in diagrams)
