@@ -22,6 +22,7 @@ from ialg.errors import InputError, within
 from ialg.task import Floats, Ints
 
 DISTRIBUTIONS = ("train", "holdout")
+CERTAIN = 0.99  # from this posterior on, an answer counts as forced
 _UNSHOWN = SYMBOLS  # a column for the answers that the sequence does not show
 _ORDERS = SYMBOLS + 1
 
