@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ialg.errors import InputError
     from ialg.exports.results import figure, records, save
     from ialg.model.lens import to_transformer_lens
-    from ialg.probes.engine.interventions import ablate, patch, steer, swap
+    from ialg.probes.engine.interventions import ablate, keep, patch, steer, swap
     from ialg.registry import load_plugin
     from ialg.runs.exporting import export_run
     from ialg.runs.folder import open_run
@@ -35,6 +35,7 @@ __all__ = [
     "export_run",
     "figure",
     "import_run",
+    "keep",
     "load",
     "load_plugin",
     "measure",
@@ -58,7 +59,7 @@ _HOMES = {  # the rest are in ialg.api
     "to_transformer_lens": "model.lens",
     "export_run": "runs.exporting",
     "open_run": "runs.folder",
-    **dict.fromkeys(("ablate", "patch", "steer", "swap"), "probes.engine.interventions"),
+    **dict.fromkeys(("ablate", "keep", "patch", "steer", "swap"), "probes.engine.interventions"),
 }
 
 if not TYPE_CHECKING:  # so that a type checker still refuses a misspelt name

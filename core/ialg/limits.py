@@ -12,3 +12,6 @@ BATCH_TOKENS = 4_000_000
 FILE_BYTES = 256 * 2**20  # sequences, or text to train on
 SMALL_FILE_BYTES = 2**20  # configs and Cayley tables
 METRICS_BYTES = 4 * 2**30
+EDGES = 2_000_000  # in a model whose circuits are looked for. GPT-2 has 32,491
+CIRCUIT_TOKENS = 2_048  # in a prompt whose circuit is looked for
+DRAWN_EDGES = 100  # in a diagram. Its table has the rest

@@ -1,6 +1,7 @@
 """The interventions that a request switches on."""
 
-from ialg.probes.engine.interventions import SOURCE_OF_MODE, Intervention, ablate, parse_part
+from ialg.probes.circuits.saved import read_circuit
+from ialg.probes.engine.interventions import SOURCE_OF_MODE, Intervention, ablate, keep
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
 from ialg.probes.subspaces.alignment import swaps
@@ -8,8 +9,10 @@ from ialg.probes.subspaces.saved import load_subspace
 
 
 def ablations(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
-    parts = dict.fromkeys(map(parse_part, request.ablate))
-    interventions = [ablate(part, request.mode) for part in parts]
+    named = (ablate(place, request.mode) for place in request.ablate)
+    interventions = list({intervention.name: intervention for intervention in named}.values())
+    if request.keep:
+        interventions.append(keep(read_circuit(request.keep), request.mode))
     for intervention in interventions:
         loaded.model.shape.check(intervention)
     return interventions

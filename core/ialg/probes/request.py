@@ -51,7 +51,14 @@ class Intervened(Request, frozen=True, kw_only=True):
 
     ablate: Annotated[
         tuple[str, ...],
-        Meta(description="Heads (LAYER.HEAD, from 0) and MLPs (mlp.LAYER) to switch off."),
+        Meta(
+            description="Places to switch off, such as a head (3.4, from 0), mlp.1, "
+            "3.4.k@-1 or an edge ('0.3->1.2.k')."
+        ),
+    ] = ()
+    keep: Annotated[
+        tuple[str, ...],
+        Meta(description="Switch off every edge but these, or but a saved circuit's (FILE.json)."),
     ] = ()
     mode: Annotated[
         Mode,

@@ -39,7 +39,9 @@ def height(diagram: Diagram) -> float:
 def draw(axes: Axes, diagram: Diagram) -> None:
     layout, columns = _layout(diagram)
     points = 72 * _INCHES / columns  # in a column
-    by_weight = sorted(zip(diagram.links, layout.wires, strict=True), key=lambda x: abs(x[0].weight))
+    by_weight = sorted(
+        zip(diagram.links, layout.wires, strict=True), key=lambda x: abs(x[0].weight)
+    )
     for link, wire in by_weight:
         if is_drawn(link):
             patch = PathPatch(_rounded(wire), fill=False, zorder=1, capstyle="butt")

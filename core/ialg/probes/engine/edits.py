@@ -1,13 +1,14 @@
 """An intervention made ready for some sequences: its positions found, and its source read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.model.sites import Hook, Hooks, by_position, in_turn
+from ialg.model.sites import Hook, by_position, in_turn
+from ialg.probes.engine.edges import Cut, cutting_hooks
 from ialg.probes.engine.interventions import Intervention
 
 
@@ -19,7 +20,7 @@ class Edit:
     positions: range | tuple[int, ...]  # ascending, from 0
     mask: Tensor | None = None  # [sequence, position], where the positions differ by row
     source: Tensor | None = None  # [sequence or 1, position, ...], of the last positions or all
-    compound: Callable[[], Hooks] | None = None  # makes the hooks, in place of `write`
+    cut: Cut | None = None  # of an intervention on edges, in place of `write`
 
     @property
     def only_last(self) -> bool:
@@ -70,10 +71,10 @@ def hooks_for(edits: Variant, stop: int) -> dict[str, Hook]:
 
     by_site = defaultdict(list)
     for edit in edits:
-        if edit.compound is None:
+        if edit.cut is None:
             by_site[edit.site].append(edit)
     plain = {site: partial(edited, here) for site, here in by_site.items()}
-    return in_turn(plain, *(edit.compound() for edit in edits if edit.compound is not None))
+    return in_turn(plain, cutting_hooks([edit.cut for edit in edits if edit.cut is not None]))
 
 
 def hooks_side_by_side(variants: Sequence[Variant]) -> dict[str, Hook]:

@@ -37,11 +37,9 @@ def is_edge(text: object) -> bool:
 
 
 def parse_edge(text: str | Edge) -> Edge:
-    if isinstance(text, Edge):
-        return Edge(text.sender, text.receiver, text.route)
     written = re.sub(r"(?<!\d)0+(?=\d)", "", str(text).strip().lower())
     if written.endswith("-"):
-        raise InputError(f"{text[:40]!r} is half an edge. In a shell, quote it: '0.3->1.2.k'.")
+        raise InputError(f"{written[:40]!r} is half an edge. In a shell, quote it: '0.3->1.2.k'.")
     if not (match := _EDGE.fullmatch(written)):
         raise InputError(
             f"{str(text)[:40]!r} is not an edge. It goes from embed, a head or an MLP, into a "

@@ -2,7 +2,7 @@
 a source's. Ablation, patching, a subspace swap and steering are all that, and they combine.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
@@ -10,8 +10,10 @@ import numpy as np
 
 from ialg.errors import InputError, unknown
 from ialg.lazy import Tensor, torch
-from ialg.model.sites import Hooks, locate
+from ialg.model.sites import locate
 from ialg.options import Mode
+from ialg.probes.engine.edges import EMBEDDING
+from ialg.probes.engine.graph import Edge, Graph, is_edge, parse_edge
 from ialg.probes.engine.places import (
     LAST,
     Part,
@@ -22,6 +24,7 @@ from ialg.probes.engine.places import (
     parse_place,
     parse_positions,
 )
+from ialg.task import Bools
 
 __all__ = ["LAST", "Part", "Positions", "attention_site", "locate", "parse_part"]
 
@@ -49,20 +52,18 @@ class Intervention:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Compound(Intervention):
-    """An intervention over several sites, such as an edge. `site` is the first that it changes."""
+    """An intervention on edges, which spans several sites. It follows those on single sites."""
 
-    reads: tuple[str, ...]  # the sites wanted of the source, at every position
+    edges: tuple[Edge, ...]
+    keeps: bool = False  # these are the only edges that it leaves alone
 
     @property
     def pointwise(self) -> bool:
         return False
 
-    def hooks(self, model: Any, source: Mapping[str, Tensor], where: Tensor | None) -> Hooks:
-        """Those of one whole pass of the engine's model.
-
-        `where` is [sequence or 1, position], true at `positions`, unless those are all.
-        """
-        raise NotImplementedError
+    def cuts(self, graph: Graph) -> Bools:
+        named = graph.mask(self.edges)
+        return graph.every & ~named if self.keeps else named
 
 
 def take_source(base: Tensor, source: Tensor) -> Tensor:
@@ -89,19 +90,45 @@ def _placed(place: str | Part | Place, positions: Any, usual: Positions) -> tupl
     return found if where == usual else replace(found, where=shown), where
 
 
+def _on_edge(text: object, positions: Any, source: Source, how: str) -> Compound:
+    written, at, where = str(text).partition("@")
+    edge = parse_edge(written)
+    place = Place(str(edge), EMBEDDING, None, parse_positions(where) if at else None)
+    place, found = _placed(place, positions, None)
+    return Compound(f"{place} ({how})", EMBEDDING, take_source, source, None, found, edges=(edge,))
+
+
+def keep(edges: Iterable[str | Edge] | str, mode: Mode | Literal["patch"] = "resample") -> Compound:
+    """Switch off every edge but these. Under `patch`, the others come from the paired source."""
+    if mode not in (*get_args(Mode), "patch"):
+        raise unknown("mode", str(mode), (*get_args(Mode), "patch"))
+    kept = tuple(dict.fromkeys(map(parse_edge, [edges] if isinstance(edges, str) else edges)))
+    source: Source = "paired" if mode == "patch" else SOURCE_OF_MODE[mode]
+    named = " ".join(map(str, kept)) if 0 < len(kept) <= 3 else f"{len(kept):,} edges"
+    name = f"only {named} (the rest: {mode})"
+    return Compound(name, EMBEDDING, take_source, source, edges=kept, keeps=True)
+
+
 def ablate(
-    part: str | Part | Place, mode: Mode = "resample", positions: Positions = _UNSAID
+    part: str | Part | Place | Edge, mode: Mode = "resample", positions: Positions = _UNSAID
 ) -> Intervention:
-    """Switch off a place, such as `3.2`, `mlp.1.17` or `3.2.k@-1`. By default, at all positions."""
+    """Switch off a place, such as `3.2`, `3.2.k@-1` or `0.3->1.2.k`. By default, everywhere."""
     if mode not in get_args(Mode):
         raise unknown("mode", str(mode), get_args(Mode))
+    if is_edge(part):
+        return _on_edge(part, positions, SOURCE_OF_MODE[mode], mode)
     place, where = _placed(part, positions, None)
     change, source = _zero if mode == "zero" else take_source, SOURCE_OF_MODE[mode]
     return Intervention(f"{place} ({mode})", place.site, change, source, place.index, where)
 
 
-def patch(part: str | Part | Place, positions: Positions = _UNSAID) -> Intervention:
-    """Give a place its activation on the paired source. By default, at the last position."""
+def patch(part: str | Part | Place | Edge, positions: Positions = _UNSAID) -> Intervention:
+    """Give a place its activation on the paired source.
+
+    By default a part is patched at the last position, and an edge at all.
+    """
+    if is_edge(part):
+        return _on_edge(part, positions, "paired", "patched")
     place, where = _placed(part, positions, LAST)
     return Intervention(f"{place} (patched)", place.site, take_source, "paired", place.index, where)
 

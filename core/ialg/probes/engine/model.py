@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hooks
-from ialg.probes.engine.interventions import Intervention, Part, locate
+from ialg.probes.engine.graph import Graph
+from ialg.probes.engine.interventions import Compound, Intervention, Part, locate
 from ialg.probes.engine.trace import Trace
 from ialg.task import Task
 
@@ -26,6 +28,10 @@ class Shape:
     def all_heads(self) -> list[Part]:
         return [Part(layer, head) for layer in range(self.layers) for head in range(self.heads)]
 
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.layers, self.heads, self.has_mlps, self.parallel)
+
     def check_layer(self, layer: int) -> None:
         if not 0 <= layer < self.layers:
             raise InputError(f"There is no layer {layer}: the layers are 0 to {self.layers - 1}.")
@@ -36,6 +42,8 @@ class Shape:
         return f"blocks.{self.layers - 1}.hook_resid_post" if after_all else site
 
     def check(self, intervention: Intervention) -> None:
+        if isinstance(intervention, Compound):
+            intervention.cuts(self.graph)
         (layer, name), head = locate(self.site(intervention.site)), intervention.head
         if layer is None:
             return

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from operator import index as as_index
 
 from ialg.errors import InputError
+from ialg.probes.engine.graph import is_edge
 
 LAST = (-1,)
 Positions = tuple[int, ...] | slice | str | None
@@ -82,6 +83,8 @@ def parse_place(place: str | Part | Place) -> Place:
         return place
     part, at, where = (piece.strip() for piece in _text(place).partition("@"))
     positions, part = parse_positions(where) if at else None, part.lower()
+    if is_edge(part):
+        raise InputError(f"{part[:40]!r} is an edge, which can only be ablated or patched.")
     if _SITE.fullmatch(part):
         return Place(part, part, None, positions)
     for pattern, site in _PARTS.items():

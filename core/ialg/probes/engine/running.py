@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
 from ialg.model.sites import BLOCK_SITES, by_position, locate
+from ialg.probes.engine.edges import Cut, sender_sites
 from ialg.probes.engine.edits import Edit
 from ialg.probes.engine.interventions import Compound, Intervention, Source
 from ialg.probes.engine.model import Model
@@ -231,7 +232,8 @@ class Chunk:
         wanted: dict[tuple[Source, bool], set[str]] = {}
         for i, edit in placed.items():
             if i.source != "none":
-                sites = i.reads if isinstance(i, Compound) else [edit.site]
+                graph = self._job.model.shape.graph
+                sites = sender_sites(graph) if isinstance(i, Compound) else [edit.site]
                 wanted.setdefault((i.source, _reads_last(edit)), set()).update(sites)
         with torch.no_grad():
             seen = {key: self._sources(key[0], wanted[key], key[1]) for key in sorted(wanted)}
@@ -262,21 +264,29 @@ class Chunk:
         return Edit(intervention, site, length, positions, mask)
 
     def _sourced(self, edit: Edit, seen: Mapping[str, Tensor]) -> Edit:
-        job, intervention, role = self._job, edit.intervention, edit.intervention.positions
+        model, intervention = self._job.model, edit.intervention
         if isinstance(intervention, Compound):
-            where = edit.mask
+            where, graph = edit.mask, model.shape.graph
             if where is None and len(edit.positions) < edit.length:
-                where = torch.zeros(1, edit.length, dtype=torch.bool, device=job.model.device)
+                where = torch.zeros(1, edit.length, dtype=torch.bool, device=model.device)
                 where[:, list(edit.positions)] = True
-            return replace(edit, compound=partial(intervention.hooks, job.model, seen, where))
+            if isinstance(intervention.positions, str):
+                seen = {site: self._aligned(intervention, x) for site, x in seen.items()}
+            cut = Cut(graph, model.attention_output, intervention.cuts(graph), seen or None, where)
+            return replace(edit, cut=cut)
         if intervention.source == "none":
             return edit
         source = by_position(edit.site, seen[edit.site])
-        if job.paired is not None and intervention.source == "paired" and isinstance(role, str):
-            theirs = marked(role, job.paired, job.spans, job.model.task, self.rows)
-            index = torch.as_tensor(moved(job.marks(role)[self.rows], theirs), device=source.device)
-            source = source[torch.arange(len(source), device=source.device)[:, None], index]
-        return replace(edit, source=source)
+        return replace(edit, source=self._aligned(intervention, source))
+
+    def _aligned(self, intervention: Intervention, source: Tensor) -> Tensor:
+        """With a paired source's role moved to where the base has it."""
+        job, role = self._job, intervention.positions
+        if job.paired is None or intervention.source != "paired" or not isinstance(role, str):
+            return source
+        theirs = marked(role, job.paired, job.spans, job.model.task, self.rows)
+        index = torch.as_tensor(moved(job.marks(role)[self.rows], theirs), device=source.device)
+        return source[torch.arange(len(source), device=source.device)[:, None], index]
 
 
 def _reads_last(edit: Edit) -> bool:

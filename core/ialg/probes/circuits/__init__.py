@@ -1,0 +1,1 @@
+"""Finding a circuit among a model's edges, and testing it."""
