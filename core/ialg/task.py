@@ -133,6 +133,7 @@ class Task(ABC):
     separator = " "  # between tokens, where a sequence is shown
     pair_names: tuple[str, ...] = ()  # the first is the default
     role_names: tuple[str, ...] = ()
+    prompt_note = ""  # what `read_prompts` adds to a text, for a result to say
     interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
     notes: tuple[str, ...] = ()  # about its data, for whoever trains it or reads its figures
     folder: Path | None = None  # where its run keeps `kept_files`. None before there is a run

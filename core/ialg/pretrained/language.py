@@ -1,32 +1,112 @@
-"""The induction task in a pretrained model's own tokens."""
+"""Text, in a pretrained model's own tokens."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ialg.errors import InputError, unknown
-from ialg.probes.repeats import SETS, Alphabet, Repeating
-from ialg.task import Batch, Ints, Tracker, TrainBatch
+from ialg.pretrained.tokens import Tokenizer
+from ialg.probes.repeats import SETS, SHORTEST, Alphabet, Repeating
+from ialg.task import Batch, Ints, Prompt, Tracker, TrainBatch
 
-_NOT_TRAINED = "A pretrained model is measured here, and not trained."
+NAME = "pretrained"
 RECASED = "recased"
+_NOT_TRAINED = "A pretrained model is measured here, and not trained."
 _WORDS = 1000  # with the lowest ids, which are the most common
 
 
 class Language(Repeating):
     mechanisms = (*SETS, RECASED)
     example = "Dr Velmorath grew pears. Everyone liked Dr Velmor"
+    separator = ""
 
-    def __init__(self, tokenizer: Any, size: int, context: int) -> None:
-        self.usual_length, self.measures = max(min(context, 64), 16), ()
-        self.tokenizer = tokenizer
-        ids = np.arange(min(size, len(tokenizer)))
-        self.vocabulary = tuple(tokenizer.batch_decode(ids[:, None].tolist()))
-        starts = (tokenizer.bos_token_id, tokenizer.eos_token_id, 0)
-        start = next(token for token in starts if token is not None and token < len(ids))
-        self.alphabet = Alphabet(start, np.setdiff1d(ids, [start, *tokenizer.all_special_ids]))
+    def __init__(
+        self, read_tokenizer: Callable[[], Tokenizer], context: int, measures: tuple[str, ...] = ()
+    ) -> None:
+        """The tokenizer is read when it is first needed, since a run's curves do not need it."""
+        self._read_tokenizer, self.context, self.measures = read_tokenizer, context, measures
+        self.usual_length = max(min(context, 64), SHORTEST)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self._read_tokenizer()
+
+    @cached_property
+    def vocabulary(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.tokenizer.texts
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {text: token for token, text in enumerate(self.vocabulary)}
+
+    @cached_property
+    def alphabet(self) -> Alphabet:  # type: ignore[override]
+        start = self.tokenizer.start or 0
+        ordinary = np.setdiff1d(np.arange(self.tokenizer.size), [start, *self.tokenizer.special])
+        return Alphabet(start, ordinary)
+
+    @cached_property
+    def prompt_note(self) -> str:  # type: ignore[override]
+        if (start := self.tokenizer.start) is None:
+            return "no start token added, as the tokenizer has none"
+        return f"the start token {self.vocabulary[start]} added"
+
+    def check_length(self, tokens: int) -> None:
+        if tokens > self.context:
+            raise InputError(
+                f"This model reads at most {self.context:,} tokens, "
+                f"and the sequence has {tokens:,}."
+            )
+
+    def encode(self, text: str) -> Ints:
+        """The tokens of a piece of text where it follows other text."""
+        return np.array(self.tokenizer.fragment(text), dtype=np.int64)
+
+    def read_prompts(
+        self, prompts: Sequence[str], answers: Sequence[str]
+    ) -> tuple[list[Prompt], list[int]]:
+        """Each answer is read after its own prompt, and any further ones after the last."""
+        found = [self._prompt(text) for text in prompts]
+        before = [*prompts, *[prompts[-1] if prompts else "."] * len(answers)]
+        return found, [self._answer(*both) for both in zip(before, answers, strict=False)]
+
+    def _prompt(self, text: str) -> Prompt:
+        tokens, spans = self.tokenizer.spans(text)
+        if not tokens:
+            raise InputError("The prompt is empty.")
+        cuts = [0, *(end for _, end in spans[:-1]), len(text)]
+        texts = [text[start:end] for start, end in pairwise(cuts)]
+        for i, ((_, end), (start, _)) in enumerate(pairwise(spans)):
+            if not text[start:end].isascii():  # they share a character, so show its bytes
+                texts[i : i + 2] = (self.vocabulary[token] for token in tokens[i : i + 2])
+        if (start_token := self.tokenizer.start) is not None and tokens[0] != start_token:
+            tokens, texts = [start_token, *tokens], [self.vocabulary[start_token], *texts]
+        self.check_length(len(tokens))
+        return Prompt(np.array(tokens, dtype=np.int64), tuple(texts))
+
+    def _answer(self, prompt: str, answer: str) -> int:
+        tokens = self.tokenizer.after(prompt, answer)
+        if tokens is None:
+            hint = "Move the space from the prompt's end to the answer's start."
+            raise InputError(
+                f"The model reads the end of {prompt[-20:]!r} and the start of {answer[:40]!r} as "
+                f"one token. {hint if prompt[-1:] == ' ' else 'Does the answer lack its space?'}"
+            )
+        if len(tokens) != 1:
+            pieces = ", ".join(repr(self.vocabulary[token]) for token in tokens[:8])
+            spaced = self.tokenizer.after(prompt, f" {answer}") or ()
+            raise InputError(
+                f"An answer must be one token, and {answer[:40]!r} is {len(tokens)}: {pieces}. "
+                + (
+                    f"With its space, {' ' + answer!r} is one."
+                    if len(spaced) == 1 and tokens
+                    else "Choose another, or move all but its last token into the prompt."
+                )
+            )
+        return tokens[0]
 
     def check(self, data: Mapping[str, Any], length: int) -> None:
         raise InputError(_NOT_TRAINED)
@@ -38,13 +118,6 @@ class Language(Repeating):
 
     def tracker(self, n: int) -> Tracker:
         raise InputError(_NOT_TRAINED)
-
-    def encode(self, text: str) -> Ints:
-        return np.array(self.tokenizer.encode(text, add_special_tokens=False), dtype=np.int64)
-
-    @cached_property
-    def ids(self) -> dict[str, int]:
-        return {text: token for token, text in enumerate(self.vocabulary)}
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
         if name not in self.mechanisms:
