@@ -1,10 +1,12 @@
 """The command and the Python lines that give a result again."""
 
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import fields
 
+from ialg.errors import InputError
 from ialg.options import Options
 from ialg.registry import plugin_files
 
@@ -22,6 +24,17 @@ def options(request: Options, model: str | None = None) -> dict[str, Any]:
 
 def flag(option: str) -> str:
     return f"-{option}" if len(option) == 1 else f"--{option.replace('_', '-')}"
+
+
+def refuse_unused(
+    request: Options, unused: Iterable[str], why: str, *, pretrained: bool = False
+) -> None:
+    """Refuse any of these options that was set. `why` follows its flag in the message."""
+    given = options(request).keys() & set(unused)
+    if pretrained:  # where it has two defaults
+        given &= options(request, "pretrained").keys()
+    if given:
+        raise InputError(f"{flag(min(given))} {why}.")
 
 
 def command(request: Options, run: str | None, step: int | None, model: str | None = None) -> str:

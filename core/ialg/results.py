@@ -10,6 +10,8 @@ from ialg import reproduce
 from ialg.options import Options
 from ialg.views import Panel, View
 
+_IN_PYTHON = "# Measured on objects given in Python. Run the same script again."
+
 
 @dataclass(frozen=True, kw_only=True)
 class MeasuredOn:
@@ -21,6 +23,7 @@ class MeasuredOn:
     request: Options
     sequences: str  # how they were drawn, in words
     interventions: str  # in words. Empty if there are none
+    in_python: bool = False  # on a caller's own objects, which no command can give again
 
     def __str__(self) -> str:
         subject = self.name if self.step is None else f"{self.name} at step {self.step:,}"
@@ -28,10 +31,14 @@ class MeasuredOn:
 
     @property
     def command(self) -> str:
+        if self.in_python:
+            return _IN_PYTHON
         return reproduce.command(self.request, self.run, self.step, self.model)
 
     @property
     def python(self) -> str:
+        if self.in_python:
+            return _IN_PYTHON
         return reproduce.python(self.request, self.run, self.step, self.model)
 
 
@@ -59,6 +66,16 @@ class Result(ABC):
 
     def _view(self, title: str, *panels: Panel) -> View:
         return View(title, str(self.measured_on), panels, self.notes)
+
+
+def partial(progress: object, result: Result) -> None:
+    """Show what a job has so far, if its Progress has a method `partial` that takes it."""
+    if wants_partial(progress):
+        progress.partial(result)  # type: ignore[attr-defined]
+
+
+def wants_partial(progress: object) -> bool:
+    return hasattr(progress, "partial")
 
 
 def to_json(result: Result) -> dict[str, Any]:

@@ -9,14 +9,31 @@ from pkgutil import resolve_name
 from ialg.errors import InputError
 from ialg.options import Options
 from ialg.probes.engine.interventions import Intervention, describe
+from ialg.probes.engine.metrics import Metric
 from ialg.probes.engine.model import Model
+from ialg.probes.pair_sets import PairSet
 from ialg.results import MeasuredOn
 from ialg.runs.folder import METRICS, Run, open_run
 from ialg.runs.metrics import Metrics
-from ialg.task import Task
+from ialg.task import Batch, Task
 from ialg.tasks import extended
 
 _PRETRAINED = "ialg.pretrained.hub:open_pretrained"  # a function (name) -> LoadedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What a Python caller passes in place of an option that names a file, a place or a metric."""
+
+    batch: Batch | None = None
+    pairs: PairSet | None = None
+    interventions: tuple[Intervention, ...] = ()
+    metric: Metric | None = None
+    changed_model: bool = False  # it is no longer the checkpoint that was loaded
+
+    def __bool__(self) -> bool:
+        objects = self.batch, self.pairs, self.metric
+        return any(x is not None for x in objects) or bool(self.interventions or self.changed_model)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,6 +44,10 @@ class LoadedModel:
     task_name: str
     run: Run | None = None
     step: int | None = None
+    given: Given = Given()
+
+    def __post_init__(self) -> None:
+        self.model.task = self.task  # with the roles that plugins have added
 
     def its_run(self) -> Run:
         if self.run is None:
@@ -52,6 +73,7 @@ class LoadedModel:
             request=request,
             sequences=sequences,
             interventions=describe(interventions),
+            in_python=bool(self.given),
         )
 
     def length_notes(self, length: int) -> tuple[str, ...]:
@@ -60,9 +82,8 @@ class LoadedModel:
             return ()
         if length <= self._longest:
             return ()
-        unit = "facts" if self.task_name == "algebra" else "tokens"
         return (
-            f"A length of {length:,} {unit} is past the {self._longest:,} that this checkpoint "
+            f"A length of {length:,} {self.task.unit} is past the {self._longest:,} that this checkpoint "
             "was trained on. Models seldom extrapolate.",
         )
 
