@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ialg import InputError, measure
-from ialg.algebra.topics.copy_effect import grow
+from ialg.algebra.topics.copying import grow
 from ialg.probes.engine.interventions import Part
 from ialg.probes.heads import head_scores
 from ialg.probes.minimal import other_sets

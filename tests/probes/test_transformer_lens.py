@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from ialg.algebra.pairs import copy_pairs
-from ialg.algebra.topics.copy_effect import indirect_effects
+from ialg.algebra.topics.copying import indirect_effects
 from ialg.model.hooked import HookedModel
 from ialg.model.lens import to_transformer_lens
 from ialg.probes.engine.evaluation import evaluate

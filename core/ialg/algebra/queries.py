@@ -1,5 +1,6 @@
 """Sets of sequences that each put one question to a mechanism."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,8 @@ from ialg.algebra import distributions
 from ialg.algebra.cells import LEFT, RIGHT, at, choose, mirror, only, products
 from ialg.algebra.distributions import Proposal
 from ialg.algebra.sampler import Sample, check_size, collect, draw
-from ialg.algebra.tokens import SYMBOLS, to_batch
+from ialg.algebra.structures import TRAINING, listed
+from ialg.algebra.tokens import SYMBOLS, exchanged, to_batch
 from ialg.algebra.worlds import draw_worlds
 from ialg.errors import InputError, Unattainable, unknown
 from ialg.task import Batch, Ints
@@ -22,14 +24,16 @@ class Misleading(Sample):
     lures: Ints  # [n]: the answer of `ba=`, which is not that of `ab=`
 
 
-def misleading_queries(n: int, facts: int, seed: int) -> Misleading:
-    """Dihedral queries `ab=` after a `ba=` with another answer, and no `ab=`."""
+def misleading_queries(
+    n: int, facts: int, seed: int, structures: Sequence[str] = TRAINING
+) -> Misleading:
+    """Queries `ab=` after a `ba=` with another answer, and no `ab=`."""
     check_size(n, facts, seed)
     if facts < 2:
         raise Unattainable("A misleading sequence needs at least 2 facts: `ba=` and the query.")
 
     def propose(rng: Generator, size: int) -> Proposal:
-        worlds = draw_worlds(rng, size)
+        worlds = draw_worlds(rng, size, structures)
         worlds, copies = distributions.recurring(rng, worlds, worlds.cells - 1, facts)
         asked = ~distributions.commutes(worlds)
         query = choose(rng, asked)
@@ -37,43 +41,59 @@ def misleading_queries(n: int, facts: int, seed: int) -> Misleading:
         context = distributions.among(rng, allowed, mirror(query), copies, facts)
         return distributions.propose(worlds, context, query, asked)
 
-    wanted = f"dihedral queries of {facts:,} facts whose commuted fact misleads"
+    wanted = f"queries of {facts:,} facts from {listed(structures)} whose commuted fact misleads"
     worlds, kept = collect(propose, n, facts, seed, wanted, "two elements that do not commute")
     commuted = (kept[..., :2] == kept[:, -1:, 1::-1]).all(2).argmax(1)
     lures = kept[np.arange(n), commuted, 2]
     return Misleading("misleading", f"{n:,} {wanted}, seed {seed}", kept, worlds, lures)
 
 
-def zero_identity_queries(n: int, facts: int, seed: int) -> Sample:
+def zero_identity_queries(
+    n: int, facts: int, seed: int, structures: Sequence[str] = TRAINING
+) -> Sample:
     """Identity sequences whose identity is symbol 0.
 
     Each is the same row of `draw("identity", n, facts, seed, withhold_zero=True)`, with 0 and the
     query's identity exchanged.
     """
-    sample = draw("identity", n, facts, seed, withhold_zero=True)
+    sample = draw("identity", n, facts, seed, structures=structures, withhold_zero=True)
     a, b, c = sample.facts[:, -1].T
-    identity = np.where(b == c, a, b)[:, None]
-
-    def exchange(symbols: Ints) -> Ints:
-        flat = symbols.reshape(n, -1)
-        exchanged = np.where(flat == 0, identity, np.where(flat == identity, 0, flat))
-        return exchanged.reshape(symbols.shape)
-
-    about = f"{n:,} identity sequences of {facts:,} facts whose identity is symbol 0, seed {seed}"
-    worlds = replace(sample.worlds, symbols=exchange(sample.worlds.symbols))
-    return Sample("identity at 0", about, exchange(sample.facts), worlds)
+    identity, zero = np.where(b == c, a, b), np.zeros(n, int)
+    about = (
+        f"{n:,} identity sequences of {facts:,} facts from {listed(structures)} whose identity is "
+        f"symbol 0, seed {seed}"
+    )
+    worlds = replace(sample.worlds, symbols=exchanged(sample.worlds.symbols, identity, zero))
+    return Sample("identity at 0", about, exchanged(sample.facts, identity, zero), worlds)
 
 
-def non_identity_queries(n: int, facts: int, seed: int) -> Sample:
+def identity_queries(n: int, facts: int, seed: int, structures: Sequence[str] = TRAINING) -> Sample:
+    """Identity sequences with two different operands, and a third symbol in their structure."""
+    wanted = f"identity sequences of {facts:,} facts from {listed(structures)} with two operands"
+    for tries in (n + n // 3 + 32, 8 * n + 256):  # in the paper's groups, at most a sixth are `ee=`
+        drawn = draw("identity", tries, facts, seed, structures=structures)
+        a, b, _ = drawn.facts[:, -1].T
+        order = (drawn.worlds.group == at(drawn.worlds.group, a[:, None])).sum(1)
+        if len(rows := np.flatnonzero((a != b) & (order > 2))[:n]) == n:
+            about = f"{n:,} {wanted}, seed {seed}"
+            return Sample("identity", about, drawn.facts[rows], drawn.worlds[rows])
+    raise Unattainable(f"Cannot draw {wanted}. Each needs an identity and two more elements.")
+
+
+def non_identity_queries(
+    n: int, facts: int, seed: int, structures: Sequence[str] = TRAINING
+) -> Sample:
     """Hold-out sequences with two different operands, neither of them an identity."""
     check_size(n, facts, seed)
 
     def propose(rng: Generator, size: int) -> Proposal:
-        worlds = draw_worlds(rng, size)
+        worlds = draw_worlds(rng, size, structures)
         asked = (products(worlds) >= 0) & (LEFT != RIGHT) & ~distributions.has_identity(worlds)
         return distributions.holding_out(rng, worlds, asked, facts)
 
-    wanted = f"hold-out sequences of {facts:,} facts without an identity in the query"
+    wanted = (
+        f"hold-out sequences of {facts:,} facts from {listed(structures)} with no identity operand"
+    )
     worlds, kept = collect(propose, n, facts, seed, wanted, "two elements besides the identity")
     return Sample("no identity", f"{n:,} {wanted}, seed {seed}", kept, worlds)
 

@@ -106,6 +106,8 @@ def draw(
         needs += ", and no other algorithm may solve it"
     zero = ", no identity at symbol 0" if withhold_zero else ""
     about = f"{n:,} {wanted} from {among}, mix {mix:g}{zero}, seed {seed}"
+    if pure and dist == "associate":
+        about += " (no other algorithm ever solves these, but a shortcut does: see the decoys)"
     proposed = CHAIN_FACTS if dist in DECOYS else facts
     worlds, kept = collect(propose, n, proposed, seed, f"{wanted} in {among}", needs)
     prior = Prior(dist, mix, members, withhold_zero)

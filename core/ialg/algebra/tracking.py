@@ -35,16 +35,17 @@ def _share(sample: Sample, probability: Floats, measure: str) -> float:
 
 
 class AlgebraTracker:
-    def __init__(self, n: int, facts: int, structures: Sequence[str]) -> None:
-        stream = draw("train", max(n // 2, 1), facts, SEED, structures=structures)
+    def __init__(self, n: int, facts: int, structures: Sequence[str], seed: int = 0) -> None:
+        seed += SEED
+        stream = draw("train", max(n // 2, 1), facts, seed, structures=structures)
         self.stream = to_tokens(stream.facts)
         self.sets: dict[str, Sample] = {}
         for name in (*ALGORITHMS, "holdout"):
             with suppress(Unattainable):  # a user's own structure may have no identity, say
-                self.sets[name] = draw(name, n, facts, SEED, structures=structures)
+                self.sets[name] = draw(name, n, facts, seed, structures=structures)
         self.closure: ClosureTest | None = None
         with suppress(Unattainable):
-            self.closure = closure_test(n, facts, SEED, structures)
+            self.closure = closure_test(n, facts, seed, structures)
         self.prior = Prior(structures=tuple(structures))
 
     def floors(self) -> dict[str, float]:

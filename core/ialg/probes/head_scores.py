@@ -7,7 +7,6 @@ import numpy as np
 
 from ialg import stats
 from ialg.algebra.pairs import copy_pairs
-from ialg.algebra.topics.copy_effect import indirect_effects
 from ialg.errors import InputError
 from ialg.lazy import torch
 from ialg.probes import composition, patterns
@@ -168,6 +167,8 @@ def copying_heads(
     """
     model, heads = loaded.model, loaded.model.shape.all_heads
     if loaded.task_name == "algebra":
+        from ialg.algebra.topics.copying import indirect_effects
+
         pairs = copy_pairs("minimal", max(n, FEW), loaded.length(length), seed)
         effects = indirect_effects(model, pairs, [[head] for head in heads], progress=progress)
         scores = {head: effect.value for head, effect in zip(heads, effects, strict=True)}

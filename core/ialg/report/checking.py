@@ -1,13 +1,11 @@
 """`report`: each claim about a task, tested on one checkpoint."""
 
-import os
 from dataclasses import replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from ialg.errors import InputError, unknown
-from ialg.files import write_atomically, writing
 from ialg.options import Topic
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
@@ -15,6 +13,7 @@ from ialg.report.claim import CLAIMS, Claim, Evidence, ReportContext, ReportOpti
 from ialg.report.findings import Finding, Findings, summarise
 from ialg.reproduce import flag, options
 from ialg.runs.folder import open_run
+from ialg.saving import check_target, save_file, user_path
 from ialg.stats import Estimate
 from ialg.task import Progress
 
@@ -39,7 +38,7 @@ def claims_for(task: str) -> list[Claim]:
 
 def make_report(loaded: LoadedModel, request: Report, progress: Progress) -> Findings:
     claims = _chosen(loaded, request)
-    out = None if request.out is None else _writable(Path(request.out))
+    out = None if request.out is None else _writable(user_path(request.out))
     for other in map(open_run, request.others):
         if other.config.task_name != loaded.task_name:
             raise InputError(f"{other.name} has another task than {loaded.name}.")
@@ -68,7 +67,7 @@ def make_report(loaded: LoadedModel, request: Report, progress: Progress) -> Fin
         from ialg.report.page import page  # matplotlib is slow to import
 
         drawing = portion(progress, done / total, 1, "Drawing the figures")
-        write_atomically(out, page(report, figures, drawing).encode())
+        save_file(out, page(report, figures, drawing).encode())
     progress(1, "Done")
     return report
 
@@ -92,13 +91,7 @@ def _writable(path: Path) -> Path:
     """Refuse before the minutes of work."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out writes a page: end {path} in .html. --save has other formats.")
-    with writing(path):
-        if not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: its folder does not exist.")
-        if path.is_dir():
-            raise InputError(f"Cannot write {path}: it is a folder.")
-        if not os.access(path.parent, os.W_OK):
-            raise InputError(f"Cannot write {path}: its folder is read-only.")
+    check_target(path)
     return path
 
 

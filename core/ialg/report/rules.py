@@ -1,6 +1,6 @@
 """Rules that more than one study applies."""
 
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.probes.head_scores import INDUCTION_HEAD
 from ialg.probes.heads import Heads, HeadScores
 from ialg.probes.loaded import LoadedModel

@@ -6,6 +6,7 @@ A residual's first 19 numbers are the logits, and its last says that an operand 
 import numpy as np
 import torch
 
+from ialg.experiments import make_request, measure
 from ialg.probes.engine.model import Model, Shape, Unembedding
 
 FLAG, WIDTH = 19, 20
@@ -48,7 +49,7 @@ class Oracle(Model):
         embed, z = np.zeros((n, WIDTH), "f"), np.zeros((2, n, 3, WIDTH), "f")
         pattern = np.full((2, n, 3, positions), 1 / positions, "f")
         for i, row in enumerate(tokens.tolist()):
-            context, a, b = parse(row)
+            context, a, b = parse(row if row[-1] == 16 else [*row, row[-1], 16])
             embed[i, 17] = 1  # with nothing to go on, it says the unused token
             z[0, i, 0, 18] = -0.01 * a  # a little spread, across the line between the clusters
             if facts := copied(context, a, b):
@@ -76,3 +77,7 @@ class Oracle(Model):
             x = x + site(f"blocks.{layer}.hook_attn_out", heads.sum(1))
             x = site(f"blocks.{layer}.hook_resid_post", x)
         return self.unembedding(x)[:, None].expand(-1, positions, -1)
+
+
+def run(name, loaded, **options):
+    return measure(loaded, None, make_request(name, options))

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -8,15 +6,9 @@ from hypothesis import strategies as st
 
 from ialg.algebra.sampler import draw
 from ialg.algebra.structures import FAMILIES
-from ialg.algebra.topics.lengths import heights
-from ialg.errors import InputError
-from ialg.experiments import make_request, measure
+from ialg.algebra.topics.accuracy import heights
 from ialg.probes.loaded import open_model
-from tests.algebra.topics.oracle import Oracle, shown_identities
-
-
-def run(name, loaded, **options):
-    return measure(loaded, None, make_request(name, options))
+from tests.algebra.topics.oracle import run, shown_identities
 
 
 def test_a_model_that_only_copies_and_spots_identities_leaves_cancel_to_the_solvers(oracle):
@@ -52,43 +44,18 @@ def test_the_mean_height_of_a_straight_line_is_that_at_its_middle(lengths):
     assert heights(lengths, line)[0] == pytest.approx((lengths[0] + lengths[-1]) / 400)
 
 
-def test_each_group_is_scored_on_its_own_sequences(oracle):
-    result = run("structures", oracle, structures=["dihedral", "Q8"], n=120, facts=12)
-    dihedral, quaternions = result.results
-    drawn = draw("holdout", 120, 12, 0, mix=0, structures=["dihedral"])
-    right = {name: [] for name in FAMILIES["dihedral"]}
-    for (*context, (a, b, _)), order in zip(drawn.facts.tolist(), drawn.worlds.orders, strict=True):
-        right[f"D{order[0] // 2}"].append(bool(shown_identities(context, a, b)))
-    assert {m.name: (m.accuracy.value, m.accuracy.n) for m in dihedral.members} == {
-        name: (np.mean(hits), len(hits)) for name, hits in right.items()
-    }
-    assert (dihedral.trained, quaternions.trained, quaternions.members) == (True, False, ())
+def test_each_member_of_a_family_has_a_curve_on_its_own_sequences(oracle):
+    result = run("lengths", oracle, structures=["dihedral"], members=True, lengths=[12], n=30)
+    assert [(c.dist, c.structure) for c in result.curves] == [
+        (dist, name) for dist in ("train", "holdout") for name in FAMILIES["dihedral"]
+    ]
+    drawn = draw("holdout", 30, 12, 12, mix=0, structures=["D5"]).facts.tolist()
+    right = [bool(shown_identities(context, a, b)) for *context, (a, b, _) in drawn]
+    assert result.curves[-1].auc.value == np.mean(right)
+    assert result.view().panels[3].values[-1] == (np.mean(right),)
 
 
-def test_a_model_that_never_takes_0_for_an_identity_is_caught(oracle):
-    fair = run("zero-identity", oracle, n=50)
-    blind = run("zero-identity", replace(oracle, model=Oracle(blind_to=0)), n=50)
-    assert (fair.at_zero.value, fair.elsewhere.value, fair.change.value) == (1, 1, 0)
-    assert (blind.at_zero.value, blind.elsewhere.value, blind.change.value) == (0, 1, -1)
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "cause"),
-    [
-        ("lengths", {"dists": ["trian"]}, "Did you mean 'train'"),
-        ("lengths", {"dists": ["associate"], "lengths": [2]}, "at least 4 facts"),
-        ("lengths", {"lengths": [2000, 1999], "n": 20_000}, "tokens in a curve"),
-        ("structures", {"structures": ["cyclic", "Q9"]}, "Unknown structure 'Q9'"),
-        ("fact-attention", {"head": "7.0"}, "There is no head 7.0"),
-        ("head-output", {"head": "mlp.0"}, "not a head"),
-        ("misleading", {"facts": 1}, "at least 2 facts"),
-        ("identity-pca", {"layer": 2}, "There is no layer 2"),
-        ("identity-pca", {"n": 1}, "Bad value for n"),
-        ("steering", {"scales": ["nan"]}, "Bad value for scales"),
-        ("steering", {"facts": 1}, "at least 2 facts"),
-        ("phases", {"others": ["no/such"]}, "no run at no/such"),
-    ],
-)
-def test_bad_input_names_its_cause(tiny_run, name, options, cause):
-    with pytest.raises(InputError, match=cause):
-        run(name, tiny_run, **options)
+def test_the_ceiling_lies_above_the_solvers_and_is_1_where_the_answer_is_shown(oracle):
+    holdout, copy = run("lengths", oracle, dists=["holdout", "copy"], lengths=[20], n=60).curves
+    assert holdout.points[0].coverage + 0.3 < holdout.points[0].ceiling < 1
+    assert copy.points[0].ceiling == 1

@@ -3,22 +3,22 @@ import re
 import shlex
 import shutil
 from dataclasses import replace
-from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
-from ialg.algebra.claims import CLAIMS, cancelling
-from ialg.errors import InputError
+from ialg.algebra.topics import cancelling
 from ialg.experiments import make_request, measure
 from ialg.probes.loaded import open_model
+from ialg.report.checking import claims_for
 from ialg.results import to_json
 from ialg.task import silent
 from ialg_tui.cli import app
-from tests.algebra.topics.oracle import Oracle
+from tests.algebra.topics.oracle import WIDTH, Oracle
 from tests.probes.test_subspace import Canceller
 
+CLAIMS = claims_for("algebra")
 IDS = [claim.id for claim in CLAIMS]
 ABOUT_THE_MODEL = [claim.id for claim in CLAIMS if claim.about_learning]
 
@@ -49,17 +49,13 @@ def test_on_step_0_nothing_holds_where_the_heads_start_at_zero(tiny_run, tmp_pat
 def test_every_row_has_the_contracts_fields_and_opens_a_view(untrained):
     assert len(set(IDS)) == len(IDS) >= 15
     for row in untrained[0].values():
-        assert all(row[field] for field in ("id", "claim", "paper", "rule", "detail"))
+        assert all(row[field] for field in ("id", "topic", "claim", "paper", "rule", "detail"))
+        assert row["what"] or row["measured"] is None, row["id"]
         if row["low"] is not None:
             assert row["low"] <= row["measured"] <= row["high"]
         if row["holds"] is not None:
             assert "step 0" in row["measured_on"] or not row["about_learning"]
             assert make_request(row["experiment"], row["options"]).applies_to("algebra")
-
-
-def test_progress_runs_from_0_to_1_and_never_back(untrained):
-    shown = [round(done, 9) for done in untrained[1]]
-    assert (shown[0], shown[-1]) == (0, 1) and shown == sorted(shown)
 
 
 def test_each_rows_command_gives_its_figure_again(untrained):
@@ -78,8 +74,8 @@ def test_each_rows_command_gives_its_figure_again(untrained):
 
 def test_the_claims_about_planted_circuits_hold_and_the_others_fail(oracle):
     planted = "copy commute identity zero-identity copy-head copy-heads copy-commutative"
-    planted += " copy-attention identity-pca query-promotion identity-demotion steering"
-    absent = "holdout cancel associate groups copy-misled"
+    planted += " copy-attention copy-specific query-promotion identity-demotion steering-any-layer"
+    absent = "holdout cancel groups copy-misled identity-pca steering"
     rows = report(oracle, size=0.1, only=[*planted.split(), *absent.split()])
     assert {name for name, row in rows.items() if row["holds"]} == set(planted.split())
     assert {name for name, row in rows.items() if row["holds"] is False} == set(absent.split())
@@ -112,8 +108,8 @@ def test_planted_subspaces_are_found_in_their_layer_and_one_writer_is_not_a_spre
     ids = [claim.id for claim in cancelling.CLAIMS]
     rows = report(replace(open_model(run), model=Canceller()), size=0.2, only=ids)
     assert [row["holds"] for row in rows.values()] == [True, True, True, False]
-    assert "in layer 1, the best" in rows["closure-subspace"]["detail"]
-    assert "from 1.2" in rows["subspace-spread"]["detail"]
+    assert "In layer 1, the last" in rows["closure-subspace"]["detail"]
+    assert re.search(r"from 1\.2.* at most (0\.9|1\.0)", rows["subspace-spread"]["detail"])
 
 
 def test_a_set_that_layers_share_fails_the_papers_claim_and_the_row_says_where_it_is(make_run):
@@ -124,74 +120,23 @@ def test_a_set_that_layers_share_fails_the_papers_claim_and_the_row_says_where_i
     assert re.search(r"patched together, gives (0\.9|1\.0)", row["detail"])
 
 
-def test_claims_that_share_an_experiment_run_it_once(oracle):
-    class Counting(Oracle):
-        passes = 0
-
-        def forward(self, *arguments):
-            self.passes += 1
-            return super().forward(*arguments)
-
-    one, two = Counting(), Counting()
-    report(replace(oracle, model=one), only=["query-promotion"])
-    report(replace(oracle, model=two), only=["query-promotion", "identity-demotion"])
-    assert one.passes == two.passes > 0
+def test_progress_runs_from_0_to_1_and_never_back(untrained):
+    shown = [round(done, 9) for done in untrained[1]]
+    assert (shown[0], shown[-1]) == (0, 1) and shown == sorted(shown)
 
 
-def test_a_cancelled_report_stops_and_writes_nothing(plain_run, tmp_path):
-    def cancel(done, what):
-        if done > 0.5:
-            raise KeyboardInterrupt
+def test_a_head_that_promotes_both_operands_to_no_effect_does_not_hold_the_claim(oracle):
+    class Outshouted(Oracle):
+        """The embedding promotes the operands too, and far harder than the head."""
 
-    with pytest.raises(KeyboardInterrupt):
-        report(plain_run, None, cancel, only=["copy", "commute"], out=tmp_path / "r.html")
-    assert not list(tmp_path.iterdir())
+        def forward(self, tokens, hooks, last):
+            operands = 36.0 * torch.nn.functional.one_hot(tokens[:, -3:-1], WIDTH).sum(1)[:, None]
+            site = "blocks.0.hook_resid_pre"
+            promote = {site: lambda x: hooks.get(site, lambda y: y)(x + operands)}
+            return super().forward(tokens, {**hooks, **promote}, last)
 
-
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        ({"only": ["copy-hed"]}, "Did you mean 'copy-head'"),
-        ({"out": "run.toml"}, "end run.toml in .html"),
-        ({"out": "no/such/report.html"}, "folder does not exist"),
-        ({"others": ["no/such"]}, "no run at no/such"),
-        ({"size": 0}, "Bad value for size"),
-    ],
-)
-def test_bad_input_is_refused_before_any_work(plain_run, options, cause):
-    with pytest.raises(InputError, match=cause):
-        report(plain_run, None, lambda *_: pytest.fail("it began"), **options)
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.texts = [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
-    name = "<script>alert(1)<b x=\"'>{{7*7}} $a$ é"
-    run, out = shutil.copytree(plain_run.path, tmp_path / name), tmp_path / "report.html"
-    rows = report(run, only=["query-promotion", "identity-demotion", "copy", "seeds"], out=out)
-    page = Page(out.read_text("utf-8"))
-    tags = [tag for tag, _ in page.tags]
-    assert not {"script", "b", "link"} & set(tags) and f"Findings on {name}" in page.texts
-    assert (tags.count("figure"), tags.count("img")) == (2, 3)
-    anchors = {f"#{a['id']}" for _, a in page.tags if "id" in a}
-    assert {a["href"] for _, a in page.tags if "href" in a} <= anchors
-    assert all(a["src"].startswith("data:image/svg+xml") for _, a in page.tags if "src" in a)
-    for row in rows.values():
-        assert {row["claim"], row["rule"], row["detail"], *row["commands"]} <= set(page.texts)
-    assert shlex.split(rows["copy"]["commands"][0])[2] == str(run)
-
-
-def test_the_manual_gives_every_claims_rule_as_the_code_has_it():
-    manual = (Path(__file__).parents[3] / "docs" / "findings.md").read_text("utf-8")
-    assert all(f"| `{c.id}` | {c.claim} | {c.paper} | {c.rule} |" in manual for c in CLAIMS)
+    (row,) = report(
+        replace(oracle, model=Outshouted()), size=0.1, only=["query-promotion"]
+    ).values()
+    assert row["holds"] is False and row["measured"] == 0
+    assert "+4.00 logits" in row["detail"] and "embed promotes both more" in row["detail"]

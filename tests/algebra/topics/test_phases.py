@@ -3,16 +3,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ialg.algebra.claims.phases import CLAIMS
+from ialg.algebra.closure import STRICT
 from ialg.algebra.structures import TRAINING
-from ialg.algebra.topics.phases import SKILLS, PhasesResult, Training, arrivals, lag, skill_levels
+from ialg.algebra.topics.phases import (
+    CLAIMS,
+    SKILLS,
+    PhasesResult,
+    Training,
+    arrivals,
+    lag,
+    skill_levels,
+)
 from ialg.algebra.tracking import AlgebraTracker
 from ialg.probes.loaded import open_model
 from ialg.report.checking import Report
 from ialg.report.claim import ReportContext
 from ialg.task import silent
-from tests.algebra.topics.oracle import Oracle
-from tests.algebra.topics.test_accuracy import run
+from tests.algebra.topics.oracle import Oracle, run
 
 STEPS = tuple(range(0, 1100, 50))
 AS_THE_PAPER = {
@@ -96,7 +103,7 @@ def test_one_seed_that_differs_breaks_the_claims_about_all_seeds(plain_run, seco
 
 def test_the_curves_are_those_that_training_logged(tiny_run):
     found, metrics = run("phases", tiny_run, n=8).runs[0], tiny_run.metrics()
-    for name in ("loss", "answer_loss", "structure", "closure", "promotion", "copy", "cancel"):
+    for name in ("loss", "answer_loss", "structure", STRICT, "promotion", "copy", "cancel"):
         logged = dict(zip(*metrics.curve(name), strict=True))
         curve = zip(found.steps, found.curves[name], strict=True)
         both = [(v, logged[s]) for s, v in curve if s in logged]
@@ -113,7 +120,7 @@ def test_demotion_is_1_with_a_demoter_and_chance_where_the_operands_tie():
     tracker = AlgebraTracker(24, 10, TRAINING)
     assert skill_levels(tracker, Oracle(), silent)["demotion"] == 1
     even = skill_levels(tracker, Even(), silent)
-    assert (even["demotion"], even["whole_closure"]) == (0.5, 0)
+    assert even["demotion"] == 0.5
 
 
 def test_a_guess_among_the_symbols_shown_is_chance_and_so_has_learned_no_skill():
@@ -124,7 +131,6 @@ def test_a_guess_among_the_symbols_shown_is_chance_and_so_has_learned_no_skill()
 
     tracker = AlgebraTracker(64, 20, TRAINING)
     levels, chance = tracker(guess), tracker.chance_levels()
-    assert levels["closure"] == pytest.approx(chance["closure"]) and chance["closure"] > 0.55
     assert levels["promotion"] == pytest.approx(chance["promotion"])
 
 

@@ -10,7 +10,7 @@ from ialg.algebra.baselines import shallow_rules
 from ialg.algebra.decoys import DECOYS
 from ialg.algebra.sampler import Decoys, Sample, draw
 from ialg.algebra.solvers import ALGORITHMS
-from ialg.algebra.topics.reading import longest_planned, own_structures
+from ialg.algebra.topics.scope import longest_planned, own_structures
 from ialg.errors import Unattainable
 from ialg.options import Length, Seed, Several, Topic
 from ialg.probes.active import active
@@ -140,6 +140,6 @@ CLAIMS = (
         "on each of the three decoy sets, accuracy is at least 0.54 and its interval is above 0.50",
         cost=1,
         topic="Associativity",
-        revised="It was first judged on the paper's own set, where no chain need be followed.",
+        revised="it was judged on the paper's own set, where no chain need be followed",
     ),
 )

@@ -9,7 +9,9 @@ from ialg.algebra.baselines import shallow_rules
 from ialg.algebra.deductions import REASONS, reasons
 from ialg.algebra.ideal import CERTAIN, Prior, posteriors
 from ialg.algebra.sampler import draw
-from ialg.algebra.topics.reading import paper_group_notes
+from ialg.algebra.structures import structure
+from ialg.algebra.topics.scope import own_structures
+from ialg.errors import InputError
 from ialg.options import Length, Seed, Several, Topic
 from ialg.probes.active import active
 from ialg.probes.engine.evaluation import evaluate
@@ -68,12 +70,15 @@ class ForcedAnswers(Result):
 
 def measure_forced(loaded: LoadedModel, request: Forced, progress: Progress) -> ForcedAnswers:
     under, facts = active(loaded, request), loaded.length(request.facts)
-    sample = draw("holdout", request.n, facts, request.seed)
+    structures = own_structures(loaded)
+    if any(structure(name).axioms.kind != "group" for name in structures):
+        raise InputError(f"These deductions hold in groups, and {loaded.name} trains on others.")
+    sample = draw("holdout", request.n, facts, request.seed, structures=structures)
     correct = evaluate(
         loaded.model, sample.batch, under, progress=portion(progress, 0, 0.6)
     ).correct
     progress(0.6, "Deducing the answers")
-    chances = posteriors(sample.facts, Prior("holdout"), drawn=True)
+    chances = posteriors(sample.facts, Prior("holdout", structures=structures), drawn=True)
     forced = chances[np.arange(request.n), sample.batch.answers] >= CERTAIN
     kinds = np.where(forced, reasons(sample), len(REASONS))
     results = tuple(
@@ -94,6 +99,6 @@ def measure_forced(loaded: LoadedModel, request: Forced, progress: Progress) -> 
     )
     return ForcedAnswers(
         measured_on=loaded.measured_on(request, sample.about, under),
-        notes=(*notes, *paper_group_notes(loaded, facts)),
+        notes=(*notes, *loaded.length_notes(facts)),
         results=results,
     )

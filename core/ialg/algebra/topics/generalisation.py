@@ -1,6 +1,7 @@
-"""`structures` and `zero-identity`: accuracy on what training never shows."""
+"""`structures` and `zero-identity`: accuracy on what training never shows, and claims about it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -10,18 +11,27 @@ from ialg import stats
 from ialg.algebra.queries import zero_identity_queries
 from ialg.algebra.sampler import draw, sample
 from ialg.algebra.structures import FAMILIES, expand
-from ialg.algebra.topics.lengths import is_solved
-from ialg.algebra.topics.reading import algebra_of, own_structures, paper_group_notes
-from ialg.options import Length, Seed, Several
+from ialg.algebra.topics.accuracy import is_solved
+from ialg.algebra.topics.scope import (
+    LONG,
+    SHORT,
+    algebra_of,
+    needs_identities,
+    own_structures,
+    up_to,
+)
+from ialg.options import Length, Seed, Several, Topic
+from ialg.probes.accuracy import Accuracies, Eval
 from ialg.probes.active import active
 from ialg.probes.engine.evaluation import evaluate
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each
 from ialg.probes.request import Intervened
+from ialg.report.claim import Claim, ReportContext, Untestable, Verdict
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Bools, Progress
-from ialg.views import Cell, Table, View
+from ialg.views import Bar, Bars, Cell, Table, View
 
 _MOST_MEMBERS = 20  # listed for a family. The random tables are too many, and have few rows each
 
@@ -30,6 +40,8 @@ class Structures(Intervened, frozen=True, kw_only=True):
     """Measure hold-out accuracy on each group, and on structures that training never shows."""
 
     name = "structures"
+    title = "Accuracy by structure"
+    topic = Topic.ACCURACY
     tasks = ("algebra",)
     slow = True
 
@@ -44,7 +56,7 @@ class Structures(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "StructureAccuracies":
         return accuracy_by_structure(loaded, self, progress)
 
 
@@ -52,13 +64,15 @@ class ZeroIdentity(Intervened, frozen=True, kw_only=True):
     """Make symbol 0 the identity, which it never is in training, and compare the accuracy."""
 
     name = "zero-identity"
+    title = "Symbol 0 as the identity"
+    topic = Topic.ALGEBRA
     tasks = ("algebra",)
 
     n: Several = 512
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "ZeroIdentityResult":
         return zero_identity(loaded, self, progress)
 
 
@@ -71,6 +85,10 @@ class StructureAccuracy:
     trained: bool  # whether the run trains on any of it
     members: tuple["StructureAccuracy", ...] = ()  # a family's, on its own sequences
 
+    def bar(self) -> Bar:
+        a, marks = self.accuracy, ((self.chance, "chance"), (self.coverage, "solvers"))
+        return Bar(self.name, a.value, a.low, a.high, marks=marks)
+
     def row(self) -> tuple[Cell, ...]:
         a = self.accuracy
         return self.name, a.value, a.low, a.high, self.coverage, self.chance, a.n, self.trained
@@ -82,13 +100,17 @@ class StructureAccuracies(Result):
 
     def view(self) -> View:
         columns = ("structure", "accuracy", "low", "high", "solvers", "chance", "n", "trained")
-        tables = [Table("Hold-out accuracy", columns, tuple(r.row() for r in self.results))]
-        tables += [
-            Table(r.name, columns, tuple(member.row() for member in r.members))
-            for r in self.results
-            if 1 < len(r.members) <= _MOST_MEMBERS
-        ]
-        return self._view("Accuracy by structure", *tables)
+
+        def bars(title: str, found: tuple[StructureAccuracy, ...]) -> Bars:
+            table = Table(title, columns, tuple(one.row() for one in found))
+            return Bars(title, "accuracy", tuple(one.bar() for one in found), (0, 1), table)
+
+        families = (r for r in self.results if 1 < len(r.members) <= _MOST_MEMBERS)
+        return self._view(
+            "Accuracy by structure",
+            bars("Hold-out accuracy", self.results),
+            *(bars(family.name, family.members) for family in families),
+        )
 
 
 def accuracy_by_structure(
@@ -139,25 +161,153 @@ class ZeroIdentityResult(Result):
         named = {"symbol 0": self.at_zero, "another symbol": self.elsewhere, "change": self.change}
         rows = tuple((name, e.value, e.low, e.high) for name, e in named.items())
         title = f"Identity queries (chance {self.chance:.2f})"
-        return self._view(
-            "Symbol 0 as the identity", Table(title, ("identity", "accuracy", "low", "high"), rows)
-        )
+        table = Table(title, ("identity", "accuracy", "low", "high"), rows)
+        bars = tuple(Bar(*row, marks=((self.chance, "chance"),)) for row in rows[:2])
+        return self._view("Symbol 0 as the identity", Bars(title, "accuracy", bars, (0, 1), table))
 
 
 def zero_identity(
     loaded: LoadedModel, request: ZeroIdentity, progress: Progress
 ) -> ZeroIdentityResult:
     under, size = active(loaded, request), (request.n, loaded.length(request.facts), request.seed)
-    twins = zero_identity_queries(*size).batch, sample("identity", *size, withhold_zero=True)
+    structures = own_structures(loaded)
+    twins = (
+        zero_identity_queries(*size, structures).batch,
+        sample("identity", *size, structures=structures, withhold_zero=True),
+    )
     zero, usual = (evaluate(loaded.model, b, under, progress=p) for b, p in each(twins, progress))
     withheld = algebra_of(loaded).settings.withhold_zero
     note = "This run does train with identities at symbol 0, so nothing here is new to it."
     return ZeroIdentityResult(
         measured_on=loaded.measured_on(request, twins[0].about, under),
-        notes=paper_group_notes(loaded, size[1]) + (note,) * (not withheld),
+        notes=loaded.length_notes(size[1]) + (() if withheld else (note,)),
         at_zero=zero.estimate,
         elsewhere=usual.estimate,
         change=stats.paired(zero.correct, usual.correct),
         chance=zero.chance,
         withheld=withheld,
     )
+
+
+def _families(
+    context: ReportContext, unseen: tuple[str, ...], at_least: int = LONG
+) -> tuple[dict[str, StructureAccuracy], StructureAccuracies]:
+    request = Structures(
+        n=context.n(160), facts=up_to(context, LONG, at_least=at_least), seed=context.seed
+    )
+    result = context.measure(request, StructureAccuracies)
+    families = {family.name: family for family in result.results}
+    if seen := [name for name in unseen if families[name].trained]:
+        raise Untestable(f"This run trains on {seen[0]}, so they are not new to it.")
+    return families, result
+
+
+def _groups(context: ReportContext) -> Verdict:
+    families, result = _families(context, ())
+    kinds = families["cyclic"], families["dihedral"]
+    if not all(kind.trained for kind in kinds):
+        raise Untestable("This run does not train on both cyclic and dihedral groups.")
+    worse = min((kind.accuracy for kind in kinds), key=lambda accuracy: accuracy.value)
+    each = ", ".join(f"{kind.name} {kind.accuracy.value:.2f}" for kind in kinds)
+    detail = f"The lower hold-out accuracy of: {each}."
+    return Verdict(worse.value >= 0.9, worse, detail, result, what="hold-out accuracy")
+
+
+def _unseen(name: str, bar: float, context: ReportContext) -> Verdict:
+    families, result = _families(context, (name,))
+    f = families[name]
+    detail = (
+        f"Hold-out accuracy. Chance is {f.chance:.2f}, and the algorithms solve {f.coverage:.2f}."
+    )
+    return Verdict(f.accuracy.value >= bar, f.accuracy, detail, result, what="hold-out accuracy")
+
+
+def _non_groups(context: ReportContext) -> Verdict:
+    names = "unseen-groups", "quasigroups", "magmas"
+    families, result = _families(context, names, SHORT)
+    groups, quasigroups, magmas = (families[name].accuracy for name in names)
+    chance = families["magmas"].chance
+    ordered = groups.low > quasigroups.high and quasigroups.low > magmas.high
+    detail = (
+        f"Hold-out accuracy on magmas, where chance is {chance:.2f}. It is {quasigroups.value:.2f} "
+        f"on quasigroups and {groups.value:.2f} on unseen groups."
+    )
+    holds = ordered and magmas.value <= chance + 0.1
+    return Verdict(holds, magmas, detail, result, what="hold-out accuracy on magmas")
+
+
+def _zero(context: ReportContext) -> Verdict:
+    needs_identities(context)
+    if not algebra_of(context.loaded).settings.withhold_zero:
+        raise Untestable(
+            "This run trains with identities at symbol 0. Test this on one that withholds it "
+            "(task.withhold_zero), such as one of the preset `natural`."
+        )
+    request = ZeroIdentity(n=context.n(256), facts=up_to(context, SHORT), seed=context.seed)
+    result = context.measure(request, ZeroIdentityResult)
+    detail = (
+        "Accuracy on identity queries whose identity is symbol 0. With another symbol in its "
+        f"place it is {result.elsewhere.value:.2f}."
+    )
+    return Verdict(result.at_zero.value >= 0.9, result.at_zero, detail, result, what="accuracy")
+
+
+def _quasigroup_cancel(context: ReportContext) -> Verdict:
+    facts = up_to(context, SHORT, at_least=5)
+    request = Eval(
+        dist="cancel", structures=("quasigroups",), n=context.n(256), facts=facts, seed=context.seed
+    )
+    result = context.measure(request, Accuracies)
+    r = result.results[0]
+    detail = f"The algorithm solves every one of them. Chance is {r.chance:.2f}."
+    accuracy, what = Estimate(r.accuracy, r.low, r.high, r.n), f"accuracy at {facts} facts"
+    return Verdict(r.accuracy >= 0.9, accuracy, detail, result, what=what)
+
+
+CLAIMS = (
+    Claim(
+        "groups",
+        _groups,
+        "The model is near-perfect on cyclic and on dihedral groups.",
+        "near-perfect",
+        f"hold-out accuracy at {LONG} facts is at least 0.90 on each family",
+        cost=8,
+    ),
+    Claim(
+        "unseen-groups",
+        partial(_unseen, "unseen-groups", 0.9),
+        "The model generalises to groups that it never saw.",
+        "near-perfect",
+        f"hold-out accuracy at {LONG} facts is at least 0.90",
+    ),
+    Claim(
+        "semigroups",
+        partial(_unseen, "semigroups", 0.7),
+        "The model does well on semigroups.",
+        "good",
+        f"hold-out accuracy at {LONG} facts is at least 0.70, on semigroups that are not groups",
+    ),
+    Claim(
+        "non-groups",
+        _non_groups,
+        "The model does worse on quasigroups, and collapses on magmas.",
+        "worse, then collapse",
+        "by the intervals, unseen groups beat quasigroups and those beat magmas, which are at most "
+        "0.10 above chance",
+    ),
+    Claim(
+        "quasigroup-cancel",
+        _quasigroup_cancel,
+        "The model cancels in quasigroups too, where the same law holds.",
+        "the cancellation law needs no group",
+        "accuracy on cancel sequences from quasigroups is at least 0.90",
+        revised="the row was added",
+    ),
+    Claim(
+        "zero-identity",
+        _zero,
+        "A symbol that was never an identity in training can serve as one.",
+        "identity about 1.0, on sets that do not withhold it",
+        "accuracy is at least 0.90 where symbol 0 is the identity",
+    ),
+)

@@ -1,4 +1,4 @@
-"""`misleading`: dihedral queries, on which copying the answer of `ba=` goes wrong."""
+"""`misleading`: queries that do not commute, on which copying the answer of `ba=` goes wrong."""
 
 from dataclasses import dataclass
 
@@ -6,18 +6,22 @@ import numpy as np
 
 from ialg import stats
 from ialg.algebra.queries import misleading_queries
-from ialg.algebra.topics.fact_attention import PLACES, by_place
-from ialg.algebra.topics.lengths import is_solved
-from ialg.algebra.topics.reading import (
-    OneHead,
-    chosen_head,
-    mean_share,
-    paper_group_notes,
-    readings,
+from ialg.algebra.topics.accuracy import is_solved
+from ialg.algebra.topics.copying import copy_effects, copying_head
+from ialg.algebra.topics.copying_head import PLACES, OneHead, by_place, chosen_head
+from ialg.algebra.topics.reading import mean_share, readings
+from ialg.algebra.topics.scope import (
+    LEAST_EFFECT,
+    LONG,
+    is_causal,
+    own_structures,
+    up_to,
 )
 from ialg.probes.active import active
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
+from ialg.report.claim import Claim, ReportContext, Verdict
+from ialg.report.rules import of_head
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Bools, Ints, Progress
@@ -28,8 +32,9 @@ class Misleading(OneHead, frozen=True, kw_only=True):
     """Ask dihedral queries `ab=` after a `ba=` with another answer, and see what gets copied."""
 
     name = "misleading"
+    title = "When ba= misleads"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "Misled":
         return mislead(loaded, self, progress)
 
 
@@ -61,7 +66,7 @@ class Misled(Result):
         rows: tuple[tuple[Cell, ...], ...] = tuple(
             (name, *c.figures(), c.lure.n) for name, c in named.items() if c.lure.n
         )
-        columns = ("who", "the answer", "low", "high", "that of ba=", "low", "high", "n")
+        columns = ("who", "the answer", "low", "high", "that of ba=", "ba= low", "ba= high", "n")
         more = {
             "its attention on ba=": self.attention,
             "misled more than the model": self.overruled,
@@ -79,14 +84,14 @@ class Misled(Result):
 
 def mislead(loaded: LoadedModel, request: Misleading, progress: Progress) -> Misled:
     under, facts = active(loaded, request), loaded.length(request.facts)
-    drawn = misleading_queries(request.n, facts, request.seed)
+    drawn = misleading_queries(request.n, facts, request.seed, own_structures(loaded))
     batch, (head, notes) = drawn.batch, chosen_head(loaded, request, portion(progress, 0, 0.5))
     predicted, raised = np.empty((2, len(batch)), int)
     attention = np.empty(len(batch))
     for reading in readings(loaded.model, batch.tokens, under, portion(progress, 0.5, 1)):
-        rows, push = reading.rows, reading.push_of(head)
+        rows, logits = reading.rows, reading.attribution_of(head)
         predicted[rows] = reading.logits.argmax(1)
-        raised[rows] = np.where(push.max(1) > 0, push.argmax(1), -1)
+        raised[rows] = np.where(logits.max(1) > 0, logits.argmax(1), -1)
         placed = by_place(reading.attention[:, head.layer, head.head], batch.tokens[rows])
         attention[rows] = placed[:, PLACES.index("commuted")].sum(1)
 
@@ -95,7 +100,7 @@ def mislead(loaded: LoadedModel, request: Misleading, progress: Progress) -> Mis
 
     return Misled(
         measured_on=loaded.measured_on(request, batch.about, under),
-        notes=(*notes, *paper_group_notes(loaded, facts)),
+        notes=(*notes, *loaded.length_notes(facts)),
         head=str(head),
         model=choices(predicted),
         where_solved=choices(predicted, is_solved(batch)),
@@ -104,3 +109,36 @@ def mislead(loaded: LoadedModel, request: Misleading, progress: Progress) -> Mis
         attention=mean_share(attention),
         chance=float(batch.chance.mean()),
     )
+
+
+def _misled(context: ReportContext) -> Verdict:
+    head = copying_head(context)
+    request = Misleading(
+        head=str(head), n=context.n(256), facts=up_to(context, LONG), seed=context.seed
+    )
+    result = context.measure(request, Misled)
+    effects = copy_effects(context, "copy-effect-commutative")
+    lure, effect = result.head_alone.lure, of_head(effects, head)
+    detail = (
+        f"How often {head} raises the wrong answer of ba= most. The model gives it on "
+        f"{result.model.lure.value:.2f} of sequences, and the right one on "
+        f"{result.model.answer.value:.2f}. On commutative pairs the head's effect is "
+        f"{effect.value:z.2f}."
+    )
+    holds = lure.value >= 0.5 and result.overruled.low > 0 and is_causal(effect)
+    return Verdict(holds, lure, detail, result, (effects,), "share of sequences that mislead it")
+
+
+CLAIMS = (
+    Claim(
+        "copy-misled",
+        _misled,
+        "In a dihedral group ba= misleads the copying head, and the model corrects it.",
+        "other mechanisms refine the prediction",
+        "the head raises the wrong answer most on at least half of the sequences, the model gives "
+        "it less often by the paired interval, and the head's effect on commutative pairs is at "
+        f"least {LEAST_EFFECT:.2f}",
+        cost=2,
+        revised="the causal effect was added",
+    ),
+)

@@ -8,26 +8,33 @@ import numpy as np
 from msgspec import Meta
 
 from ialg.algebra import solvers, text
+from ialg.algebra.embeddings import OutOfReach
+from ialg.algebra.ideal import Prior, posteriors
 from ialg.algebra.roles import ROLES, roles
 from ialg.algebra.tokens import SYMBOLS, TOKENS_PER_FACT, to_facts, to_tokens
+from ialg.algebra.topics.scope import own_structures
 from ialg.errors import InputError
-from ialg.options import Length, Seed
+from ialg.options import Length, Seed, Topic
 from ialg.probes.active import active
 from ialg.probes.engine.attribution import attribute, lens, residual_sites
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.running import chunks, other_rows
+from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
 from ialg.probes.sets import SPARE, draw_set
+from ialg.reproduce import flag, options
 from ialg.results import Result
-from ialg.task import Bools, Floats, Ints, Progress
+from ialg.task import Batch, Bools, Floats, Ints, Progress
 from ialg.views import Cell, Grid, Table, View
 
 
 class OneSequence(Intervened, frozen=True, kw_only=True):
-    """Take one prediction apart: solvers, attention, the logit lens and each head's push."""
+    """Take one prediction apart: solvers, attention, the logit lens and logit attribution."""
 
     name = "sequence"
+    title = "One sequence, taken apart"
+    topic = Topic.ALGEBRA
     tasks = ("algebra",)
 
     text: Annotated[
@@ -41,7 +48,7 @@ class OneSequence(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "Examined":
         return examine(loaded, self, progress)
 
 
@@ -52,7 +59,7 @@ class Lens:
 
 
 @dataclass(frozen=True, eq=False)
-class Pushes:
+class Attributions:
     names: tuple[str, ...]
     logits: Floats  # [part, token], adding up to the model's
 
@@ -68,6 +75,7 @@ class Examined(Result):
     prediction: str
     logits: Floats  # [token]
     probabilities: Floats
+    ideal: Floats | None  # [token]: the exact posterior, unless the facts fit no world
     intact_probabilities: Floats | None
     candidates: dict[str, tuple[str, ...]]
     closure: tuple[str, ...]
@@ -75,15 +83,17 @@ class Examined(Result):
     table: list[list[list[str]]]  # [a][b]: the answers that the context gives
     attention: Floats  # [layer, head, position], from the final `=`
     lens: Lens
-    pushes: Pushes
+    pushes: Attributions
 
     def view(self) -> View:
         shown = np.unique(self.facts[self.facts >= 0]).tolist()
-        tokens = sorted({*shown, int(self.logits.argmax())})
+        likeliest = (int(p.argmax()) for p in (self.logits, self.ideal) if p is not None)
+        tokens = sorted({*shown, *likeliest})
         names = tuple(self.symbols[token] for token in tokens)
 
-        def grid(title: str, rows: Sequence[str], values: Floats) -> Grid:
-            return Grid(title, tuple(rows), names, tuple(map(tuple, values[:, tokens].tolist())))
+        def grid(title: str, rows: Sequence[str], values: Floats, row: str, value: str) -> Grid:
+            cells = tuple(map(tuple, values[:, tokens].tolist()))
+            return Grid(title, tuple(rows), names, cells, row, "symbol", value)
 
         answer = "" if self.answer is None else f" (the answer is {self.answer})"
         return self._view(
@@ -101,28 +111,32 @@ class Examined(Result):
                 "The logit lens: probabilities after each stage",
                 self.lens.names,
                 self.lens.probabilities,
+                "stage",
+                "probability",
             ),
-            grid("Each part's push on each logit", self.pushes.names, self.pushes.logits),
+            grid(
+                "Each part's logit attribution",
+                self.pushes.names,
+                self.pushes.logits,
+                "part",
+                "logits",
+            ),
         )
 
     def _probabilities(self, tokens: list[int]) -> Table:
-        intact = [] if self.intact_probabilities is None else [self.intact_probabilities]
+        offered = {
+            "p": self.probabilities,
+            "intact": self.intact_probabilities,
+            "ideal": self.ideal,
+        }
+        shown = {name: p for name, p in offered.items() if p is not None}
         rows: list[tuple[Cell, ...]] = []
         for token in sorted(tokens, key=lambda token: -self.probabilities[token]):
             symbol = self.symbols[token]
-            shares = (float(p[token]) for p in (self.probabilities, *intact))
-            offered = " ".join(name for name, found in self.candidates.items() if symbol in found)
-            rows.append(
-                (symbol, *shares, symbol in self.closure, symbol in self.eliminated, offered)
-            )
-        columns = (
-            "symbol",
-            "p",
-            *["intact"] * len(intact),
-            "closure",
-            "eliminated",
-            "candidate of",
-        )
+            shares = (float(p[token]) for p in shown.values())
+            by = " ".join(name for name, found in self.candidates.items() if symbol in found)
+            rows.append((symbol, *shares, symbol in self.closure, symbol in self.eliminated, by))
+        columns = ("symbol", *shown, "closure", "eliminated", "candidate of")
         return Table("The prediction, beside the solvers'", columns, tuple(rows))
 
     def _attention(self) -> Grid:
@@ -135,6 +149,9 @@ class Examined(Result):
             tuple(fact if role == "other" else f"{fact} {role}" for fact, role in labels),
             tuple(f"{layer}.{head}" for layer, head in np.ndindex(layers, heads)),
             tuple(map(tuple, by_fact.tolist())),
+            "fact",
+            "head",
+            "attention",
         )
 
 
@@ -151,6 +168,8 @@ def _others(
     """What the interventions draw on, its text if it is one sequence, and that in words."""
     facts = (tokens.shape[1] + 1) // TOKENS_PER_FACT
     if all(intervention.source == "none" for intervention in under):
+        if request.source is not None:
+            raise InputError("Nothing takes activations from --source. Add --ablate or --patch.")
         return None, None, ""
     if request.source is not None:
         source = _one(request.source, "the source")
@@ -172,10 +191,40 @@ def _others(
     return others, text.format_facts(to_facts(others))[0], words
 
 
+def _refuse_drawing(request: OneSequence, under: Sequence[Intervention]) -> None:
+    """Beside a typed sequence, the seed can only draw what its ablations take."""
+    seeded = request.source is None and needs_stand_ins(under)
+    if unused := options(request).keys() & (
+        {"dist", "facts"} if seeded else {"dist", "facts", "seed"}
+    ):
+        raise InputError(f"{flag(min(unused))} says how to draw a sequence, and --text gives it.")
+
+
+def _ideal(
+    loaded: LoadedModel, facts: Ints, drawn: Batch | None
+) -> tuple[Floats | None, tuple[str, ...]]:
+    """The posterior [token] under the generator that drew the sequence, and notes on it."""
+    if drawn is not None:
+        found, notes = loaded.task.ideal(drawn), tuple[str, ...]()
+    else:
+        prior = Prior(structures=own_structures(loaded))
+        try:
+            found, notes = posteriors(facts[None], prior), (f"`ideal` assumes {prior}.",)
+        except OutOfReach as error:
+            return None, (str(error),)
+    if found is None:
+        return None, ()
+    if np.isnan(found).any():
+        return None, ("No mixture of this run's structures makes all of these facts true.",)
+    return np.pad(found[0], (0, loaded.model.shape.vocabulary - found.shape[1])), notes
+
+
 def examine(loaded: LoadedModel, request: OneSequence, progress: Progress) -> Examined:
     model, shape, under = loaded.model, loaded.model.shape, active(loaded, request)
-    typed = request.text
-    if typed is None:
+    typed, drawn = request.text, None
+    if typed is not None:
+        _refuse_drawing(request, under)
+    else:
         drawn = draw_set(loaded, request.dist, 1, loaded.length(request.facts), request.seed)
         typed = text.format_facts(to_facts(np.column_stack([drawn.tokens, drawn.answers])))[0]
     sequence = _one(typed, "the sequence")
@@ -197,11 +246,11 @@ def examine(loaded: LoadedModel, request: OneSequence, progress: Progress) -> Ex
     table: list[list[list[str]]] = [[[] for _ in range(SYMBOLS)] for _ in range(SYMBOLS)]
     for a, b, c in np.unique(facts[:-1], axis=0):
         table[a][b].append(symbols[c])
-    answer = facts[-1, 2]
+    answer, (ideal, notes) = facts[-1, 2], _ideal(loaded, facts, drawn)
     found = zip(solvers.ALGORITHMS, solvers.candidates(facts[None])[0], strict=True)
     return Examined(
         measured_on=loaded.measured_on(request, sequence.text(0) + sourced, under),
-        notes=loaded.length_notes(len(facts)),
+        notes=loaded.length_notes(len(facts)) + notes,
         text=sequence.text(0),
         source=source,
         symbols=symbols,
@@ -211,6 +260,7 @@ def examine(loaded: LoadedModel, request: OneSequence, progress: Progress) -> Ex
         prediction=symbols[int(logits.argmax())],
         logits=logits.numpy(),
         probabilities=logits.softmax(0).numpy(),
+        ideal=ideal,
         intact_probabilities=intact.softmax(0).numpy() if under else None,
         candidates={name: named(members) for name, members in found},
         closure=named(solvers.closure(facts[None])[0]),
@@ -218,5 +268,5 @@ def examine(loaded: LoadedModel, request: OneSequence, progress: Progress) -> Ex
         table=table,
         attention=np.stack([seen[site][0].cpu().numpy() for site in patterns]),
         lens=Lens(stages, early[0].softmax(1).cpu().numpy()),
-        pushes=Pushes(attribution.names, attribution.pushes[0].cpu().numpy()),
+        pushes=Attributions(attribution.names, attribution.pushes[0].cpu().numpy()),
     )

@@ -1,6 +1,6 @@
-"""Generality, on an algebra run: is its copying head an induction head, and what feeds it?"""
+"""Is the copying head an induction head, and what feeds it?"""
 
-from ialg.probes.engine.interventions import parse_part
+from ialg.probes.engine.places import parse_part
 from ialg.probes.head_scores import INDUCTION_HEAD
 from ialg.probes.wiring import HeadPaths, Wiring
 from ialg.report.claim import Claim, ReportContext, Verdict
@@ -27,7 +27,8 @@ def _on_facts(context: ReportContext) -> Verdict:
         f"all paths into its keys are patched. Heads that feed it, with the attention and the "
         f"nats that each path's patch costs: {feeders or 'no single one'}."
     )
-    return Verdict(matching >= INDUCTION_HEAD and keys.value >= matching / 2, keys, detail, result)
+    holds = matching >= INDUCTION_HEAD and keys.value >= matching / 2
+    return Verdict(holds, keys, detail, result, what="attention lost")
 
 
 def _on_random_tokens(context: ReportContext) -> Verdict:
