@@ -18,9 +18,10 @@ from transformer_lens.model_bridge import TransformerBridge
 from benchmarks.common import Row, best_of
 from ialg.experiments import make_request, measure
 from ialg.model.lens import to_transformer_lens
+from ialg.opening import open_model
 from ialg.pretrained.hub import Absent, open_pretrained
 from ialg.probes.engine.attending import pattern_sites
-from ialg.probes.loaded import LoadedModel, open_model
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.trials import repeats
 from ialg.runs.weights import load_model
 from ialg.task import Floats

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.setdefault("IALG_DEVICE", "cpu")
 
 settings.register_profile("ialg", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("ialg")

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ialg
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from ialg.task import silent
 
 PAGE = Path(__file__).parents[1] / "docs/python.md"

@@ -69,6 +69,7 @@ def measure(
     step: int | None = None,
     *,
     model: str | None = None,
+    device: str = "auto",
     progress: Progress = silent,
     **options: Any,
 ) -> "Result":
@@ -76,7 +77,7 @@ def measure(
     from ialg import experiments
 
     request = experiments.make_request(experiment, options, pretrained=model is not None)
-    return experiments.measure(run, step, request, progress, model=model)
+    return experiments.measure(run, step, request, progress, model=model, device=device)
 
 
 def train(

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ialg.errors import unknown
-from ialg.probes.loaded import LoadedModel, open_model
+from ialg.opening import open_model
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import EXPERIMENTS, Request
 from ialg.results import Result
 from ialg.runs.folder import Run
@@ -31,6 +32,7 @@ def measure(
     progress: Progress = silent,
     *,
     model: str | None = None,
+    device: str = "auto",
 ) -> Result:
     """Run an experiment on a run at a step (None is the last), or on a pretrained `model`."""
-    return request.measure(open_model(run, step, model), progress)
+    return request.measure(open_model(run, step, model, device), progress)

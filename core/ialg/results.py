@@ -23,6 +23,7 @@ class MeasuredOn:
     request: Options
     sequences: str  # how they were drawn, in words
     interventions: str  # in words. Empty if there are none
+    device: str = "cpu"
     in_python: bool = False  # on a caller's own objects, which no command can give again
 
     def __str__(self) -> str:

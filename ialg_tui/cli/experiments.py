@@ -17,13 +17,14 @@ from ialg.option_fields import OptionField, option_fields
 from ialg.probes.heads import HEAD_SCORES
 from ialg.reproduce import flag
 from ialg.results import to_json
-from ialg_tui.cli.options import DEFAULT_RUN, RUN, Json, Model, Save, Step, split
+from ialg_tui.cli.options import DEFAULT_RUN, RUN, Device, Json, Model, Save, Step, split
 from ialg_tui.cli.output import progress, show
 from ialg_tui.cli.saves import with_signature
 
 _COMMON = {
     "step": (Step, None),
     "model": (Model, None),
+    "device": (Device, "auto"),
     "as_json": (Json, False),
     "save": (Save, None),
 }
@@ -34,6 +35,7 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
         run: str | None,
         step: int | None,
         model: str | None,
+        device: str,
         as_json: bool,
         save: list[Path] | None,
         **options: Any,
@@ -50,7 +52,7 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
             ialg.open_run(run).find_step(step)
         with progress("Loading the model") as report:
             keep_freed_memory()
-            result = measure(run, step, request, report, model=model)
+            result = measure(run, step, request, report, model=model, device=device)
         show(result.view(), to_json(result), as_json, save)
 
     fields = option_fields(kind)

@@ -1,15 +1,20 @@
 """Opening the app."""
 
 import gc
+import os
 import sys
 from typing import Annotated
 
+from ialg.devices import VARIABLE
 from ialg.errors import InputError
-from ialg_tui.cli.options import RUN, Model, Step
+from ialg_tui.cli.options import RUN, Device, Model, Step
 
 
 def open_app(
-    runs: Annotated[list[str] | None, RUN] = None, step: Step = None, model: Model = None
+    runs: Annotated[list[str] | None, RUN] = None,
+    step: Step = None,
+    model: Model = None,
+    device: Device = "auto",
 ) -> None:
     """Open runs in the app."""
     if on_terminal := bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
@@ -24,6 +29,8 @@ def open_app(
             "The app needs a terminal (over ssh, use ssh -t). "
             "Without one, `ialg info RUN` gives a summary and `ialg --help` lists the commands."
         )
+    if device != "auto":
+        os.environ[VARIABLE] = device  # the worker inherits it
     from ialg_tui.app import run_app
 
     run_app(runs or [], step, model)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ialg.devices import NAMES, check_device
 from ialg.exports import FORMATS
 
 
@@ -35,6 +36,15 @@ Step = Annotated[int | None, typer.Option(help="The checkpoint. By default, the 
 Model = Annotated[
     str | None,
     typer.Option(metavar="HF_NAME", help="A pretrained model, such as gpt2, in place of RUN."),
+]
+Device = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="cpu, cuda, cuda:N or mps. auto takes a GPU if there is one.",
+        parser=check_device,
+        autocompletion=lambda: list(NAMES),
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 Save = Annotated[

@@ -96,7 +96,7 @@ class Server:
         try:
             import torch
 
-            from ialg.probes.loaded import open_model
+            from ialg.opening import open_model
             from ialg.results import to_json
 
             torch.set_num_threads(1 if self._plan.spare_cores else self._threads)

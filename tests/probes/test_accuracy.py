@@ -4,8 +4,8 @@ import torch
 from ialg import InputError, measure
 from ialg.algebra.sampler import draw
 from ialg.algebra.text import format_facts
+from ialg.opening import open_model
 from ialg.probes.accuracy import Eval
-from ialg.probes.loaded import open_model
 from ialg.probes.sets import questions
 from ialg.results import to_json
 from ialg.runs.weights import load_model

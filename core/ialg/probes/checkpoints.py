@@ -31,16 +31,17 @@ def digest(module: Transformer) -> str:
     return content.hexdigest()[:16]
 
 
-def load_checkpoint(run: Run, step: int) -> Native:
+def load_checkpoint(run: Run, step: int, device: str = "cpu") -> Native:
     path = run.checkpoint(step)
     try:
         stat = path.stat()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model, repr(run.config.task)
-    if (model := _MODELS.get(key)) is None:
+    if (model := _MODELS.get((key, device))) is None:
         module = load_model(run, step)
-        model = Native(module, digest(module), run.task)
+        content = digest(module)
+        model = Native(module.to(device), content, run.task)
         if module.config.parameters <= _MODELS.maxsize:
-            _MODELS[key] = model
+            _MODELS[key, device] = model
     return model

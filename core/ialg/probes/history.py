@@ -12,7 +12,7 @@ from ialg.options import Count
 from ialg.probes.accuracy import before_and_after, drawn_about, summarise
 from ialg.probes.active import active
 from ialg.probes.heads import Heads, JointSize, measure_heads
-from ialg.probes.loaded import LoadedModel, open_model
+from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.sets import Sets, named_sets
 from ialg.results import Result
@@ -63,7 +63,7 @@ def checkpoints(
         raise InputError(f"{run.name} has no checkpoint.")
     picks = np.linspace(0, len(steps) - 1, min(most, len(steps))).round().astype(int)
     for step, part in each([steps[pick] for pick in picks], progress):
-        yield open_model(run, step), portion(part, 0, 1, f"Measuring step {step:,}")
+        yield loaded.at(step), portion(part, 0, 1, f"Measuring step {step:,}")
 
 
 def stage_marks(loaded: LoadedModel) -> tuple[tuple[float, str], ...]:

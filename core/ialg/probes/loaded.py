@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from pkgutil import resolve_name
 
+from ialg.devices import choose_device
 from ialg.errors import InputError
 from ialg.options import Options
 from ialg.probes.engine.interventions import Intervention, describe
@@ -17,8 +17,6 @@ from ialg.runs.folder import METRICS, Run, open_run
 from ialg.runs.metrics import Metrics
 from ialg.task import Batch, Task
 from ialg.tasks import extended
-
-_PRETRAINED = "ialg.pretrained.hub:open_pretrained"  # a function (name) -> LoadedModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +52,10 @@ class LoadedModel:
             raise InputError(f"This needs a run with checkpoints, and {self.name} is pretrained.")
         return self.run
 
+    def at(self, step: int) -> "LoadedModel":
+        """Another checkpoint of its run, on the same device."""
+        return load_run(self.its_run(), step, self.model.device)
+
     def length(self, asked: int | None) -> int:
         return self.task.usual_length if asked is None else asked
 
@@ -70,6 +72,7 @@ class LoadedModel:
             step=self.step,
             model=self.name if self.run is None else None,
             weights=self.model.key,
+            device=self.model.device,
             request=request,
             sequences=sequences,
             interventions=describe(interventions),
@@ -99,18 +102,8 @@ class LoadedModel:
         return max(length for stage in stages for length in stage.lengths)
 
 
-def open_model(
-    run: str | Path | Run | LoadedModel | None, step: int | None = None, model: str | None = None
-) -> LoadedModel:
-    if model is not None:
-        if run is not None or step is not None:
-            raise InputError("A pretrained model takes the place of a run and a step: give one.")
-        pretrained: LoadedModel = resolve_name(_PRETRAINED)(model)
-        return pretrained
-    if run is None:
-        raise InputError("Name a run, or a pretrained model.")
-    if isinstance(run, LoadedModel):
-        return run if step is None else open_model(run.its_run(), step)
+def load_run(run: str | Path | Run, step: int | None = None, device: str = "auto") -> LoadedModel:
+    """One of our own runs at a step. None is the last."""
     run = open_run(run)
     step = run.find_step(step)
 
@@ -118,7 +111,7 @@ def open_model(
 
     return LoadedModel(
         name=run.name,
-        model=load_checkpoint(run, step),
+        model=load_checkpoint(run, step, choose_device(device)),
         task=extended(run.task, run.config.task_name),
         task_name=run.config.task_name,
         run=run,

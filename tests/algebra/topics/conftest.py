@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
 from tests.algebra.topics.oracle import Oracle

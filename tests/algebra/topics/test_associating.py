@@ -8,7 +8,7 @@ from ialg.algebra.decoys import DECOYS
 from ialg.algebra.sampler import draw
 from ialg.algebra.topics.associating import CLAIMS, Shortcuts
 from ialg.algebra.topics.forced import OPEN, Forced
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from ialg.report.claim import ReportContext, ReportOptions
 from ialg.runs.weights import load_model
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from ialg.algebra.topics import cancelling
 from ialg.experiments import make_request, measure
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from ialg.report.checking import claims_for
 from ialg.results import to_json
 from ialg.task import silent

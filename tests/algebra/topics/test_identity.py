@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from ialg.algebra.queries import identity_queries
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from tests.algebra.topics import oracle as planted
 from tests.algebra.topics.oracle import run
 

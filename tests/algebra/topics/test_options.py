@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ialg.errors import InputError
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from tests.algebra import plain
 from tests.algebra.topics import oracle as planted
 from tests.algebra.topics.oracle import Oracle, run

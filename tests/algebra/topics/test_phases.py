@@ -15,7 +15,7 @@ from ialg.algebra.topics.phases import (
     skill_levels,
 )
 from ialg.algebra.tracking import AlgebraTracker
-from ialg.probes.loaded import open_model
+from ialg.opening import open_model
 from ialg.report.checking import Report
 from ialg.report.claim import ReportContext
 from ialg.task import silent

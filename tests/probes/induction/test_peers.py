@@ -9,9 +9,9 @@ from torch.nn.functional import cross_entropy
 
 import ialg
 from ialg import measure
+from ialg.opening import open_model
 from ialg.probes import composition
 from ialg.probes.engine.interventions import Part
-from ialg.probes.loaded import open_model
 from ialg.probes.paths import Path, patch_paths
 from ialg.probes.trials import repeats
 

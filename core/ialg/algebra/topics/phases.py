@@ -22,7 +22,7 @@ from ialg.options import Length, OtherRuns, Seed, Several, Topic
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import map_chunks
 from ialg.probes.history import checkpoints, stage_marks
-from ialg.probes.loaded import LoadedModel, open_model
+from ialg.probes.loaded import LoadedModel, load_run
 from ialg.probes.progress import each
 from ialg.probes.request import Request
 from ialg.report.claim import Claim, ReportContext, Untestable, Verdict
@@ -205,7 +205,7 @@ def _beside(loaded: LoadedModel, other: str) -> LoadedModel:
     steps = [step for step in run.steps() if step <= (loaded.step or 0)]
     if not steps:
         raise InputError(f"{run.name} has no checkpoint up to step {loaded.step:,}.")
-    return open_model(run, steps[-1])
+    return load_run(run, steps[-1], loaded.model.device)
 
 
 def measure_phases(loaded: LoadedModel, request: Phases, progress: Progress) -> PhasesResult:

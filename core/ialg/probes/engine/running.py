@@ -91,7 +91,11 @@ class _Job:
         ids = torch.as_tensor(tokens.astype(np.int64), device=self.model.device)
         if not self.keeps_traces:
             return self.model.trace(ids)
-        key = self.model.key, tokens.shape, tokens.astype(np.int32).tobytes()
+        key = (
+            f"{self.model.key} on {self.model.device}",
+            tokens.shape,
+            tokens.astype(np.int32).tobytes(),
+        )
         if key not in self._open:
             self._open[key] = _TRACES.pop(key)[0] if key in _TRACES else self.model.trace(ids)
         return self._open[key]
