@@ -16,27 +16,26 @@ from ialg.model.init import initialise
 from ialg.model.lens import to_transformer_lens
 from ialg.runs.weights import model_from
 from ialg.tasks import make_task
-from ialg.training.distributed import Team
 from ialg.training.machine import fast_bfloat16, settle
 from ialg.training.measuring import track
 from ialg.training.recipes import make_config
-from ialg.training.schedule import measuring_steps, shape
+from ialg.training.schedule import batch_size, measuring_steps
 from ialg.training.trainer import Trainer
 
 
 def rows() -> Iterator[Row]:
     config = _settled("demo")
     task = make_task(config.task)
-    ours = Trainer(config, task, Team())
-    eager = Trainer(replace(config, machine=replace(config.machine, compile=False)), task, Team())
-    scoring_all = Trainer(replace(config, others_scored=1.0), task, Team())
+    ours = Trainer(config, task)
+    eager = Trainer(replace(config, machine=replace(config.machine, compile=False)), task)
+    scoring_all = Trainer(replace(config, others_scored=1.0), task)
     peak = _product_peak(ours.dtype)
     for facts in (20, 200):
-        stage, size = replace(config.stages[-1], lengths=(facts,)), shape(config, task, facts)
+        stage, size = replace(config.stages[-1], lengths=(facts,)), batch_size(config, task, facts)
         train_batch = task.train_batch(np.random.default_rng(0), stage.data, size.sequences, facts)
         tokens = torch.as_tensor(train_batch.tokens).long()
         halves = (False, True) if fast_bfloat16("cpu") else (False,)
-        jobs = [partial(learner.learn, 0, stage) for learner in (ours, eager, scoring_all)]
+        jobs = [partial(trainer.learn, 0, stage) for trainer in (ours, eager, scoring_all)]
         jobs += [_peer_step(config, tokens, half, n) for half in halves for n in (1000, 4000)]
         best_of(*jobs, rounds=2)
         seconds, uncompiled, unsparing, *peers = best_of(*jobs, rounds=5)
@@ -96,15 +95,15 @@ def _product_peak(dtype: torch.dtype, size: int = 2048) -> float:
 def _tracking() -> Row:
     config = _settled("quick")
     task = make_task(config.task)
-    learner, tracker = Trainer(config, task, Team()), task.tracker(config.tracking.sequences)
+    trainer, tracker = Trainer(config, task), task.tracker(config.tracking.sequences)
     stage = config.stages[-1]
 
     def measure() -> None:
-        track(tracker, model_from(config.model, learner.model.state_dict(), "quick"))
+        track(tracker, model_from(config.model, trainer.model.state_dict(), "quick"))
 
     def learn() -> None:
         for step in range(len(stage.lengths)):
-            learner.learn(step, stage)
+            trainer.learn(step, stage)
 
     learn()
     measuring, learning = best_of(measure, learn)

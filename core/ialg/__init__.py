@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ialg.algebra.sampler import sample
     from ialg.api import (
         evaluate,
+        fork,
         import_run,
         load,
         measure,
@@ -25,15 +26,18 @@ if TYPE_CHECKING:
     from ialg.model.lens import to_transformer_lens
     from ialg.probes.engine.interventions import ablate, keep, patch, steer, swap
     from ialg.registry import load_plugin
+    from ialg.runs.comparison import compare
     from ialg.runs.exporting import export_run
     from ialg.runs.folder import open_run
 
 __all__ = [
     "InputError",
     "ablate",
+    "compare",
     "evaluate",
     "export_run",
     "figure",
+    "fork",
     "import_run",
     "keep",
     "load",
@@ -57,6 +61,7 @@ _HOMES = {  # the rest are in ialg.api
     **dict.fromkeys(("figure", "records", "save"), "exports.results"),
     "sample": "algebra.sampler",
     "to_transformer_lens": "model.lens",
+    "compare": "runs.comparison",
     "export_run": "runs.exporting",
     "open_run": "runs.folder",
     **dict.fromkeys(("ablate", "keep", "patch", "steer", "swap"), "probes.engine.interventions"),

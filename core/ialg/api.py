@@ -92,11 +92,31 @@ def train(
     """Train a new run, as `ialg train` does. Each setting is like `model.layers=4`."""
     from ialg.training import loop, recipes
 
-    made = recipes.make_config(
-        preset, None if config is None else Path(config), settings, seed, steps
-    )
-    name = preset or (recipes.DEFAULT_PRESET if config is None else Path(config).stem)
-    return loop.train(made, Path(out or places.fresh_path(name)), origin=name)
+    file = None if config is None else places.expanded(config)
+    made = recipes.make_config(preset, file, settings, seed, steps)
+    name = preset or (recipes.DEFAULT_PRESET if file is None else file.stem)
+    return loop.train(made, places.new_path(out, name), origin=name)
+
+
+def fork(
+    run: str | Path | Run,
+    step: int | None = None,
+    out: str | Path | None = None,
+    *,
+    settings: Sequence[str] = (),
+    steps: int | None = None,
+) -> Run:
+    """Train on from a checkpoint for `steps` more, as `ialg fork` does.
+
+    With no `settings`, it is the unchanged twin, which is the control for any other fork.
+    """
+    from ialg.training import forking, loop
+
+    parent = open_run(run)
+    made = forking.fork_config(parent, step, settings, steps)
+    folder = places.new_path(out, f"{parent.name}-fork")
+    forking.check_outside(parent, folder)
+    return loop.train(made, folder, origin=forking.origin(made))
 
 
 def import_run(
@@ -115,7 +135,7 @@ def import_run(
     from ialg.algebra import importing
     from ialg.training.measuring import track
 
-    folder = Path(out or places.fresh_path("imported"))
+    folder = places.new_path(out, "imported")
     return importing.import_run(
         Path(source), folder, track, step=step, n=n, facts=facts, progress=progress
     )

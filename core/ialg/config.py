@@ -1,23 +1,28 @@
 """Everything that decides a training run. Lengths of time are shares of `steps`."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, field
+from msgspec import UNSET, Meta, UnsetType, field
 
 from ialg import limits
 from ialg.model.config import ModelConfig
+from ialg.model.parts import Pattern
 from ialg.settings import Settings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Size = Annotated[float, Meta(ge=0, le=1e6)]
 Beta = Annotated[float, Meta(ge=0, lt=1)]
 Length = Annotated[int, Meta(ge=2, le=limits.CONTEXT)]
+Step = Annotated[int, Meta(ge=0, le=limits.STEPS)]
+Digest = Annotated[str, Meta(pattern="^[0-9a-f]{0,64}$")]
 
 
 class OptimiserConfig(Settings, frozen=True, kw_only=True):
     name: Literal["muon", "adamw"] = "muon"  # for the blocks' matrices. The rest take Adam
     matrix_rate: Size = 0.01
     embedding_rate: Size = 0.003
+    unembedding_rate: Size | UnsetType = UNSET  # by default, the embedding's
     bias_rate: Size = 0.1  # every vector: biases, and norms' gains
     matrix_decay: Size = 0.01
     last_gain: Annotated[float, Meta(ge=1e-3, le=1e3)] = 1.0  # see make_optimisers
@@ -71,6 +76,65 @@ class MachineConfig(Settings, frozen=True, kw_only=True):
     pass_tokens: Annotated[int, Meta(ge=0)] = 0  # larger batches accumulate gradients
 
 
+class TrainingIntervention(Settings, frozen=True, kw_only=True, omit_defaults=True):
+    """It binds the updates from step `start` to step `end`, and the checkpoints that they give.
+
+    The part learns nothing meanwhile. A clamp fixes either a head's `pattern` or a part's weights.
+    """
+
+    part: Annotated[str, Meta(max_length=100)]
+    action: Literal["ablate", "freeze", "clamp"]
+    start: Step = 0
+    end: Step | UnsetType = UNSET
+    mode: Literal["zero"] = "zero"  # a mean or a resample would depend on the rest of the batch
+    pattern: Pattern | UnsetType = UNSET
+    weights: str = ""  # the run that gives them
+    weights_step: Step | UnsetType = UNSET  # by default, its last
+    weights_digest: Digest = ""  # filled in when the run starts
+
+    def __post_init__(self) -> None:
+        if self.end is not UNSET and self.end <= self.start:
+            raise ValueError(f"it ends at step {self.end}, which is not after its start")
+        sources = bool(self.pattern) + bool(self.weights)
+        if self.action == "clamp" and sources != 1:
+            raise ValueError("a clamp takes either a pattern, or the weights of a run")
+        if self.action != "clamp" and sources:
+            raise ValueError(f"a pattern or weights go with a clamp, and not with {self.action}")
+        if self.weights_step is not UNSET and not self.weights:
+            raise ValueError("weights_step needs weights, the run that has that step")
+
+    def binds(self, step: int) -> bool:
+        """Whether it binds the update that follows `step` earlier ones."""
+        return self.start <= step and (self.end is UNSET or step < self.end)
+
+    @property
+    def label(self) -> str:
+        if self.weights:
+            return f"{self.part} given the weights of {Path(self.weights).name}"
+        if self.pattern:
+            return f"{self.part} clamped to {self.pattern}"
+        return f"{self.part} {'frozen' if self.action == 'freeze' else 'ablated to zero'}"
+
+    def __str__(self) -> str:
+        start = f" from step {self.start:,}" if self.start else ""
+        end = "" if self.end is UNSET else f" until step {self.end:,}"
+        return f"{self.label}{start}{end}"
+
+
+class Fork(Settings, frozen=True, kw_only=True):
+    """Where a run branches from its parent. `ialg fork` fills it in."""
+
+    parent: str
+    step: Step
+    digest: Digest  # of the parent's checkpoint
+    changes: tuple[str, ...]
+    schedule: tuple[Step, Step]  # the steps over which warm-up, cool-down and stages are laid out
+    tokens: int
+    flop: float
+    stage: Annotated[int, Meta(ge=0)]
+    stage_start: Step
+
+
 class RunConfig(Settings, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, lt=2**62)] = 0
     steps: Annotated[int, Meta(ge=1, le=limits.STEPS)] = 5000
@@ -84,6 +148,29 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     stages: Annotated[tuple[Stage, ...], Meta(min_length=1, max_length=100)] = (Stage(),)
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
     machine: MachineConfig = field(default_factory=MachineConfig)
+    interventions: Annotated[tuple[TrainingIntervention, ...], Meta(max_length=1000)] = ()
+    fork: Fork | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.model.tied and self.optimiser.unembedding_rate is not UNSET:
+            raise ValueError("a tied unembedding is the embedding, so it has no rate of its own")
+        if self.start >= self.steps:
+            raise ValueError(f"a fork at step {self.start} cannot end at step {self.steps}")
+
+    @property
+    def start(self) -> int:
+        """The first step. A fork counts on from its parent's, and `steps` is its last."""
+        return self.fork.step if self.fork else 0
+
+    def in_force(self, step: int) -> list[TrainingIntervention]:
+        """The interventions of the update that gave this checkpoint, or that follows the first."""
+        update = max(step - 1, self.start)
+        return [intervention for intervention in self.interventions if intervention.binds(update)]
+
+    def trained_with(self, step: int) -> str:
+        """Those interventions in words, or nothing."""
+        words = ", ".join(map(str, self.in_force(step)))
+        return f"trained with {words}" if words else ""
 
     @property
     def task_name(self) -> str:

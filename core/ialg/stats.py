@@ -57,6 +57,19 @@ def paired(after: Bools, before: Bools) -> Estimate:
     return Estimate(change, change - below, change + above, n)
 
 
+def student(values: Floats) -> Estimate:
+    """A mean of few values, such as one for each seed, with Student's interval."""
+    normal, n = mean(values), len(values)
+    if n < 2:
+        return normal
+    # With t = sqrt(n - 1) tan(angle), the angle's density is proportional to cos(angle)^(n - 2).
+    edges = np.linspace(0, np.pi / 2, 10_001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (n - 2))
+    t = sqrt(n - 1) * float(np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
+    half = (normal.high - normal.value) * t / Z
+    return Estimate(normal.value, normal.value - half, normal.value + half, n)
+
+
 def mean(values: Floats) -> Estimate:
     """A mean, with the normal interval. One value gives no interval."""
     n = len(values)

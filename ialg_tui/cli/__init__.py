@@ -22,7 +22,9 @@ _COMMANDS = {
     "Runs and training": {
         "open": "opening:open_app",
         "train": "train:train",
+        "fork": "train:fork",
         "sweep": "train:sweep",
+        "compare": "runs:compare",
         "runs": "runs:runs",
         "info": "runs:info",
         "metrics": "runs:metrics",

@@ -31,19 +31,37 @@ def runs(
 ) -> None:
     """List runs, as running, finished, stopped or died."""
     from ialg.runs.folder import MANIFEST
-    from ialg.runs.places import known_runs
+    from ialg.runs.places import known_runs, known_sweeps, runs_in
     from ialg.runs.summary import list_runs
 
     check_saves(save)
     if folder is None:
         paths = list(known_runs().values())
+        paths += [path for sweep in known_sweeps().values() for path in runs_in(sweep)]
     elif folder.is_dir():
-        found = [*folder.glob(MANIFEST), *folder.glob(f"*/{MANIFEST}")]
-        paths = sorted(file.parent for file in found)
+        paths = [*(file.parent for file in folder.glob(MANIFEST)), *runs_in(folder)]
     else:
         raise InputError(f"{folder} is not a folder.")
     listing = list_runs(paths)
     show(listing.view(), listing, as_json, save)
+
+
+def compare(
+    named: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...", help="Runs, or a sweep's folder. The first is the control."
+        ),
+    ],
+    as_json: Json = False,
+    save: Save = None,
+) -> None:
+    """Compare runs over their seeds: mean curves, onsets and paired differences."""
+    from ialg.runs import comparison
+
+    check_saves(save)
+    result = comparison.compare(named)
+    show(result.view(), result, as_json, save)
 
 
 def metrics(

@@ -1,12 +1,13 @@
-"""`ialg train` and `ialg sweep`."""
+"""`ialg train`, `ialg fork` and `ialg sweep`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ialg.errors import InputError
-from ialg_tui.cli.options import Json, Save
+from ialg_tui.cli.options import DEFAULT_RUN, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, say, show
 
 Preset = Annotated[
@@ -23,6 +24,13 @@ Device = Annotated[
     str | None, typer.Option(metavar="NAME", help="auto (the default), cpu, cuda or mps.")
 ]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(min=1, max=256, help="Runs at a time. By default, one for each GPU or core."),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show the time and disk that it takes, and stop.")
+]
 
 
 def train(
@@ -36,35 +44,87 @@ def train(
     resume: Annotated[
         str | None, typer.Option(metavar="RUN", help="Go on with a stopped run.")
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the time and disk that it takes, and stop.")
-    ] = False,
+    dry_run: DryRun = False,
 ) -> None:
     """Train a model. Ctrl-C stops it, and --resume goes on exactly where it was."""
     from ialg.runs.folder import open_run
-    from ialg.runs.places import fresh_path
+    from ialg.runs.places import new_path
     from ialg.runs.writer import check_free
     from ialg.training.recipes import DEFAULT_PRESET, make_config
     from ialg_tui.cli import training
 
     if resume is not None:
-        if (
-            dry_run
-            or any(x is not None for x in (preset, config, seed, steps, device, out))
-            or settings
-        ):
-            raise InputError("--resume takes every setting from the run, and no other option.")
+        given = (preset, config, seed, steps, device, out)
+        if dry_run or settings or any(option is not None for option in given):
+            raise InputError(
+                "--resume takes every setting from the run, and no other option. "
+                "To go on with other settings, use ialg fork."
+            )
         training.go_on(open_run(resume))
         return
     made = make_config(preset, config, _with(settings, device=device), seed, steps)
     stem = config.stem if config else preset or DEFAULT_PRESET
-    out = out.expanduser() if out else fresh_path(stem)
+    out = new_path(out, stem)
     check_free(out)
     if dry_run:
         training.announce(made, out, timed=True)
     else:
         origin = " ".join(filter(None, (preset, config.name if config else None)))
         training.start(made, out, origin or stem)
+
+
+def fork(
+    run: RunName = DEFAULT_RUN,
+    step: Step = None,
+    settings: Set = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Further steps. By default, those that the parent had left.")
+    ] = None,
+    device: Device = None,
+    out: Out = None,
+    twin: Annotated[
+        bool,
+        typer.Option("--twin", help="Also train the control, with no change, into DIR-twin."),
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Train a new run from a checkpoint, with other data, settings or interventions.
+
+    A checkpoint has no optimiser state, so compare a fork with its --twin, and not its parent.
+    """
+    from ialg.runs.comparison import compare
+    from ialg.runs.folder import open_run
+    from ialg.runs.places import new_path
+    from ialg.runs.writer import check_free
+    from ialg.training.forking import check_outside, fork_config, origin
+    from ialg.training.sweep import Job
+
+    parent = open_run(run)
+    made = fork_config(parent, step, _with(settings, device=device), steps)
+    out = new_path(out, f"{parent.name}-fork")
+    check_outside(parent, out)
+    check_free(out)
+    jobs = [Job(made, out, origin(made))]
+    if twin:
+        if not settings:
+            raise InputError("With no --set, the fork is the unchanged twin itself.")
+        control = fork_config(parent, made.start, _with(None, device=device), steps)
+        jobs.insert(0, Job(control, Path(f"{out.resolve()}-twin"), origin(made)))
+        check_free(jobs[0].path)
+
+    from ialg_tui.cli import training
+
+    if dry_run:
+        training.announce(made, out, timed=True)
+    elif twin:
+        training.announce(made, out)
+        say(f"Watch them with: ialg open {shlex.join(str(job.path) for job in reversed(jobs))}")
+        result = compare(training.side_by_side(jobs, None))
+        show(result.view(), result, as_json=False)
+    else:
+        if settings:
+            say("Its optimiser starts anew, which alone moves the curves. --twin adds the control.")
+        training.start(made, out, origin(made))
 
 
 def sweep(
@@ -74,37 +134,52 @@ def sweep(
     ] = None,
     preset: Preset = None,
     config: Config = None,
+    parent: Annotated[
+        str | None, typer.Option("--fork", metavar="RUN", help="Make each run a fork of this one.")
+    ] = None,
+    step: Annotated[int | None, typer.Option(help="The checkpoint to fork.")] = None,
     settings: Set = None,
     steps: Steps = None,
     device: Device = None,
+    jobs: Jobs = None,
     out: Out = None,
     as_json: Json = False,
     save: Save = None,
 ) -> None:
-    """Train every combination of settings, and table each skill's onset and final level.
+    """Train every combination of settings, and compare them over seeds.
 
     The same command with the same --out goes on with a sweep that was stopped.
     """
+    from ialg.config import RunConfig
+    from ialg.runs.comparison import compare
     from ialg.runs.folder import open_run
-    from ialg.runs.places import fresh_path
-    from ialg.training.sweep import grid, tabulate
-    from ialg_tui.cli import training
+    from ialg.runs.places import new_path
+    from ialg.training.forking import check_outside, fork_config
+    from ialg.training.recipes import make_config
+    from ialg.training.sweep import grid
 
     check_saves(save)
-    out = out.expanduser() if out else fresh_path("sweep")
-    fixed = _with(settings, device=device) + ([] if steps is None else [f"steps={steps}"])
-    points = grid(axes or ["seed=0,1,2"], out, preset, config, fixed)
-    runs = []
-    for number, point in enumerate(points, 1):
-        varied = " ".join(point.settings)
-        say(f"Run {number} of {len(points)}: {varied}")
-        if point.started():
-            runs.append(training.go_on(open_run(point.path)))
-        else:
-            runs.append(training.start(point.config, point.path, f"sweep {varied}"))
-        if runs[-1].state() != "finished":
-            raise typer.Exit(1)
-    result = tabulate(points, runs)
+    out, fixed = new_path(out, "sweep"), _with(settings, device=device)
+    if parent is None and step is not None:
+        raise InputError("--step names the checkpoint of the run that --fork names.")
+    if parent is None and steps is not None:
+        fixed.append(f"steps={steps}")
+    if parent is not None:
+        if preset or config:
+            raise InputError("Forks take their parent's settings, and no --preset or --config.")
+        forked = open_run(parent)
+        step = forked.find_step(step)
+        check_outside(forked, out)
+
+    def make(own: list[str]) -> RunConfig:
+        return fork_config(parent, step, own, steps) if parent else make_config(preset, config, own)
+
+    planned = grid(axes or ["seed=0,1,2"], out, make, fixed)
+
+    from ialg_tui.cli import training
+
+    training.say(f"To go on after a stop, repeat this with --out {shlex.quote(str(out))}")
+    result = compare(training.side_by_side(planned, jobs))
     show(result.view(), result, as_json, save)
 
 

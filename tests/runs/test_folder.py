@@ -2,13 +2,17 @@ import json
 import os
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+import tomli_w
 import torch
+from msgspec.structs import replace
 
 from ialg.errors import InputError
 from ialg.runs.folder import open_run
+from ialg.runs.places import known_runs, runs_folder
 from ialg.runs.weights import load_model, read_tensors, write_tensors
 
 STORED = Path(__file__).with_name("format-1")
@@ -49,8 +53,8 @@ def test_a_missing_run_or_step_names_the_nearest(tiny_run):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2\nnovelty = 1", "Upgrade ialg"),
-        ("format = 1", "format = ", "not valid TOML"),
+        ("format = 2", "format = 3\nnovelty = 1", "Upgrade ialg"),
+        ("format = 2", "format = ", "not valid TOML"),
         ("layers = 2", "layers = 1000000000", "config.model.layers"),
         ("vocabulary = 19", "vocabulary = 2", "smaller than the task's"),
         ('name = "algebra"', 'name = "os:system"', "Unknown task"),
@@ -62,7 +66,8 @@ def test_a_damaged_manifest_says_what_is_wrong(copy, old, new, message):
         open_run(copy.path)
 
 
-def test_a_manifest_cannot_claim_more_memory_than_its_weights_fill(copy):
+def test_a_manifest_cannot_claim_more_memory_than_its_weights_fill(tmp_path):
+    copy = open_run(shutil.copytree(STORED, tmp_path / "old"))
     edit(copy, "\nwidth = 16\n", "\nwidth = 8192\n")
     with pytest.raises(InputError, match="has shape"):
         load_model(open_run(copy.path))
@@ -111,3 +116,56 @@ def test_what_is_derived_from_a_read_only_run_goes_to_the_users_folder(copy, mon
     assert copy.derived("subspaces") == copy.path / "subspaces"
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     assert copy.derived("subspaces").is_relative_to(os.environ["IALG_HOME"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("seed = 0", "seed = 5", "seed is 5 and was 0"),
+        ("heads = 2", "heads = 4", "model.heads is 4 and was 2"),
+        ("matrix_rate = 0.01", "matrix_rate = 0.1", "matrix_rate is 0.1 and was 0.01"),
+        ("unique = 0.65", "unique = 0.65\nmix = 0.1", "stages.1.data.mix is 0.1 and was missing"),
+        ("interventions = []", 'interventions = [{part = "0.0", action = "ablate"}]', "missing"),
+    ],
+)
+def test_an_edited_manifest_is_refused_by_the_key(copy, old, new, message):
+    edit(copy, old, new)
+    with pytest.raises(InputError, match=f"{message}.*ialg fork"):
+        open_run(copy.path)
+
+
+def test_comments_and_line_ends_are_not_edits(copy):
+    edit(copy, "seed = 0", "seed   = 0  # my favourite")
+    edit(copy, "\n", "\r\n")
+    assert load_model(open_run(copy.path)).config == copy.config.model
+
+
+def test_a_checkpoint_of_another_run_or_step_is_refused(copy, tmp_path):
+    from ialg.training.loop import train
+
+    other = train(replace(copy.config, seed=1), tmp_path / "other", interrupted=lambda: True)
+    shutil.copy(other.checkpoint(1), copy.checkpoint(1))
+    with pytest.raises(InputError, match="seed is 0 and was 1"):
+        load_model(copy, 1)
+    shutil.copy(copy.checkpoint(0), copy.checkpoint(40))
+    with pytest.raises(InputError, match="holds the weights of step 0"):
+        load_model(copy, 40)
+
+
+def test_a_run_of_format_1_that_lost_a_stage_says_so(tmp_path):
+    from ialg.training.loop import resume
+
+    file = shutil.copytree(STORED, tmp_path / "old") / "run.toml"
+    table = tomllib.loads(file.read_text())
+    del table["config"]["stages"][1]
+    file.write_text(tomli_w.dumps(table))
+    with pytest.raises(InputError, match="no longer has"):
+        resume(file.parent)
+
+
+def test_a_users_run_with_a_shipped_name_is_listed_and_opens(tiny_run, tmp_path, monkeypatch):
+    own = shutil.copytree(tiny_run.path, runs_folder() / "demo")
+    opened = [open_run(name) for name, path in known_runs().items() if path.name == "demo"]
+    assert [(run.path == own, run.shipped) for run in opened] == [(True, False), (False, True)]
+    monkeypatch.chdir(own.parent)
+    assert open_run(open_run(opened[1].path).reference).shipped

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ialg.errors import InputError
+from ialg.runs.folder import open_run
 from ialg.training.recipes import make_config, presets
 from ialg.training.schedule import rate_factor
 
@@ -42,8 +43,13 @@ def test_an_empty_file_does_not_pass_for_the_default_preset(tmp_path):
 
 
 def test_a_runs_own_file_serves_as_a_config(tiny_run):
-    config = make_config(file=tiny_run.path / "run.toml")
-    assert msgspec.structs.replace(config, machine=tiny_run.config.machine) == tiny_run.config
+    assert make_config(file=tiny_run.path / "run.toml") == tiny_run.config
+    for name in ("demo", "induction"):
+        run = open_run(name)
+        config = make_config(file=run.path / "run.toml")
+        assert (config.machine, config.model) == (run.config.machine, run.config.model)
+    with pytest.raises(InputError, match="takes no preset"):
+        make_config("demo", tiny_run.path / "run.toml")
 
 
 @pytest.mark.parametrize(
@@ -66,6 +72,8 @@ def test_a_runs_own_file_serves_as_a_config(tiny_run):
         ("stages.0.lengths=[5000]", "from 2 to 2,000"),
         ("stages.0.data.unique=0.5", "more than 1"),
         ("stages.0.data.max_order=2", "No structure"),
+        ("stages.0.until=loss", "a loss falls"),
+        ("stages.3.until=copy", "takes no until"),
         ("steps", "KEY=VALUE"),
     ],
 )

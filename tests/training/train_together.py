@@ -16,5 +16,5 @@ if __name__ == "__main__":
         train(config, folder / "whole")
         second = os.environ["RANK"] == "1"
         run = train(config, folder / "broken", interrupted=lambda: second and next(steps) == 13)
-        assert run.steps()[-1] <= 13
+        assert run.steps()[-1] == 13
         resume(run)

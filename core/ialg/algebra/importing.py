@@ -22,9 +22,10 @@ from ialg.errors import InputError, unknown, within
 from ialg.files import read_text
 from ialg.model.config import ModelConfig
 from ialg.model.transformer import Transformer
-from ialg.runs.folder import LOCK, Manifest, Run, open_run
+from ialg.runs.folder import Manifest, Run, open_run
+from ialg.runs.lock import LOCK
 from ialg.runs.staging import staged
-from ialg.runs.weights import model_from, write_tensors
+from ialg.runs.weights import model_from, write_checkpoint
 from ialg.runs.writer import append_metrics, create_run
 from ialg.settings import convert
 from ialg.task import Progress, Tracker, silent
@@ -120,9 +121,10 @@ def import_run(
                 progress(done / len(files), f"Measuring {file.name}")
                 model = _convert(_read_weights(file), config.model, file)
                 row: dict[str, float] = {"step": last if at is None else at}
-                write_tensors(run.checkpoint(int(row["step"])), model.state_dict())
-                if at is not None:
-                    row |= {"tokens": at * config.batch_tokens, "flop": float(at * flop)}
+                spent = (None, None) if at is None else (at * config.batch_tokens, float(at * flop))
+                write_checkpoint(run, model.state_dict(), int(row["step"]), *spent)
+                if spent[0] is not None:
+                    row |= {"tokens": spent[0], "flop": spent[1]}
                 append_metrics(run, row | dict(track(tracker, model)))
         (folder / LOCK).unlink()
     return open_run(out)

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from ialg.model import blockwise, compiled
 from ialg.model.config import ModelConfig
+from ialg.model.parts import Pattern
 from ialg.model.rotary import rotate
 from ialg.model.sites import NO_HOOKS, Sites
 from ialg.model.tricks import LayerTraining
@@ -66,6 +67,7 @@ class Attention(nn.Module):
         self.qkv = nn.Linear(config.width, sum(self.widths), config.biases != "none")
         self.out = nn.Linear(self.widths[0], config.width, config.biases == "all")
         self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
+        self.clamps: tuple[tuple[int, Pattern], ...] = ()  # see Transformer.clamp
 
     def by_head(self, x: Tensor, dim: int) -> Tensor:
         """Split an axis into heads. Heads that share keys and values each get a copy."""
@@ -111,15 +113,30 @@ class Attention(nn.Module):
 
         q, k, v = (x.transpose(1, 2) for x in (q, k, v))
         if cache is not None and cache.alternatives:
-            return _attend_apart(q, k, v, cache, sites).transpose(1, 2)
+            hidden = self._masks(torch.full((1,), cache.length, device=q.device), cache.length + 1)
+            return _attend_apart(q, k, v, cache, hidden, sites).transpose(1, 2)
         if cache is not None:
             k = cache.keys = _appended(cache.keys, k)
             v = cache.values = _appended(cache.values, v)
+        keys = k.shape[2]
+        queries = torch.arange(keys - q.shape[2], keys, device=q.device) if rows is None else rows
         if sites.wants("hook_attn_scores", "hook_pattern"):
-            return _attend(q, k, v, _hidden(q, k, rows), sites).transpose(1, 2)
-        if training is not None:
-            return blockwise.attend(q, k, v, rows, training.toll).transpose(1, 2)
-        return _attend_in_blocks(q, k, v)
+            return _attend(q, k, v, self._masks(queries, keys).to(q.dtype), sites).transpose(1, 2)
+        if training is None:
+            z = _attend_in_blocks(q, k, v)
+        else:
+            z = blockwise.attend(q, k, v, rows, training.toll).transpose(1, 2)
+        for head, pattern in self.clamps:
+            clamped = _mask(queries, keys, pattern).softmax(-1).to(v.dtype) @ v[:, head]
+            z = z.select_scatter(clamped.to(z.dtype), 2, head)
+        return z
+
+    def _masks(self, queries: Tensor, keys: int) -> Tensor:
+        """What is added to the scores: [query, key], or [head, query, key] if a head is clamped."""
+        if not self.clamps:
+            return _mask(queries, keys)
+        clamps = dict(self.clamps)
+        return torch.stack([_mask(queries, keys, clamps.get(head)) for head in range(self.heads)])
 
     def write(self, z: Tensor, sites: Sites) -> Tensor:
         """What the heads add to the residual stream."""
@@ -159,11 +176,18 @@ class Attention(nn.Module):
         return torch.cat([first, k[:, :-1]], 1)
 
 
-def _hidden(q: Tensor, k: Tensor, rows: Tensor | None = None) -> Tensor:
-    """[query, key]: minus infinity where the key comes after the query, and 0 elsewhere."""
-    keys = torch.arange(k.shape[2], device=k.device)
-    queries = keys[-q.shape[2] :] if rows is None else rows
-    return torch.where(keys > queries[:, None], -torch.inf, 0.0).to(q.dtype)
+def _mask(queries: Tensor, keys: int, clamp: Pattern | None = None) -> Tensor:
+    """[query, key]: 0 where the query at each position may attend, and minus infinity elsewhere."""
+    query, key = queries[:, None], torch.arange(keys, device=queries.device)
+    if clamp == "previous-token":
+        seen = key == (query - 1).clamp(min=0)  # the first token has only itself
+    elif clamp == "current-token":
+        seen = key == query
+    elif clamp == "first-token":
+        seen = key == torch.zeros_like(query)
+    else:
+        seen = key <= query
+    return torch.where(seen, 0.0, -torch.inf)
 
 
 def _pattern(scores: Tensor, sites: Sites) -> Tensor:
@@ -179,7 +203,8 @@ def _attend_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     attend = _attend if torch.is_grad_enabled() else functional.scaled_dot_product_attention
     queries, keys = q.shape[2], k.shape[2]
     size = _FEW_QUERIES if q.is_cpu and keys <= 512 else _MANY_QUERIES
-    hidden, blocks = _hidden(q[:, :, -size - size // 2 :], k), []
+    latest = torch.arange(keys - min(queries, size + size // 2), keys, device=q.device)
+    hidden, blocks = _mask(latest, keys).to(q.dtype), []
     starts = range(0, max(queries - size // 2, 1), size)  # a short remainder joins the last block
     for start, stop in zip(starts, [*starts[1:], queries], strict=True):
         seen = keys - queries + stop
@@ -189,9 +214,12 @@ def _attend_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return torch.cat(blocks, 1)
 
 
-def _attend_apart(q: Tensor, k: Tensor, v: Tensor, cache: KVCache, sites: Sites) -> Tensor:
+def _attend_apart(
+    q: Tensor, k: Tensor, v: Tensor, cache: KVCache, hidden: Tensor, sites: Sites
+) -> Tensor:
     """Each row attends to the cache, and to its own key as the last."""
     assert cache.keys is not None and cache.values is not None
     q = q * q.shape[-1] ** -0.5
-    pattern = _pattern(torch.cat([q @ cache.keys.mT, (q * k).sum(-1, keepdim=True)], -1), sites)
+    scores = torch.cat([q @ cache.keys.mT, (q * k).sum(-1, keepdim=True)], -1)
+    pattern = _pattern(scores + hidden.to(scores.dtype), sites)
     return pattern[..., :-1] @ cache.values + pattern[..., -1:] * v

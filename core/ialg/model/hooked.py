@@ -100,6 +100,7 @@ class HookedModel(Transformer, HookedRootModule):  # type: ignore[misc]
             self.blocks = nn.ModuleList(_Block(config) for _ in range(config.layers))
             tied = nn.Linear(config.width, config.vocabulary, bias=False)
         self.load_state_dict(model.state_dict(), assign=True)
+        self.clamp(model.clamps)
         if config.tied:  # TransformerLens asks for one. Unregistered, it adds no key to the state
             tied.weight = self.embed.weight
             object.__setattr__(self, "unembed", tied)

@@ -44,6 +44,7 @@ def lens_weights(model: Transformer, context: int | None = None) -> dict[str, Te
     biased = config.biases == "all"
     beyond = {
         "model.smeared_keys = true": config.smeared_keys,
+        "a clamped pattern": model.clamps,
         "model.parallel = true": config.parallel,
         "a gated MLP with biases": config.gated_mlp and config.mlp_width and biased,
         "RMSNorm with a bias": config.norm == "rms" and config.norm_gains and biased,

@@ -15,6 +15,7 @@ from ialg.errors import InputError
 from ialg.model import compiled
 from ialg.model.attention import Attention, KVCache, Lookup
 from ialg.model.config import ModelConfig
+from ialg.model.parts import Pattern
 from ialg.model.rotary import rotary_table
 from ialg.model.sites import NO_HOOKS, Hooks, Sites
 from ialg.model.tricks import LayerTraining, Training
@@ -172,6 +173,20 @@ class Transformer(nn.Module):
         x = self.embedding(tokens, sites)
         x = self.run_blocks(x, sites, last=last, lookup=lookup, training=training)
         return self.logits(x, sites)
+
+    @property
+    def clamps(self) -> dict[tuple[int, int], Pattern]:
+        return {
+            (layer, head): pattern
+            for layer, block in enumerate(self.blocks)
+            for head, pattern in cast(Block, block).attn.clamps
+        }
+
+    def clamp(self, clamps: Mapping[tuple[int, int], Pattern]) -> None:
+        """Fix the patterns of these heads, by layer and head. Their queries or keys must be zero."""
+        for layer, block in enumerate(self.blocks):
+            own = ((head, pattern) for (at, head), pattern in clamps.items() if at == layer)
+            cast(Block, block).attn.clamps = tuple(own)
 
     def embedding(self, tokens: Tensor, sites: Sites = NO_HOOKS) -> Tensor:
         x = sites("hook_embed", self.embed(tokens))

@@ -25,6 +25,8 @@ def digest(module: Transformer) -> str:
     for name in _LEFT_OUT_IF_USUAL:
         if settings[name] == usual[name]:
             del settings[name]
+    if module.clamps:
+        settings["clamps"] = sorted(module.clamps.items())
     content = sha256(msgspec.json.encode(settings))
     for tensor in module.state_dict().values():
         content.update(tensor.cpu().contiguous().numpy().data)

@@ -66,6 +66,7 @@ class LoadedModel:
     def measured_on(
         self, request: Options, sequences: str, interventions: Sequence[Intervention] = ()
     ) -> MeasuredOn:
+        trained_with = self.run.config.trained_with(self.step or 0) if self.run else ""
         return MeasuredOn(
             name=self.name,
             run=None if self.run is None else self.run.reference,
@@ -75,7 +76,7 @@ class LoadedModel:
             device=self.model.device,
             request=request,
             sequences=sequences,
-            interventions=describe(interventions),
+            interventions="; ".join(filter(None, (trained_with, describe(interventions)))),
             in_python=bool(self.given),
         )
 

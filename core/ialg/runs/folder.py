@@ -1,7 +1,7 @@
 """A run folder, as any number of readers see it while one trainer writes."""
 
-import fcntl
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -14,20 +14,23 @@ from ialg import limits
 from ialg.config import RunConfig
 from ialg.errors import InputError, unknown
 from ialg.files import read_bytes, write_atomically
+from ialg.registry import Registry
 from ialg.runs import places
+from ialg.runs.lock import is_locked
 from ialg.runs.metrics import Metrics
+from ialg.runs.record import check_record, read_record, settings_of
 from ialg.settings import Settings, convert, read_toml
 from ialg.task import Task
 from ialg.tasks import make_task
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.toml"
 METRICS = "metrics.jsonl"
 RESUME = "resume.safetensors"
 STATUS = "status.json"
-LOCK = "trainer.lock"
 STOP = "stop"
 TASK_FILES = "task"  # the folder of Task.kept_files
+PARENT_METRICS = "parent.jsonl"
 
 State = Literal["running", "finished", "stopped", "died"]
 
@@ -48,6 +51,7 @@ class Status(msgspec.Struct, frozen=True):
     seconds_left: float | None = None
     stopped: bool = False
     message: str = ""
+    since: float = 0.0  # when what the message tells of began, in seconds since the epoch
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,11 @@ class Run:
     def task(self) -> Task:
         return make_task(self.config.task, self.path / TASK_FILES)
 
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The config as it is written, in the form that each file of weights repeats."""
+        return settings_of(read_toml(self.path / MANIFEST).get("config", {}))
+
     @property
     def shipped(self) -> bool:
         return self.name in places.SHIPPED_NAMES and self.path.parent == places.SHIPPED.resolve()
@@ -74,7 +83,8 @@ class Run:
     @cached_property
     def reference(self) -> str:
         """What to type for RUN to open this run."""
-        return self.name if self.shipped else str(self.path)
+        hidden = (Path(self.name) / MANIFEST).exists()  # a folder here comes before any name
+        return self.name if self.shipped and not hidden else str(self.path)
 
     def steps(self) -> list[int]:
         """The checkpoints that there are now."""
@@ -82,7 +92,8 @@ class Run:
             names = (name.partition(".") for name in os.listdir(self.path / "steps"))  # noqa: PTH208
         except OSError:
             return []
-        return sorted(int(n) for n, _, kind in names if kind == "safetensors" and n.isdecimal())
+        numbers = (n for n, _, kind in names if kind == "safetensors" and n.isdecimal())
+        return sorted(int(n) for n in numbers if n == f"{int(n):06d}")
 
     def checkpoint(self, step: int) -> Path:
         return self.path / "steps" / f"{step:06d}.safetensors"
@@ -104,10 +115,33 @@ class Run:
             )
         return step
 
+    def download_bytes(self, step: int) -> int:
+        """How much must be fetched before this checkpoint can be loaded."""
+        return 0
+
+    def log(self) -> Metrics:
+        """The metrics, with nothing read yet."""
+        return Metrics(self.path / METRICS)
+
     def metrics(self) -> Metrics:
-        metrics = Metrics(self.path / METRICS)
+        metrics = self.log()
         metrics.refresh()
         return metrics
+
+    def parent_metrics(self) -> Metrics | None:
+        """A fork's copy of its parent's curves, as far as they went when it was made."""
+        if not self.config.fork:
+            return None
+        metrics = Metrics(self.path / PARENT_METRICS)
+        metrics.refresh()
+        return metrics
+
+    def spent(self, step: int, metrics: Metrics) -> tuple[int | None, float | None]:
+        """The tokens and FLOP of the training that gave a checkpoint, where they are known."""
+        if record := read_record(self.checkpoint(step)):
+            return record.tokens, record.flop
+        tokens, flop = (metrics.finite_at(name, step) for name in ("tokens", "flop"))
+        return None if tokens is None else int(tokens), flop
 
     def status(self) -> Status:
         try:
@@ -117,13 +151,8 @@ class Run:
             return Status()
 
     def state(self) -> State:
-        try:
-            with (self.path / LOCK).open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if is_locked(self.path):
             return "running"
-        except OSError:
-            pass
         if self.manifest.imported or self.checkpoint(self.config.steps).exists():
             return "finished"
         return "stopped" if self.status().stopped else "died"
@@ -140,11 +169,21 @@ class Run:
         return places.data_folder() / "derived" / f"{self.name}-{key}" / kind
 
 
+OTHER_RUNS = Registry[Callable[[str], Run | None]]()
+"""Each opens what is not a run folder and can stand for one, or gives None."""
+
+
 def open_run(run: str | Path | Run) -> Run:
     """Open a folder, or a shipped or own run by name."""
     if isinstance(run, Run):
         return run
-    path = _find(run)
+    try:
+        path = _find(run)
+    except InputError:
+        for opener in OTHER_RUNS.values():
+            if other := opener(str(run)):
+                return other
+        raise
     table = read_toml(path / MANIFEST)
     version = table.get("format")
     if isinstance(version, int) and version > FORMAT:
@@ -158,16 +197,20 @@ def open_run(run: str | Path | Run) -> Run:
             raise InputError(f"The model's vocabulary is smaller than the task's {tokens} tokens.")
     except InputError as error:
         raise InputError(f"{path / MANIFEST} is damaged. {error}") from error
+    for first in opened.steps()[:1]:
+        check_record(opened.checkpoint(first), opened.settings)
     return opened
 
 
 def _find(run: str | Path) -> Path:
-    path = Path(os.path.expanduser(run))  # noqa: PTH111 (Path's raises on an unknown user)
+    path = places.expanded(run)
     try:
         if (path / MANIFEST).exists():
             return path
         if str(run) in (known := places.known_runs()):
             return known[str(run)]
+        if path.exists() and places.runs_in(path):
+            raise InputError(f"{path} is a folder of runs. Name one, or give it to ialg compare.")
         if path.exists():
             raise InputError(f"{path} is not a run folder: it has no {MANIFEST}.")
     except OSError as error:

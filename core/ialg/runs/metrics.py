@@ -68,7 +68,8 @@ class Metrics:
                 row = {}
             step = row.pop("step", None)
             if step is None:
-                self.damaged += [self._lines] * bool(line.strip())
+                if line.strip():
+                    self.damaged.append(self._lines)
                 continue
             self.rows += 1
             for name, value in row.items():
@@ -95,6 +96,10 @@ class Metrics:
         steps, values = self.curve(name)
         index = bisect_right(steps, step)
         return float(values[index - 1]) if index else None
+
+    def finite_at(self, name: str, step: float) -> float | None:
+        value = self.at(name, step)
+        return value if value is not None and np.isfinite(value) else None
 
     def stage_starts(self) -> list[tuple[int, int]]:
         """(step, stage) for each change of training data. The steps after it use the new stage."""

@@ -26,10 +26,20 @@ def onset_index(values: Floats, chance: float) -> int | None:
     return int(below[-1]) + 1 if len(below) else 0
 
 
+def onset_step(steps: Floats, values: Floats, chance: float) -> float | None:
+    """The onset, read between the two measurements on either side of it."""
+    index = onset_index(values, chance)
+    if index is None:
+        return None
+    around = slice(max(index - 1, 0), index + 1)
+    found = np.interp((chance + values[-1]) / 2, values[around], steps[around])
+    return float(found if np.isfinite(found) else steps[index])
+
+
 def onsets(run: Run, metrics: Metrics | None = None) -> list[Onset]:
     """The onset of each tracked skill, from the curves as far as they go."""
     metrics = metrics or run.metrics()
-    boundaries = [step for step, _ in metrics.stage_starts()]
+    boundaries = [step for step, _ in metrics.stage_starts() if step > run.config.start]
     found = []
     for name, chance in run.task.chance_levels.items():
         steps, values = metrics.curve(name)

@@ -30,11 +30,39 @@ def runs_folder() -> Path:
     return SHIPPED if _CHECKOUT and not os.environ.get("IALG_HOME") else data_folder() / "runs"
 
 
+def runs_in(folder: Path) -> list[Path]:
+    """The runs directly inside a folder, with `run-2` before `run-10`."""
+
+    def order(path: Path) -> tuple[str, int, str]:
+        stem = path.name.rstrip("0123456789")
+        return stem, len(path.name), path.name
+
+    return sorted((file.parent for file in folder.glob("*/run.toml")), key=order)
+
+
 def known_runs() -> dict[str, Path]:
-    """The runs that a bare name opens: the user's own, and the shipped ones."""
-    own = sorted(file.parent for file in runs_folder().glob("*/run.toml"))
-    shipped = [SHIPPED / name for name in SHIPPED_NAMES if (SHIPPED / name / "run.toml").exists()]
-    return {path.name: path for path in own + shipped}
+    """The user's runs and the shipped ones, by what opens each.
+
+    That is its name, or its path if a user's run has the name of a shipped one.
+    """
+    shipped = {n: SHIPPED / n for n in SHIPPED_NAMES if (SHIPPED / n / "run.toml").exists()}
+    own = (path for path in runs_in(runs_folder()) if path not in shipped.values())
+    return {str(path) if path.name in shipped else path.name: path for path in own} | shipped
+
+
+def known_sweeps() -> dict[str, Path]:
+    """The user's folders of runs, by name."""
+    folders = sorted({file.parents[1] for file in runs_folder().glob("*/*/run.toml")})
+    return {folder.name: folder for folder in folders}
+
+
+def expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
+
+
+def new_path(out: str | Path | None, stem: str) -> Path:
+    """Where a new run goes: the folder that the user named, or a fresh one."""
+    return expanded(out) if out else fresh_path(stem)
 
 
 def fresh_path(stem: str) -> Path:

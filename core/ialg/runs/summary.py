@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
+from ialg.config import Fork
 from ialg.errors import InputError
 from ialg.exports.points import thin
 from ialg.runs.folder import Run, open_run
+from ialg.runs.marks import marks
 from ialg.runs.metrics import Metrics
 from ialg.runs.onsets import onsets
+from ialg.runs.places import SHIPPED_NAMES
 from ialg.views import Cell, Chart, Panel, Series, Table, View
 
 _BUCKETS = 500  # a curve keeps its highest and lowest point in each
@@ -24,6 +28,8 @@ class Summary:
     path: str
     task: str
     origin: str
+    fork: Fork | None
+    interventions: tuple[str, ...]  # those of its training, in words
     state: str
     message: str  # the trainer's last
     step: int  # the last that was recorded
@@ -53,20 +59,22 @@ class Summary:
             "training": spent,
             "checkpoints": f"{len(self.steps)}{span}",
             "origin": self.origin,
+            "changes": (", ".join(self.fork.changes) or "none") if self.fork else "",
+            "trained with": ", ".join(self.interventions),
             "folder": self.path,
         }
         stated = tuple(fact for fact in facts.items() if fact[1])
         panels: list[Panel] = [Table("", ("property", "value"), stated)]
         if self.measures:
             rows = tuple((name, v, self.onsets.get(name)) for name, v in self.measures.items())
-            panels += [*self.charts, Table("", ("measure", "latest", "onset step"), rows)]
+            panels += [*self.charts, Table("Measures", ("measure", "latest", "onset step"), rows)]
         return View(self.name, self.measured_on, tuple(panels), self.notes)
 
 
 def summarise(run: str | Path | Run) -> Summary:
     run = open_run(run)
     config, metrics, steps = run.config, run.metrics(), run.steps()
-    tokens, flop = (_finite(metrics.at(n, steps[-1] if steps else 0)) for n in ("tokens", "flop"))
+    tokens, flop = run.spent(steps[-1] if steps else 0, metrics)
     tracked = [name for name in run.task.measures if name in metrics.names]
     recorded = (int(metrics.curve(name)[0][-1]) for name in metrics.names)
     found = onsets(run, metrics)
@@ -78,18 +86,16 @@ def summarise(run: str | Path | Run) -> Summary:
             f"Left out {len(metrics.damaged):,} unreadable lines of {metrics.path.name}. "
             f"The first is line {metrics.damaged[0]}."
         )
-    stages = tuple(
-        (float(step), config.stages[stage].name)
-        for step, stage in metrics.stage_starts()
-        if 0 <= stage < len(config.stages)
-    )
-    losses = _series(metrics, (name for name in tracked if name.endswith("loss")))
-    mechanisms = _series(metrics, (name for name in tracked if name in run.task.mechanisms))
+    marked = tuple((float(mark.step), mark.label) for mark in marks(run, metrics))
+    losses = _series(run, metrics, (name for name in tracked if name.endswith("loss")))
+    mechanisms = _series(run, metrics, (name for name in tracked if name in run.task.mechanisms))
     return Summary(
         name=run.name,
         path=str(run.path),
         task=config.task_name,
         origin=run.manifest.origin,
+        fork=config.fork or None,
+        interventions=tuple(map(str, config.interventions)),
         state=run.state(),
         message=run.status().message,
         step=max([0, *steps, *recorded]),
@@ -99,30 +105,30 @@ def summarise(run: str | Path | Run) -> Summary:
         heads=config.model.heads,
         width=config.model.width,
         parameters=config.model.parameters,
-        tokens=None if tokens is None else int(tokens),
+        tokens=tokens,
         flop=flop,
         measured_on=f"Tracked on {config.tracking.sequences:,} sequences a set, "
         f"of {run.task.tokens_in(run.task.usual_length):,} tokens each",
-        measures={name: _finite(metrics.curve(name)[1][-1]) for name in tracked},
+        measures={name: metrics.finite_at(name, np.inf) for name in tracked},
         onsets={onset.measure: onset.step for onset in found},
         notes=tuple(notes),
         charts=(
-            Chart("Loss", "step", "nats", losses, stages),
-            Chart("Mechanisms", "step", "accuracy", mechanisms, stages, y_range=(0, 1)),
+            Chart("Loss", "step", "nats", losses, marked),
+            Chart("Mechanisms", "step", "accuracy", mechanisms, marked, y_range=(0, 1)),
         ),
     )
 
 
-def _finite(value: float | None) -> float | None:
-    return float(value) if value is not None and np.isfinite(value) else None
-
-
-def _series(metrics: Metrics, names: Iterable[str]) -> tuple[Series, ...]:
+def _series(run: Run, metrics: Metrics, names: Iterable[str]) -> tuple[Series, ...]:
+    """A fork's curves come with its parent's, from which they branch."""
+    sources = {"": metrics, "parent's ": run.parent_metrics()}
     series = []
-    for name in names:
-        steps, values = metrics.curve(name)
-        kept = thin(steps, values, _BUCKETS)
-        series.append(Series(name, tuple(steps[kept].tolist()), tuple(values[kept].tolist())))
+    for name, (whose, source) in product(names, sources.items()):
+        if source is not None and name in source.names:
+            steps, values = source.curve(name)
+            kept = thin(steps, values, _BUCKETS)
+            x, y = (tuple(axis[kept].tolist()) for axis in (steps, values))
+            series.append(Series(whose + name, x, y))
     return tuple(series)
 
 
@@ -164,12 +170,14 @@ def _listed(path: Path) -> Listed:
         run = open_run(path)
     except InputError as error:
         return Listed(path.name, str(path), "unreadable", str(error))
-    config = run.config
+    config, message = run.config, run.status().message
+    if run.name in SHIPPED_NAMES and not run.shipped and not message:
+        message = f"This name also belongs to a shipped run. To open yours, give {run.path}."
     return Listed(
         run.name,
         str(run.path),
         run.state(),
-        run.status().message,
+        message,
         config.task_name,
         max(run.steps(), default=None),
         config.steps,

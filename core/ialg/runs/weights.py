@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -14,11 +15,20 @@ from ialg.files import write_atomically
 from ialg.model.config import ModelConfig
 from ialg.model.transformer import Transformer
 from ialg.runs.folder import Run
+from ialg.runs.interventions import enforce
+from ialg.runs.record import NOTE, Record, check_record
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], note: str = "") -> None:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(path, save(on_cpu, {"ialg": note} if note else None))
+    write_atomically(path, save(on_cpu, {NOTE: note} if note else None))
+
+
+def write_checkpoint(
+    run: Run, weights: Mapping[str, Tensor], step: int, tokens: int | None, flop: float | None
+) -> None:
+    record = Record(step, tokens, flop, run.settings)
+    write_tensors(run.checkpoint(step), weights, msgspec.json.encode(record).decode())
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
@@ -28,7 +38,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
     try:
         with safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            return tensors, (file.metadata() or {}).get("ialg", "")
+            return tensors, (file.metadata() or {}).get(NOTE, "")
     except (SafetensorError, OSError) as error:
         raise InputError(f"{path} is damaged or unreadable: {error}.") from error
 
@@ -54,5 +64,10 @@ def model_from(config: ModelConfig, weights: Mapping[str, Tensor], source: Path)
 
 
 def load_model(run: Run, step: int | None = None) -> Transformer:
-    path = run.checkpoint(run.find_step(step))
-    return model_from(run.config.model, read_tensors(path)[0], path)
+    """A checkpoint, under the interventions that it was being trained with."""
+    step = run.find_step(step)
+    path = run.checkpoint(step)
+    check_record(path, run.settings, step)
+    model = model_from(run.config.model, read_tensors(path)[0], path)
+    enforce(run.config.in_force(step), model)
+    return model

@@ -1,9 +1,8 @@
 """The one process that may change a run folder."""
 
-import fcntl
 import os
 import platform
-import time
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib import metadata
@@ -14,34 +13,11 @@ import tomli_w
 
 from ialg.errors import InputError
 from ialg.files import write_atomically, writing
-from ialg.runs.folder import (
-    LOCK,
-    MANIFEST,
-    METRICS,
-    STATUS,
-    STOP,
-    TASK_FILES,
-    Manifest,
-    Run,
-    Status,
-)
-from ialg.tasks import make_task
+from ialg.runs.folder import MANIFEST, METRICS, RESUME, STATUS, STOP, Manifest, Run, Status
+from ialg.runs.lock import LEASE, LOCK, locked
 
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Be the folder's only writer. The system frees the lock however the process ends."""
-    with writing(path):
-        lock = (path / LOCK).open("ab")
-    with lock:
-        for _ in range(20):  # a reader that asks for the run's state holds it for a moment
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.05)
-        else:
-            raise InputError(f"Another trainer is writing to {path}.")
-        yield
+# What `write_atomically` leaves of the trainer's own files, if it is killed while it writes one.
+_SCRATCH = re.compile(rf"({MANIFEST}|{RESUME}|{STATUS}|{STOP}|\d+\.safetensors)\.\d+\.tmp")
 
 
 def check_free(path: Path) -> None:
@@ -51,32 +27,41 @@ def check_free(path: Path) -> None:
             raise InputError(
                 f"{path} already holds a run. Choose another folder, or go on with --resume."
             )
-        if path.exists() and any(
-            file.name != LOCK and not file.match(f"{MANIFEST}.*.tmp") for file in path.iterdir()
-        ):
-            raise InputError(f"{path} is not empty. Choose another folder.")
+        names = [file.name for file in path.iterdir()] if path.exists() else []
+    if not all(
+        name == LOCK or name.startswith(LEASE) or _SCRATCH.fullmatch(name) for name in names
+    ):
+        raise InputError(f"{path} is not empty. Choose another folder.")
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in ("ialg", "torch", "numpy"):
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
 
 
 @contextmanager
-def create_run(path: Path, manifest: Manifest) -> Iterator[Run]:
-    """Make a new run, and hold its lock."""
+def create_run(
+    path: Path, manifest: Manifest, files: Mapping[str, bytes] | None = None
+) -> Iterator[Run]:
+    """Make a new run, and hold its lock. `files`, by their paths in it, are there before it opens."""
     check_free(path)
-    kept_files = make_task(manifest.config.task).kept_files()
+    manifest = msgspec.structs.replace(manifest, versions=versions())
+    try:
+        text = tomli_w.dumps(msgspec.to_builtins(manifest)).encode()
+    except UnicodeEncodeError as error:
+        raise InputError("A run cannot record a name that is not UTF-8. Rename it.") from error
     with writing(path):
         path.mkdir(parents=True, exist_ok=True)
     with locked(path):
         check_free(path)
-        versions = {"python": platform.python_version()}
-        for package in ("ialg", "torch", "numpy"):
-            with suppress(metadata.PackageNotFoundError):
-                versions[package] = metadata.version(package)
-        manifest = msgspec.structs.replace(manifest, versions=versions)
-        for name, content in kept_files.items():  # first, since a run must never be seen without
-            with writing(path):
-                (path / TASK_FILES).mkdir(exist_ok=True)
-            write_atomically(path / TASK_FILES / name, content)
-        write_atomically(path / MANIFEST, tomli_w.dumps(msgspec.to_builtins(manifest)).encode())
         with writing(path):
+            for name, data in (files or {}).items():
+                (path / name).parent.mkdir(exist_ok=True)
+                write_atomically(path / name, data)
+            write_atomically(path / MANIFEST, text)
             (path / "steps").mkdir()
         yield Run(path.resolve(), manifest)
 
@@ -99,13 +84,14 @@ def write_status(run: Run, status: Status) -> None:
 
 
 def rewind(run: Run, step: int, metrics_length: int) -> None:
-    """Drop what was written after the state that training goes on from."""
+    """Drop what the trainer wrote after the state that it goes on from, and nothing else."""
     if sync_metrics(run) < metrics_length:
         raise InputError(f"{run.path / METRICS} has lost rows, so the run cannot be resumed.")
     with writing(run.path):
         (run.path / "steps").mkdir(exist_ok=True)
         os.truncate(run.path / METRICS, metrics_length)
+        present = [*run.path.iterdir(), *(run.path / "steps").iterdir()]
+        scratch = [file for file in present if _SCRATCH.fullmatch(file.name)]
         later = [run.checkpoint(s) for s in run.steps() if s > step]
-        for file in (*later, *run.path.glob("*.tmp"), *run.path.glob("steps/*.tmp")):
-            file.unlink()
-        (run.path / STOP).unlink(missing_ok=True)
+        for file in (*later, *scratch, run.path / STOP):
+            file.unlink(missing_ok=True)

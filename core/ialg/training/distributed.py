@@ -1,4 +1,4 @@
-"""The processes that train one run together. Outside torchrun, a team of one."""
+"""The processes that train one run together. Outside torchrun there is one."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,21 +15,21 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class Distributed:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """Only the leader measures, and touches the run folder."""
+    def is_main(self) -> bool:
+        """Only the main process measures, and touches the run folder."""
         return self.rank == 0
 
-    def from_leader(self, work: Callable[[], T]) -> T:
-        """The leader does `work`, and every process gets its result or its InputError."""
-        if self.size == 1:
+    def from_main(self, work: Callable[[], T]) -> T:
+        """The main process does `work`, and every process gets its result or its InputError."""
+        if self.world_size == 1:
             return work()
         box: list[Any] = [None]
-        if self.leads:
+        if self.is_main:
             try:
                 box[0] = work()
             except InputError as error:
@@ -39,8 +39,8 @@ class Team:
             raise box[0]
         return cast(T, box[0])
 
-    def total(self, value: float) -> float:
-        if self.size == 1:
+    def all_sum(self, value: float) -> float:
+        if self.world_size == 1:
             return value
         summed = torch.tensor(value, dtype=torch.float64)
         distributed.all_reduce(summed)
@@ -48,15 +48,15 @@ class Team:
 
 
 @contextmanager
-def joined() -> Iterator[Team]:
+def joined() -> Iterator[Distributed]:
     """Join torchrun's other processes, unless the caller already has."""
     if distributed.is_initialized():
-        yield Team(distributed.get_rank(), distributed.get_world_size())
+        yield Distributed(distributed.get_rank(), distributed.get_world_size())
     elif int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team()
+        yield Distributed()
     else:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda.is_available() else "gloo")
         try:
-            yield Team(distributed.get_rank(), distributed.get_world_size())
+            yield Distributed(distributed.get_rank(), distributed.get_world_size())
         finally:
             distributed.destroy_process_group()

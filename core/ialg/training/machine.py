@@ -1,9 +1,11 @@
-"""Choosing the device, precision, threads and compiler, and setting the process up for them."""
+"""Choosing the device, precision, threads and compiler, and setting torch up for them."""
 
 import os
 import platform
 import shutil
 import sysconfig
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,12 +14,12 @@ from msgspec.structs import replace
 
 from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError
-from ialg.model.memory import keep_freed_memory
 from ialg.task import Task
 from ialg.training.schedule import planned_flop, planned_steps
 
-_FLOP_TO_REPAY_A_COMPILE = 8e12  # for each length, since each is compiled apart
-_MOST_THREADS = 8  # a small model's products are too small for more
+_FLOP_TO_REPAY_A_COMPILE = 1.5e13  # for each length, since each is compiled apart
+_CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
+MOST_THREADS = 8  # a small model's products are too small for more
 
 
 def _available(device: str) -> bool:
@@ -37,14 +39,23 @@ def _has_compiler() -> bool:
     return shutil.which(compiler) is not None and headers.exists()
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def chosen_device(machine: MachineConfig) -> str:
+    if machine.device == "auto":
+        return next(name for name in ("cuda", "mps", "cpu") if _available(name))
+    if not _available(machine.device):
+        raise InputError(
+            f"machine.device is {machine.device}, and torch finds no such device here."
+        )
+    return machine.device
+
+
 def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:
     """Replace each `auto` by this machine's choice, and refuse what it cannot do."""
-    machine = config.machine
-    if machine.device == "auto":
-        device = next(name for name in ("cuda", "mps", "cpu") if _available(name))
-        machine = replace(machine, device=device)
-    if not _available(machine.device):
-        raise InputError(f"This run needs the device {machine.device}, and torch finds none here.")
+    machine = replace(config.machine, device=chosen_device(config.machine))
     if machine.precision == "auto":
         fast = fast_bfloat16(machine.device)
         machine = replace(machine, precision="bfloat16" if fast else "float32")
@@ -57,26 +68,55 @@ def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:
         raise InputError("tracking.tensorboard is true, which needs: pip install tensorboard")
     if machine.processes not in (0, processes):
         raise InputError(
-            f"This run trains in {machine.processes} processes, and was started in {processes}."
+            f"machine.processes is {machine.processes}, and the training was started in {processes}."
         )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    spare = ((cores or 1) - 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # one is the app's
+    spare = (cores() - 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # one is the app's
     machine = replace(
         machine,
         processes=processes,
-        threads=machine.threads or min(max(spare, 1), _MOST_THREADS),
+        threads=machine.threads or min(max(spare, 1), MOST_THREADS),
         pass_tokens=machine.pass_tokens or (32_768 if machine.device == "cuda" else 4096),
     )
     return replace(config, machine=machine)
 
 
-def prepare(machine: MachineConfig) -> torch.device:
-    torch.set_num_threads(machine.threads)
-    keep_freed_memory()
-    if machine.device != "cuda":
-        return torch.device(machine.device)
-    # Without these, CUDA sums gradients in whatever order its threads finish.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+@contextmanager
+def prepared(config: RunConfig) -> Iterator[None]:
+    """Set torch up as a training needs it, whatever the caller had, and then put all of it back."""
+    machine = config.machine
+    with ExitStack() as undo:
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(machine.threads)
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        undo.enter_context(torch.inference_mode(False))
+        undo.enter_context(torch.enable_grad())  # type: ignore[no-untyped-call]
+        undo.enter_context(torch.autocast(machine.device, enabled=False))
+        if torch.get_default_device().type != "cpu":
+            undo.enter_context(torch.device("cpu"))
+        if machine.compile:
+            # Past the limit torch would stop compiling, and a resumed run would round otherwise.
+            graphs = 6 * len(planned_steps(config)) * (1 + 2 * len(config.interventions))
+            limits = dict.fromkeys(("recompile_limit", "accumulated_recompile_limit"), 256 + graphs)
+            undo.enter_context(torch.compiler.config.patch(limits))
+        if machine.device == "cuda":
+            undo.enter_context(_deterministic())
+            if "LOCAL_RANK" in os.environ:
+                undo.enter_context(torch.cuda.device(int(os.environ["LOCAL_RANK"])))
+        yield
+
+
+@contextmanager
+def _deterministic() -> Iterator[None]:
+    """Without this, CUDA sums gradients in whatever order its threads finish."""
+    was_on = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    was_set = _CUBLAS in os.environ
+    os.environ.setdefault(_CUBLAS, ":4096:8")
     torch.use_deterministic_algorithms(True)
-    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    return torch.device("cuda", torch.cuda.current_device())
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
+        if not was_set:
+            del os.environ[_CUBLAS]

@@ -9,7 +9,8 @@ import torch
 from ialg.model.transformer import Transformer
 from ialg.task import Bools, Floats, Ints, Tracker
 
-_PASS_TOKENS = 2048
+_CPU_PASS_TOKENS = 2048  # so that a pass stays in the cache
+_PASS_TOKENS = 32_768
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,8 @@ class _Observer:
 
     def __call__(self, tokens: Ints, *, last: bool = False) -> Floats:
         device, positions = self.model.embed.weight.device, tokens.shape[1]
-        passes = torch.split(
-            torch.as_tensor(tokens.astype(np.int64)), max(_PASS_TOKENS // positions, 1)
-        )
+        at_once = _CPU_PASS_TOKENS if device.type == "cpu" else _PASS_TOKENS
+        passes = torch.split(torch.as_tensor(tokens.astype(np.int64)), max(at_once // positions, 1))
         logits = torch.cat([self.model(part.to(device), last=last) for part in passes])
         return (logits[:, 0] if last else logits).log_softmax(-1).cpu().numpy()
 

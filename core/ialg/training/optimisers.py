@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+from msgspec import UNSET
 from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
@@ -71,6 +72,8 @@ def make_optimisers(
             weights["last"].append(weight)
         elif name.startswith("blocks."):
             weights["qkv" if "qkv" in name else "matrix"].append(weight)
+        elif name == "unembed.weight" and config.unembedding_rate is not UNSET:
+            weights["unembedding"].append(weight)
         else:
             weights["embedding"].append(weight)
 
@@ -88,6 +91,8 @@ def make_optimisers(
         group("embedding", config.embedding_rate, config.other_decay),
         group("vector", config.bias_rate, config.other_decay),
     ]
+    if config.unembedding_rate is not UNSET:
+        others.append(group("unembedding", config.unembedding_rate, config.other_decay))
     if config.name == "adamw":
         return [AdamW(matrices + others, betas=config.betas, fused=True)]
     return [Muon(matrices, config.momentum, dtype), AdamW(others, betas=config.betas, fused=True)]

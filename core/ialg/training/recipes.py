@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 import tomli
 
-from ialg.config import RunConfig
+from ialg.config import RunConfig, TrainingIntervention
 from ialg.errors import InputError, unknown
+from ialg.runs import interventions
 from ialg.settings import convert, read_toml
 from ialg.tasks import make_task
+from ialg.training.given import pinned
 
 DEFAULT_PRESET = "quick"
 _PRESETS = Path(__file__).parents[1] / "presets"
@@ -34,13 +36,20 @@ def make_config(
     if file and not own:
         raise InputError(f"{file} holds no settings.")
     if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
-        own = {**own["config"], "machine": {}}
-    named = own.pop("preset", DEFAULT_PRESET)
-    table = _merged(_preset(preset or str(named)), own)
-    for setting in settings:
-        _set(table, setting)
+        if preset:
+            raise InputError(f"{file} holds every setting of its run, so it takes no preset.")
+        table = own["config"]
+    else:
+        named = own.pop("preset", DEFAULT_PRESET)
+        table = _merged(_preset(preset or str(named)), own)
+    for setting in listed(settings):
+        apply_setting(table, setting)
+    if "fork" in table:
+        raise InputError("A fork begins from its parent's weights. Make one with ialg fork.")
     table |= {key: value for key, value in (("seed", seed), ("steps", steps)) if value is not None}
-    return _checked(convert(table, RunConfig))
+    config = checked(convert(table, RunConfig))
+    check_reached(config, config.interventions)
+    return config
 
 
 def _preset(name: str) -> dict[str, Any]:
@@ -59,19 +68,35 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _set(table: dict[str, Any], setting: str) -> None:
+def listed(settings: Iterable[str]) -> list[str]:
+    """One setting may come without a list around it."""
+    if isinstance(settings, str) or not isinstance(settings, Iterable):
+        settings = [settings]
+    found = list(settings)
+    if not all(isinstance(setting, str) for setting in found):
+        raise InputError("Settings are a list of strings, such as ['model.layers=4'].")
+    return found
+
+
+def apply_setting(table: dict[str, Any], setting: str) -> None:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not key:
         raise InputError(f"A setting is KEY=VALUE, as in model.layers=4, not {setting[:80]!r}.")
     try:
-        value = tomli.loads(f"value = {'0' * text.startswith('.')}{text}")["value"]
+        value = tomli.loads(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
     except (ValueError, RecursionError):
+        if text.startswith(("[", "{")):
+            raise InputError(
+                f"The value of {key} is not valid TOML. Inside brackets words need quotes, as in "
+                """'interventions=[{ part = "0.0", action = "freeze" }]'."""
+            ) from None
         value = text  # a word needs no quotes
     *parents, last = key.split(".")
     place: Any = table
     for part in parents:
         slot = _slot(place, part, key)
-        place = place.setdefault(slot, {}) if isinstance(place, dict) else place[slot]
+        empty: object = [] if slot == "interventions" else {}
+        place = place.setdefault(slot, empty) if isinstance(place, dict) else place[slot]
     place[_slot(place, last, key)] = value
 
 
@@ -80,19 +105,40 @@ def _slot(place: Any, part: str, key: str) -> str | int:
         return part
     if not isinstance(place, list):
         raise InputError(f"Cannot set {key}: {part!r} is not inside a table.")
+    if part == str(len(place)) and all(isinstance(item, dict) for item in place):
+        place.append({})  # one past the end of a list of tables adds a table
     if part not in map(str, range(len(place))):
         raise InputError(f"Cannot set {key}: {part!r} must be a number from 0 to {len(place) - 1}.")
     return int(part)
 
 
-def _checked(config: RunConfig) -> RunConfig:
-    """Refuse what only the task can judge, and give the model the task's vocabulary at least."""
-    task = make_task(config.task)
+def check_reached(config: RunConfig, new: Iterable[TrainingIntervention]) -> None:
+    for intervention in new:
+        first = max(intervention.start, config.start)
+        if first >= config.steps or not intervention.binds(first):
+            raise InputError(
+                f"This run goes from step {config.start:,} to {config.steps:,}, "
+                f"so it would never have {intervention}."
+            )
+
+
+def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
+    """Refuse what only the task can judge, and give the model the task's vocabulary at least.
+
+    A fork gives the folder of its parent's `task_files`.
+    """
+    task = make_task(config.task, task_files)
     longest = task.tokens_in(task.usual_length)
     for number, stage in enumerate(config.stages):
         try:
             if stage.until and stage.until not in task.measures:
                 raise unknown("measure", stage.until, task.measures)
+            if stage.until.endswith("loss"):
+                raise InputError(
+                    "A stage ends when its measure rises to a level, and a loss falls."
+                )
+            if stage.until and number == len(config.stages) - 1:
+                raise InputError("The last stage runs to the end, so it takes no until.")
             for length in stage.lengths:
                 task.check(stage.data, length)
                 longest = max(longest, task.tokens_in(length))
@@ -104,4 +150,10 @@ def _checked(config: RunConfig) -> RunConfig:
     table = msgspec.to_builtins(config)
     table["task"] |= task.resolved()
     table["model"]["vocabulary"] = max(model.vocabulary, len(task.vocabulary))
-    return convert(table, RunConfig)
+    config = convert(table, RunConfig)
+    for number, intervention in enumerate(config.interventions):
+        try:
+            interventions.check(intervention, config.model)
+        except InputError as error:
+            raise InputError(f"In interventions.{number}: {error}") from error
+    return pinned(config)

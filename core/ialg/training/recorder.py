@@ -3,9 +3,12 @@
 import msgspec
 import torch
 
+from ialg.config import RunConfig
 from ialg.errors import InputError
 from ialg.runs.folder import RESUME, Run
-from ialg.runs.weights import model_from, read_tensors, write_tensors
+from ialg.runs.interventions import enforce
+from ialg.runs.record import check_record
+from ialg.runs.weights import model_from, read_tensors, write_checkpoint, write_tensors
 from ialg.runs.writer import append_metrics, sync_metrics
 from ialg.training.measuring import track
 from ialg.training.schedule import checkpoint_steps, rate_factor
@@ -13,8 +16,8 @@ from ialg.training.tensorboard import Mirror
 from ialg.training.trainer import Trainer
 
 
-class Position(msgspec.Struct):
-    """How far a run has come. With the learner's state, it decides all that follows."""
+class TrainState(msgspec.Struct):
+    """How far a run has come. With the trainer's tensors, it decides all that follows."""
 
     step: int = 0
     tokens: int = 0
@@ -22,74 +25,96 @@ class Position(msgspec.Struct):
     stage: int = 0
     stage_start: int = 0
     losses: list[float] = []  # of the steps since the last row of metrics
-    kept: dict[str, float] = {}  # the measures at the last checkpoint
+    at_checkpoint: dict[str, float] = msgspec.field(default_factory=dict, name="kept")  # measures
     metrics_length: int = 0
+    settings: dict[str, str] = {}  # the run's, which makes this a Record too
 
 
 class Recorder:
-    def __init__(self, run: Run, learner: Trainer, mirror: Mirror | None) -> None:
-        self.run, self.learner, self.mirror = run, learner, mirror
+    def __init__(self, run: Run, trainer: Trainer, mirror: Mirror | None) -> None:
+        self.run, self.trainer, self.mirror = run, trainer, mirror
         self.tracker = run.task.tracker(run.config.tracking.sequences)
         self.planned = set(checkpoint_steps(run.config))
-        self.pending: dict[str, torch.Tensor] = {}  # weights that the next row will keep
+        self.checkpoint_due = False  # with the next row
 
-    def measure(self, at: Position) -> dict[str, float]:
-        """Measure the weights as they would be stored, and keep them if they are worth it."""
-        config, path = self.run.config, self.run.checkpoint(at.step)
-        store = getattr(torch, config.tracking.store)
-        weights = {name: w.to(store) for name, w in self.learner.model.state_dict().items()}
-        if not all(weight.isfinite().all() for weight in weights.values()):
-            raise diverged(at.step)
-        measured = track(self.tracker, model_from(config.model, weights, path))
-        moved = any(
-            abs(measured[name] - was) > config.tracking.jump for name, was in at.kept.items()
-        )
-        if at.step in self.planned or moved:
-            self.pending = weights
-            at.kept = dict(measured)
+    def measure(self, state: TrainState) -> dict[str, float]:
+        """Measure the weights as they would be loaded, and see if they are worth a checkpoint."""
+        config = self.run.config
+        model = model_from(config.model, self._stored(state), self.run.checkpoint(state.step))
+        enforce(config.in_force(state.step), model)
+        measured = track(self.tracker, model)
+        before = state.at_checkpoint
+        moves = (abs(value - before[name]) for name, value in measured.items() if name in before)
+        if state.step in self.planned or any(move > config.tracking.jump for move in moves):
+            self.checkpoint_due = True
+            state.at_checkpoint = dict(measured)
         return measured
 
-    def log(self, at: Position, more: dict[str, float]) -> dict[str, float]:
-        row = {"step": at.step, "tokens": at.tokens, "flop": at.flop}
-        if at.losses:
-            row["train_loss"] = round(sum(at.losses) / len(at.losses), 5)
-            row["rate"] = round(rate_factor(self.run.config, at.step - 1), 5)
-            at.losses.clear()
+    def log(self, state: TrainState, more: dict[str, float]) -> dict[str, float]:
+        row = {"step": state.step, "tokens": state.tokens, "flop": state.flop}
+        if state.losses:
+            row["train_loss"] = round(sum(state.losses) / len(state.losses), 5)
+            row["rate"] = round(rate_factor(self.run.config, state.step - 1), 5)
+            state.losses.clear()
         row |= {name: round(value, 6) for name, value in more.items()}
         append_metrics(self.run, row)
         if self.mirror:
             self.mirror(row)
-        if self.pending:
-            sync_metrics(self.run)  # the last checkpoint says "finished", so its row comes first
-            write_tensors(self.run.checkpoint(at.step), self.pending)
-            self.pending = {}
+        if self.checkpoint_due:
+            self.checkpoint(state)
         return row
 
-    def save(self, at: Position) -> None:
-        at.metrics_length = sync_metrics(self.run)
-        note = msgspec.json.encode(at).decode()
-        write_tensors(self.run.path / RESUME, self.learner.state(), note)
+    def checkpoint(self, state: TrainState) -> None:
+        sync_metrics(self.run)  # the last checkpoint says "finished", so its row comes first
+        write_checkpoint(self.run, self._stored(state), state.step, state.tokens, state.flop)
+        self.checkpoint_due = False
+
+    def save(self, state: TrainState) -> None:
+        state.metrics_length, state.settings = sync_metrics(self.run), self.run.settings
+        note = msgspec.json.encode(state).decode()
+        write_tensors(self.run.path / RESUME, self.trainer.state(), note)
+
+    def _stored(self, state: TrainState) -> dict[str, torch.Tensor]:
+        dtype = getattr(torch, self.run.config.tracking.store)
+        weights = {n: w.to(dtype, copy=True) for n, w in self.trainer.model.state_dict().items()}
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise diverged(state.step)
+        return weights
 
 
 def diverged(step: int) -> InputError:
     return InputError(
         f"Training diverged at step {step:,}: the loss or the weights are no longer finite. "
-        "Earlier checkpoints are whole. Start a new run with lower rates."
+        "Earlier checkpoints are whole. Fork one, or start a new run, with lower rates."
     )
 
 
-def saved_state(run: Run) -> tuple[Position, dict[str, torch.Tensor]]:
+def first_state(config: RunConfig) -> TrainState:
+    if fork := config.fork:
+        return TrainState(fork.step, fork.tokens, fork.flop, fork.stage, fork.stage_start)
+    return TrainState()
+
+
+def saved_state(run: Run) -> tuple[TrainState, dict[str, torch.Tensor]]:
     """Where to go on from. Without a resume file that is the start, which gives the same run."""
-    path = run.path / RESUME
+    path, config = run.path / RESUME, run.config
     if not path.exists():
-        if any(run.steps()):
-            raise InputError(f"{run.name} cannot be resumed: it has no {RESUME}.")
-        return Position(), {}
-    tensors, note = read_tensors(path)
-    try:
-        return msgspec.json.decode(note, type=Position), tensors
-    except msgspec.MsgspecError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
+        if any(step != config.start for step in run.steps()):
+            raise InputError(f"{run.name} cannot be resumed: it has no {RESUME}. It can be forked.")
+        state, tensors = first_state(config), dict[str, torch.Tensor]()
+    else:
+        check_record(path, run.settings)
+        tensors, note = read_tensors(path)
+        try:
+            state = msgspec.json.decode(note, type=TrainState)
+        except msgspec.MsgspecError as error:
+            raise InputError(f"{path} is damaged: {error}.") from error
+    if not 0 <= state.stage < len(config.stages) or state.step > config.steps:
+        raise InputError(
+            f"{run.name} stopped at step {state.step:,}, in stage {state.stage}, which its "
+            "run.toml no longer has. Undo the edit. To go on with other settings, use ialg fork."
+        )
+    return state, tensors
 
 
 def complete(run: Run) -> bool:

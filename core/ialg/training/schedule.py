@@ -8,22 +8,37 @@ from ialg.task import Task
 
 LOG_EVERY = 10
 FEWEST_CHECKPOINTS = 10
+FORK_WARMUP = 20
+EAGER_STEPS = 20
+
+
+def schedule_span(config: RunConfig) -> tuple[int, int]:
+    """The steps that shares are shares of. A fork keeps its parent's, unless it goes past them."""
+    return config.fork.schedule if config.fork else (0, config.steps)
 
 
 def rate_factor(config: RunConfig, step: int) -> float:
     """What multiplies every learning rate in the update that follows `step` earlier ones."""
-    optimiser = config.optimiser
-    warm = (step + 1) / max(optimiser.warmup * config.steps, 1)
-    left = min((config.steps - step) / max(optimiser.cooldown * config.steps, 1), 1)
+    optimiser, (first, last) = config.optimiser, schedule_span(config)
+    warm = (step + 1 - first) / max(optimiser.warmup * (last - first), 1)
+    left = min((last - step) / max(optimiser.cooldown * (last - first), 1), 1)
     cool = left if optimiser.cooldown_shape == "linear" else (1 - math.cos(math.pi * left)) / 2
+    if config.start:  # a checkpoint has no optimiser state, and a new Adam's first steps are large
+        cool *= min((step + 1 - config.start) / FORK_WARMUP, 1)
     return min(warm, cool)
 
 
+def is_compiled(config: RunConfig, step: int) -> bool:
+    """The first steps never are, so that the curves move before the compiler's long wait."""
+    return config.machine.compile is True and step >= config.start + EAGER_STEPS
+
+
 def measuring_steps(config: RunConfig) -> list[int]:
-    """From 0 to the last step, and denser early, where skills arrive closer together."""
-    count = min(max(config.steps // config.tracking.every, FEWEST_CHECKPOINTS), config.steps)
-    spare = config.steps - count
-    return [i + round(spare * (i / count) ** 1.7) for i in range(count + 1)]
+    """From the first step to the last, and denser early, where skills arrive closer together."""
+    steps = config.steps - config.start
+    count = min(max(steps // config.tracking.every, FEWEST_CHECKPOINTS), steps)
+    spare = steps - count
+    return [config.start + i + round(spare * (i / count) ** 1.7) for i in range(count + 1)]
 
 
 def checkpoint_steps(config: RunConfig) -> list[int]:
@@ -35,40 +50,43 @@ def checkpoint_steps(config: RunConfig) -> list[int]:
 
 def stage_steps(config: RunConfig, stage: Stage) -> int:
     """The most steps that a stage lasts, unless it is the last."""
-    return max(round(stage.share * config.steps), 1)
+    first, last = schedule_span(config)
+    return max(round(stage.share * (last - first)), 1)
 
 
 @dataclass(frozen=True)
-class Shape:
-    """The size of one step's batch."""
-
+class BatchSize:
     length: int  # in the task's unit
     sequences: int
     positions: int
+    flop: int
 
     @property
     def tokens(self) -> int:
         return self.sequences * self.positions
 
 
-def shape(config: RunConfig, task: Task, length: int) -> Shape:
+def batch_size(config: RunConfig, task: Task, length: int) -> BatchSize:
     positions = task.tokens_in(length)
-    return Shape(length, max(config.batch_tokens // positions, 1), positions)
+    sequences = max(config.batch_tokens // positions, 1)
+    return BatchSize(
+        length, sequences, positions, sequences * config.model.training_flop(positions)
+    )
 
 
 def planned_steps(config: RunConfig) -> dict[int, float]:
     """How many steps have each length. A stage that ends on a measure is taken to be short."""
-    left = config.steps
+    first, end = (config.fork.stage, config.fork.stage_start) if config.fork else (0, 0)
     steps: dict[int, float] = {}
-    for stage in config.stages:
-        most = 0 if stage.until else stage_steps(config, stage)
-        taken = left if stage is config.stages[-1] else min(most, left)
-        left -= taken
+    for stage in config.stages[first:]:
+        start = max(end, config.start)
+        end += 0 if stage.until else stage_steps(config, stage)
+        end = config.steps if stage is config.stages[-1] else min(max(end, start), config.steps)
         for length in stage.lengths:
-            steps[length] = steps.get(length, 0) + taken / len(stage.lengths)
+            steps[length] = steps.get(length, 0) + (end - start) / len(stage.lengths)
     return steps
 
 
 def planned_flop(config: RunConfig, task: Task) -> float:
-    shapes = ((shape(config, task, length), n) for length, n in planned_steps(config).items())
-    return sum(n * s.sequences * config.model.training_flop(s.positions) for s, n in shapes)
+    steps = planned_steps(config)
+    return sum(n * batch_size(config, task, length).flop for length, n in steps.items())

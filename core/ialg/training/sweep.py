@@ -1,109 +1,114 @@
-"""A grid of seeds or settings, trained as ordinary runs and tabled side by side."""
+"""A grid of seeds or settings, as the configs of ordinary runs in one folder."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import count, product
 from math import prod
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
-from ialg.config import RunConfig
+from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError, within
-from ialg.runs.folder import MANIFEST, Run, open_run
-from ialg.runs.onsets import Onset, onsets
+from ialg.runs.folder import MANIFEST, open_run
+from ialg.runs.places import runs_in
 from ialg.runs.writer import check_free
-from ialg.training.recipes import make_config
-from ialg.views import Table, View
 
 MOST_RUNS = 1000
+_PIECES = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # a quoted string is one
 
 
 @dataclass(frozen=True)
-class Point:
-    settings: tuple[str, ...]  # those that vary
+class Job:
+    """A run to train, or to go on with if its folder holds it already."""
+
     config: RunConfig
     path: Path
-
-    def started(self) -> bool:
-        """Whether its run exists, so that an interrupted sweep can go on. Refuse any other run."""
-        if not (self.path / MANIFEST).exists():
-            check_free(self.path)
-            return False
-        if replace(open_run(self.path).config, machine=self.config.machine) != self.config:
-            raise InputError(f"{self.path} holds a run with another config. Choose another folder.")
-        return True
+    origin: str
 
 
 def grid(
     axes: Sequence[str],
     out: Path,
-    preset: str | None = None,
-    file: Path | None = None,
+    make: Callable[[list[str]], RunConfig],
     settings: Sequence[str] = (),
-) -> list[Point]:
-    """Every combination of `axes`, each `KEY=A,B,...`. All are checked before any is trained."""
-    choices = []
+) -> list[Job]:
+    """Every combination of `axes`, each `KEY=A,B,...`. All are checked before any is trained.
+
+    A run that `out` holds is known by its config, so a sweep can be taken up, reordered or widened.
+    """
+    choices, keys = [], [setting.partition("=")[0].strip() for setting in settings]
     for axis in axes:
-        key, _, values = axis.partition("=")
-        choices.append([f"{key}={value.strip()}" for value in values.split(",") if value.strip()])
+        key, _, values = (part.strip() for part in axis.partition("="))
+        if key in keys:
+            raise InputError(f"{key} is given twice. Give all its values once, as {key}=A,B,...")
+        keys.append(key)
+        choices.append([f"{key}={value}" for value in _values(values)])
         if not choices[-1]:
             raise InputError(f"An axis is KEY=A,B,..., as in seed=0,1,2, not {axis[:80]!r}.")
     within("The number of runs in a sweep", prod(map(len, choices)), 1, MOST_RUNS)
-    points = [
-        Point(varied, make_config(preset, file, [*settings, *varied]), out / f"run-{number}")
-        for number, varied in enumerate(product(*choices), 1)
-    ]
-    for point in points:
-        point.started()
-    return points
+    if (out / MANIFEST).exists():
+        raise InputError(f"{out} is a run. A sweep needs a folder of its own.")
+
+    planned: dict[bytes, tuple[str, RunConfig]] = {}
+    for varied in product(*choices):
+        label, config = " ".join(varied), make([*settings, *varied])
+        if (content := _content(config)) in planned:
+            raise InputError(f"{planned[content][0]} and {label} are the same run.")
+        planned[content] = label, config
+
+    paths = _started(out, {content: config for content, (_, config) in planned.items()})
+    free = (path for n in count(1) if not ((path := out / f"run-{n}") / MANIFEST).exists())
+    for content in planned:
+        if content not in paths:
+            paths[content] = next(free)
+            check_free(paths[content])
+    return [Job(config, paths[c], f"sweep {label}") for c, (label, config) in planned.items()]
 
 
-@dataclass(frozen=True)
-class Swept:
-    run: str
-    settings: tuple[str, ...]
-    sequences: int
-    length: int
-    skills: tuple[Onset, ...]
+def _values(text: str) -> list[str]:
+    """Split at the commas that are outside brackets and quotes."""
+    values, depth = [""], 0
+    for piece in _PIECES.findall(text):
+        if piece == "," and depth == 0:
+            values.append("")
+            continue
+        values[-1] += piece
+        if piece in ("[", "{"):
+            depth += 1
+        elif piece in ("]", "}"):
+            depth -= 1
+    return [value.strip() for value in values if value.strip()]
 
 
-@dataclass(frozen=True)
-class Sweep:
-    runs: tuple[Swept, ...]
-
-    def view(self) -> View:
-        names = tuple(dict.fromkeys(skill.measure for run in self.runs for skill in run.skills))
-        finals, steps = [], []
-        for run in self.runs:
-            label = (Path(run.run).name, " ".join(run.settings))
-            skills = [next((s for s in run.skills if s.measure == n), None) for n in names]
-            finals.append((*label, *(s.final if s else None for s in skills)))
-            steps.append((*label, *(_onset_text(s) if s else None for s in skills)))
-        columns = ("run", "settings", *names)
-        sets = sorted({f"{r.sequences} sequences of length {r.length}" for r in self.runs})
-        return View(
-            "Sweep",
-            f"each run's tracked sets, of {' or '.join(sets)}",
-            (Table("Final level", columns, tuple(finals)), Table("Onset", columns, tuple(steps))),
-            ("* marks an onset that falls on a change of training data.",),
-        )
+def _content(config: RunConfig, chosen: Sequence[str] | None = None) -> bytes:
+    """All that decides a run, with only the `chosen` settings of its machine."""
+    table = msgspec.to_builtins(config)
+    if chosen is not None:
+        table["machine"] = {key: table["machine"][key] for key in chosen}
+    if config.fork:
+        del table["fork"]["changes"]  # the user's words for them, in the user's order
+    return msgspec.json.encode(table, order="sorted")
 
 
-def _onset_text(onset: Onset) -> str | None:
-    return None if onset.step is None else f"{onset.step:,}{'*' * onset.on_boundary}"
+def _chosen(config: RunConfig) -> list[str]:
+    """The settings of the machine that are not left to be settled when the run starts."""
+    auto = msgspec.structs.asdict(MachineConfig())
+    own = msgspec.structs.asdict(config.machine)
+    return [key for key, value in own.items() if value != auto[key]]
 
 
-def tabulate(points: Sequence[Point], runs: Sequence[Run]) -> Sweep:
-    return Sweep(
-        tuple(
-            Swept(
-                run.reference,
-                point.settings,
-                run.config.tracking.sequences,
-                run.task.usual_length,
-                tuple(onsets(run)),
-            )
-            for point, run in zip(points, runs, strict=True)
-        )
-    )
+def _started(out: Path, planned: dict[bytes, RunConfig]) -> dict[bytes, Path]:
+    """The folder of each planned run that has begun. Any other run there is refused."""
+    patterns = {tuple(_chosen(config)) for config in planned.values()}
+    waiting = {_content(config, _chosen(config)): content for content, config in planned.items()}
+    found = {}
+    for path in runs_in(out):
+        config = open_run(path).config
+        views = (_content(config, keys) for keys in sorted(patterns, key=len, reverse=True))
+        match = next((view for view in views if view in waiting), None)
+        if match is None:
+            raise InputError(f"{path} holds a run with another config. Choose another folder.")
+        found[waiting.pop(match)] = path
+    return found

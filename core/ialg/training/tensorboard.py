@@ -10,7 +10,7 @@ Mirror = Callable[[Mapping[str, float]], None]
 
 
 @contextmanager
-def board(run: Run, step: int) -> Iterator[Mirror]:
+def tensorboard_mirror(run: Run, step: int) -> Iterator[Mirror]:
     """Events after `step`, which a killed trainer may have left, are superseded."""
     from torch.utils import tensorboard
 

@@ -1,8 +1,9 @@
 """A model with its optimisers: one update at a time, and all that resuming needs of them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,100 +11,163 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.nn.parallel import DistributedDataParallel
 
-from ialg.config import RunConfig, Stage
+from ialg.config import RunConfig, Stage, TrainingIntervention
 from ialg.errors import InputError
 from ialg.model.blockwise import Toll
 from ialg.model.init import initialise
 from ialg.model.tricks import Training
-from ialg.task import Task, TrainBatch
-from ialg.training.distributed import Team
-from ialg.training.machine import prepare
+from ialg.runs.interventions import enforce, held
+from ialg.task import Floats, Ints, Task, TrainBatch
+from ialg.training.distributed import Distributed
 from ialg.training.optimisers import make_optimisers
-from ialg.training.schedule import Shape, planned_steps, rate_factor, shape
+from ialg.training.schedule import BatchSize, batch_size, is_compiled, rate_factor
+
+StateDict = Mapping[str, Tensor]
+ALONE = Distributed()
+
+
+class Inputs(NamedTuple):
+    """This process's share of a batch, on the device."""
+
+    tokens: Tensor  # [n, position + 1]
+    rows: Tensor | None  # the positions that have a loss. None is all
+    weights: Tensor  # [n, row], of each loss. Over all processes they sum to 1
+    residual_mask: Tensor | None  # [n, row]
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, task: Task, team: Team) -> None:
-        self.config, self.task, self.team = config, task, team
-        self.device = prepare(config.machine)
+    def __init__(
+        self,
+        config: RunConfig,
+        task: Task,
+        distributed: Distributed = ALONE,
+        given: Mapping[str, StateDict] | None = None,
+    ) -> None:
+        """`given` holds the checkpoints of other runs that the config names, by digest."""
+        self.config, self.task, self.distributed = config, task, distributed
+        self.given = given or {}
+        self.device = torch.device(config.machine.device)
         self.dtype: torch.dtype = getattr(torch, config.machine.precision)
         self.model = initialise(config.model, config.seed).to(self.device)
+        if config.fork:
+            self.model.load_state_dict(self.given[config.fork.digest])
+        self._take_given(config.in_force(config.start))
         self.optimisers = make_optimisers(self.model, config.optimiser, self.dtype)
         self.price, free = (torch.zeros((), device=self.device) for _ in range(2))
-        paying = config.model.layers - config.locality.free_layers
         self.tolls: tuple[Toll, ...] = ()
+        paying = config.model.layers - config.locality.free_layers
         if config.locality.toll and paying > 0:
             # The free layers get a toll too, so that all blocks share one compiled graph.
-            prices = [self.price] * paying + [free] * (config.model.layers - paying)
+            prices = [self.price] * paying + [free] * config.locality.free_layers
             self.tolls = tuple(Toll(config.locality.window, price) for price in prices)
-        if config.machine.compile:
-            torch._dynamo.config.recompile_limit = 8 + 6 * len(planned_steps(config))
-            for block in self.model.blocks:
-                block.compile(dynamic=False, options={"size_asserts": False})
+        self.compiled = False
         self.shared: nn.Module = self.model
-        if team.size > 1:
+        if distributed.world_size > 1:
             # Looking for unused parameters also stops DDP from reordering its buckets after the
             # first step, which would make a resumed run sum its gradients in another order.
             self.shared = DistributedDataParallel(self.model, find_unused_parameters=True)
 
-    def learn(self, step: int, stage: Stage) -> tuple[float, Shape]:
+    def learn(self, step: int, stage: Stage) -> tuple[float, BatchSize]:
         """Make the update that follows `step` earlier ones. Give its loss and its size."""
         config = self.config
+        if is_compiled(config, step) and not self.compiled:
+            self.compiled = True
+            for block in self.model.blocks:
+                block.compile(dynamic=False, options={"size_asserts": False})
         rng = np.random.default_rng([config.seed, step])  # so the step is the sampler's whole state
-        size = shape(config, self.task, stage.lengths[step % len(stage.lengths)])
-        train_batch = self.task.train_batch(rng, stage.data, size.sequences, size.length)
-        self.price.fill_(config.locality.toll * self.team.size / size.tokens)  # DDP averages
-        loss = self.team.total(
-            self._gradients(train_batch, config.answer_weight * stage.emphasis, rng)
-        )
-        if config.optimiser.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), config.optimiser.clip, foreach=True)
+        size = batch_size(config, self.task, stage.lengths[step % len(stage.lengths)])
+        batch = self.task.train_batch(rng, stage.data, size.sequences, size.length)
+        inputs = self._inputs(batch, config.answer_weight * stage.emphasis, rng)
+        # DDP averages the processes' gradients.
+        self.price.fill_(config.locality.toll * self.distributed.world_size / size.tokens)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = group["rate"] * rate_factor(config, step)
-            optimiser.step()
-            optimiser.zero_grad()
-        return loss, size
+        interventions = config.in_force(step + 1)
+        with self._intervening(interventions):
+            loss = self.update(inputs, interventions)
+        return self.distributed.all_sum(loss.item()), size
 
-    def _gradients(
-        self, train_batch: TrainBatch, answer_weight: float, rng: np.random.Generator
-    ) -> float:
-        """Accumulate this process's share of the gradient, and give its share of the loss."""
-        config, team, is_answer = self.config, self.team, train_batch.answer_positions
-        others = rng.permutation(np.flatnonzero(~is_answer))
-        unscored = others[round(config.others_scored * len(others)) :]
-        scored = np.delete(np.arange(len(is_answer)), unscored)
-        weights = np.where(is_answer, answer_weight, 1)[scored]
-        weights = weights / (weights.sum() * len(train_batch.tokens))
-
-        rows = torch.as_tensor(scored, device=self.device)
-        weight = torch.as_tensor(weights, dtype=torch.float32, device=self.device)
-        mine = torch.as_tensor(train_batch.tokens[team.rank :: team.size], dtype=torch.long)
-        if len(train_batch.tokens) < team.size:
-            raise InputError(f"A batch has too few sequences for {team.size} processes.")
-        size = max(config.machine.pass_tokens // len(is_answer), 1)
-        passes = torch.split(mine.to(self.device), size)
-        kept: Sequence[Tensor | None] = [None] * len(passes)
-        if config.locality.skip_dropout:
-            stays = (
-                rng.random((len(train_batch.tokens), len(scored))) >= config.locality.skip_dropout
-            )
-            kept = torch.split(torch.as_tensor(stays[team.rank :: team.size]).to(weight), size)
-        total, some = torch.zeros((), device=self.device), rows if len(unscored) else None
-        for tokens, its_kept in zip(passes, kept, strict=True):
-            waits = team.size > 1 and tokens is not passes[-1]
+    def update(self, inputs: Inputs, interventions: Sequence[TrainingIntervention] = ()) -> Tensor:
+        """One step of the optimisers, all on the device. Give this process's share of the loss."""
+        config, world_size = self.config, self.distributed.world_size
+        tokens, rows, weights, residual_mask = inputs
+        total = torch.zeros((), device=self.device)
+        at_once = max(config.machine.pass_tokens // (tokens.shape[1] - 1), 1)
+        for first in range(0, len(tokens), at_once):
+            part = slice(first, first + at_once)
+            mask = None if residual_mask is None else residual_mask[part]
+            targets = tokens[part, 1:] if rows is None else tokens[part, 1:].index_select(1, rows)
+            waits = world_size > 1 and part.stop < len(tokens)
             with self.shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
                     logits = self.shared(
-                        tokens[:, :-1], training=Training(some, its_kept, self.tolls)
+                        tokens[part, :-1], training=Training(rows, mask, self.tolls)
                     )
                 losses = cross_entropy(
-                    logits.float().flatten(0, 1), tokens[:, rows + 1].flatten(), reduction="none"
+                    logits.float().flatten(0, 1), targets.flatten(), reduction="none"
                 )
-                loss = (losses.view(len(tokens), -1) * weight).sum()
-                (loss * team.size).backward()  # type: ignore[no-untyped-call]  # DDP averages
+                loss = (losses.view_as(targets) * weights[part]).sum()
+                (loss * world_size).backward()  # type: ignore[no-untyped-call]  # DDP averages
             total += loss.detach()
-        return total.item()
+
+        if interventions:  # so that what is held counts in neither the clipping nor Muon's mixing
+            named = self.model.named_parameters()
+            gradients = {name: weight.grad for name, weight in named if weight.grad is not None}
+            for view in held(interventions, config.model, gradients):
+                view.zero_()
+        if config.optimiser.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), config.optimiser.clip)
+        for optimiser in self.optimisers:
+            optimiser.step()
+            optimiser.zero_grad()
+        return total
+
+    def _inputs(self, batch: TrainBatch, answer_weight: float, rng: np.random.Generator) -> Inputs:
+        config, distributed = self.config, self.distributed
+        if len(batch.tokens) < distributed.world_size:
+            raise InputError(
+                f"A batch has too few sequences for {distributed.world_size} processes."
+            )
+        rows, weights = _loss_weights(batch, config, answer_weight, rng)
+        mine = slice(distributed.rank, None, distributed.world_size)
+
+        def on_device(array: Floats | Ints, dtype: torch.dtype) -> Tensor:
+            return torch.as_tensor(array, dtype=dtype).to(self.device)
+
+        mask = None
+        if config.locality.skip_dropout:
+            stays = rng.random(weights.shape) >= config.locality.skip_dropout
+            mask = on_device(stays[mine].astype(np.float32), torch.float32)
+        return Inputs(
+            on_device(batch.tokens[mine], torch.long),
+            None if len(rows) == batch.tokens.shape[1] - 1 else on_device(rows, torch.long),
+            on_device(weights[mine], torch.float32),
+            mask,
+        )
+
+    @contextmanager
+    def _intervening(self, interventions: Sequence[TrainingIntervention]) -> Iterator[None]:
+        """Put them in force for one update, and then undo what decay and momentum did to them."""
+        if not interventions:
+            yield
+            return
+        self._take_given(interventions)
+        views = held(interventions, self.config.model, self.model.state_dict())
+        before = [view.clone() for view in views]
+        enforce(interventions, self.model)
+        yield
+        enforce((), self.model)
+        for view, values in zip(views, before, strict=True):
+            view.copy_(values)
+
+    def _take_given(self, interventions: Sequence[TrainingIntervention]) -> None:
+        for one in interventions:
+            if one.weights:
+                own, theirs = self.model.state_dict(), self.given[one.weights_digest]
+                views = (held([one], self.config.model, weights) for weights in (own, theirs))
+                for view, values in zip(*views, strict=True):
+                    view.copy_(values)
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": weight for name, weight in self.model.state_dict().items()}
@@ -112,7 +176,7 @@ class Trainer:
                 tensors |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
         return tensors
 
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+    def restore(self, tensors: StateDict) -> None:
         weights = {}
         states: dict[int, dict[int, dict[str, Tensor]]] = defaultdict(lambda: defaultdict(dict))
         for key, tensor in tensors.items():
@@ -124,3 +188,25 @@ class Trainer:
         self.model.load_state_dict(weights)
         for place, optimiser in enumerate(self.optimisers):
             optimiser.load_state_dict({**optimiser.state_dict(), "state": dict(states[place])})
+
+
+def _loss_weights(
+    batch: TrainBatch, config: RunConfig, answer_weight: float, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """The positions that have a loss, and its weight [n, row] at each."""
+    is_answer = np.broadcast_to(batch.answer_positions, batch.tokens[:, 1:].shape)
+    others = rng.permutation(np.flatnonzero(~is_answer.all(0)))
+    drawn = np.ones(is_answer.shape[1], bool)
+    drawn[others[round(config.others_scored * len(others)) :]] = False
+    weights = np.where(is_answer, answer_weight, drawn)
+    if batch.scored is not None:
+        weights = weights * batch.scored
+    if batch.weights is not None:
+        weights = weights * batch.weights
+    if not weights.any():
+        raise InputError("No position of a batch has a loss. Raise others_scored.")
+    needed = drawn | is_answer.any(0)
+    if config.machine.compile and batch.answer_positions.ndim == 2:
+        needed[:] = True  # their number would vary, and each would be compiled anew
+    rows = np.flatnonzero(needed)
+    return rows, weights[:, rows] / weights.sum()

@@ -1,0 +1,102 @@
+"""The config of a run that begins at another's checkpoint."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ialg import limits
+from ialg.config import Fork, RunConfig
+from ialg.errors import InputError, within
+from ialg.runs.folder import TASK_FILES, Run, open_run
+from ialg.settings import convert
+from ialg.tasks import make_task
+from ialg.training.given import digest_of, read_checkpoint
+from ialg.training.recipes import apply_setting, check_reached, checked, listed
+from ialg.training.schedule import schedule_span
+
+_SHARE_PAST_THE_END = 0.1  # of the parent's steps, for a fork of a run that has none left
+
+
+def fork_config(
+    run: str | Path | Run,
+    step: int | None = None,
+    settings: Sequence[str] = (),
+    steps: int | None = None,
+) -> RunConfig:
+    """The parent's config under `settings`, for `steps` further steps, by default those it had left.
+
+    The fork follows its parent's schedule. One that would go past its end gets a new schedule.
+    """
+    parent, settings = open_run(run), listed(settings)
+    step = int(parent.find_step(step))
+    digest, before = digest_of(read_checkpoint(parent, step)), parent.config
+    table = _changed(before, settings)
+    if steps is None:
+        steps = max(before.steps - step, 0) or max(round(_SHARE_PAST_THE_END * before.steps), 1)
+    within("A fork's number of steps", steps, 1, limits.STEPS - step)
+    config = convert(table | {"steps": step + steps}, RunConfig)
+    if config.model != before.model:
+        raise InputError("A fork takes its parent's weights, so it cannot change the model.")
+
+    metrics = parent.metrics()
+    tokens, flop = parent.spent(step, metrics)
+    stage_start, stage = max([(0, 0), *(s for s in metrics.stage_starts() if s[0] <= step)])
+    if before.fork and stage == before.fork.stage:
+        stage_start = before.fork.stage_start
+    if any(_key(setting) == "stages" for setting in settings):
+        stage_start, stage = step, 0
+    if not 0 <= stage < len(config.stages):
+        raise InputError(f"{parent.name} was in stage {stage}, which its run.toml no longer has.")
+    schedule = schedule_span(before)
+    if config.steps > schedule[1]:
+        schedule, stage_start = (step, config.steps), step
+    fork = Fork(
+        parent=parent.reference,
+        step=step,
+        digest=digest,
+        changes=tuple(settings),
+        schedule=schedule,
+        tokens=tokens or 0,
+        flop=flop or 0.0,
+        stage=stage,
+        stage_start=stage_start,
+    )
+    if config.stages[:stage] != before.stages[:stage]:
+        raise InputError(
+            f"At step {step:,} {parent.name} is in stages.{stage}, so a change to an earlier stage "
+            "would do nothing."
+        )
+    config = checked(replace(config, fork=fork), parent.path / TASK_FILES)
+    if make_task(config.task, parent.path / TASK_FILES).vocabulary != parent.task.vocabulary:
+        raise InputError("That task has other tokens than those that the parent was trained on.")
+    check_reached(config, (i for i in config.interventions if i not in before.interventions))
+    return config
+
+
+def _changed(config: RunConfig, settings: Sequence[str]) -> dict[str, Any]:
+    table: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(config))
+    table.pop("fork", None)
+    # The rest is this machine's to choose, and it would be slow to emulate a parent's bfloat16.
+    table["machine"] = {"precision": "float32"} if config.machine.precision == "float32" else {}
+    for setting in settings:
+        if _key(setting).partition(".")[0] in ("steps", "fork"):
+            raise InputError(f"{_key(setting)} follows from the fork's --step and --steps.")
+        apply_setting(table, setting)
+    return table
+
+
+def _key(setting: str) -> str:
+    return setting.partition("=")[0].strip()
+
+
+def check_outside(parent: Run, out: Path) -> None:
+    if out.resolve().is_relative_to(parent.path):
+        raise InputError(f"{out} is inside {parent.name}, which a fork never touches.")
+
+
+def origin(config: RunConfig) -> str:
+    assert config.fork
+    return f"forked from {config.fork.parent} at step {config.start:,}"
