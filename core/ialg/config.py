@@ -76,7 +76,7 @@ class MachineConfig(Settings, frozen=True, kw_only=True):
     pass_tokens: Annotated[int, Meta(ge=0)] = 0  # larger batches accumulate gradients
 
 
-class TrainingIntervention(Settings, frozen=True, kw_only=True, omit_defaults=True):
+class TrainingIntervention(Settings, frozen=True, kw_only=True):
     """It binds the updates from step `start` to step `end`, and the checkpoints that they give.
 
     The part learns nothing meanwhile. A clamp fixes either a head's `pattern` or a part's weights.

@@ -68,7 +68,7 @@ def test_a_damaged_manifest_says_what_is_wrong(copy, old, new, message):
 
 def test_a_manifest_cannot_claim_more_memory_than_its_weights_fill(tmp_path):
     copy = open_run(shutil.copytree(STORED, tmp_path / "old"))
-    edit(copy, "\nwidth = 16\n", "\nwidth = 8192\n")
+    edit(copy, "\nwidth = 8\n", "\nwidth = 8192\n")
     with pytest.raises(InputError, match="has shape"):
         load_model(open_run(copy.path))
 

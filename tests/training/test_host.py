@@ -57,17 +57,25 @@ class RefusesFloat64(TorchDispatchMode):
         return result
 
 
-def test_an_update_uses_only_what_mps_has(tiny):
+def test_an_update_uses_only_what_mps_has(tiny, monkeypatch):
     config = tiny("locality.free_layers=1")
     task = make_task(config.task)
-    with FakeTensorMode(), RefusesFloat64():
-        trainer = Trainer(settle(config, task, 1), task)
-        weights = [torch.zeros(w.shape, device="mps") for w in trainer.model.parameters()]
-        for weight in weights:
-            weight.grad = torch.zeros_like(weight)
-        # Autograd needs a real device, so the gradients that are clipped stand in for its own.
-        trainer.model.parameters = lambda: weights
+    trainer, clip = Trainer(settle(config, task, 1), task), torch.nn.utils.clip_grad_norm_
+    clipped = []
+
+    def clip_on_mps(own, *arguments, **options):
+        """Autograd needs a real device, so fake gradients stand in for its own."""
+        shapes = [weight.shape for weight in own]
+        with FakeTensorMode():
+            weights = [torch.zeros(shape, device="mps") for shape in shapes]
+            for weight in weights:
+                weight.grad = torch.zeros_like(weight)
+            clipped.append(clip(weights, *arguments, **options).device.type)
+
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clip_on_mps)
+    with RefusesFloat64():
         trainer.update(Inputs(torch.zeros(2, 9).long(), None, torch.ones(2, 8), None))
+    assert clipped == ["mps"]
 
 
 def test_a_dry_run_builds_no_large_model(tmp_path, monkeypatch):

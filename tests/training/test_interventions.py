@@ -109,7 +109,7 @@ def test_a_checkpoint_is_loaded_and_measured_as_it_was_trained(tiny_run, tmp_pat
 @pytest.mark.parametrize("optimiser", ["muon", "adamw"])
 def test_a_frozen_head_stays_bit_for_bit_between_its_steps(tiny, tmp_path, optimiser):
     frozen = setting("0.1", "freeze", start=3, end=7)
-    more = "steps=10", "optimiser.matrix_decay=1", "optimiser.other_decay=1"
+    more = "steps=10", "tracking.checkpoints=11", "optimiser.matrix_decay=1", "optimiser.other_decay=1"
     run = train(tiny(frozen, f"optimiser.name={optimiser}", *more), tmp_path)
 
     def head(step, number):

@@ -82,7 +82,7 @@ def test_skip_dropout_drops_its_share_of_the_positions(tiny, share):
     task = make_task(config.task)
     trainer = Trainer(settle(config, task, 1), task)
     trainer.model.register_forward_pre_hook(
-        lambda _, __, given: seen.append(given["kept"]), with_kwargs=True
+        lambda _, __, given: seen.append(given["training"].residual_mask), with_kwargs=True
     )
     for step in range(10):
         trainer.learn(step, config.stages[0])

@@ -100,7 +100,9 @@ class Trainer:
             targets = tokens[part, 1:] if rows is None else tokens[part, 1:].index_select(1, rows)
             waits = world_size > 1 and part.stop < len(tokens)
             with self.shared.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+                # Its cache of cast weights lasts until the outermost autocast ends, and goes stale.
+                lower = self.dtype == torch.bfloat16
+                with torch.autocast(self.device.type, torch.bfloat16, lower, cache_enabled=False):
                     logits = self.shared(
                         tokens[part, :-1], training=Training(rows, mask, self.tolls)
                     )
