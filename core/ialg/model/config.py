@@ -23,7 +23,7 @@ class ModelConfig(Settings, frozen=True, kw_only=True):
     norm_gains: bool = False  # with a bias, under `biases = "all"`
     tied: bool = False
     smeared_keys: bool = False
-    init: Literal["small", "gpt2"] = "small"
+    init: Literal["small", "gpt2", "unit"] = "small"  # `unit` embeddings, and a zero unembedding
     norm: Literal["layer", "rms"] = "layer"
     norm_epsilon: Annotated[float, Meta(gt=0, le=1)] = 1e-5
     gated_mlp: bool = False

@@ -13,6 +13,7 @@ def initialise(config: ModelConfig, seed: int, *, all_random: bool = False) -> T
     generator = torch.Generator().manual_seed(seed)
     for name, weight in model.named_parameters():
         writes = name.endswith(("out.weight", "down.weight"))  # into the residual stream
+        writes |= config.init == "unit" and name == "unembed.weight"
         if name.endswith(("bias", "smear")):
             weight.zero_()
         elif weight.ndim == 1:
@@ -22,7 +23,7 @@ def initialise(config: ModelConfig, seed: int, *, all_random: bool = False) -> T
                 0, 0.02 / (2 * config.layers) ** 0.5 if writes else 0.02, generator=generator
             )
         elif name in ("embed.weight", "pos_embed.weight"):
-            weight.normal_(0, 0.1, generator=generator)
+            weight.normal_(0, 1 if config.init == "unit" else 0.1, generator=generator)
         elif name.endswith("qkv.weight"):
             weight.normal_(0, config.width**-0.5, generator=generator)
         elif writes and not all_random:
