@@ -20,7 +20,7 @@ from ialg.induction.sources import BYTES, InductionSettings, Text
 from ialg.probes.repeats import Alphabet
 from ialg.task import Ints
 
-TOKENIZER, SAMPLE = "tokenizer.json", "held-out.json"
+TOKENIZER, SAMPLE, NOTICE = "tokenizer.json", "held-out.json", "NOTICE.txt"
 _KEPT_FILE_BYTES = 64 * 2**20
 _PIECE_BYTES = 4096
 _TOKENIZER_BYTES = 2**20  # of the training text, spread over it. More changes few of the merges
@@ -139,7 +139,8 @@ class BytePairText(Text):
         counts = np.bincount(np.concatenate(seen))
         common = np.argsort(-counts, kind="stable")[: len(self.vocabulary) // 2]
         sample = Sample(sorted(common[counts[common] > 0].tolist()), passages)
-        return {TOKENIZER: self._tokenizer_file, SAMPLE: msgspec.json.encode(sample)}
+        files = {TOKENIZER: self._tokenizer_file, SAMPLE: msgspec.json.encode(sample)}
+        return files | ({NOTICE: notice.encode()} if (notice := self.corpus.notice) else {})
 
     @cached_property
     def _tokenizer_file(self) -> bytes:

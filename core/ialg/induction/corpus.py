@@ -6,6 +6,7 @@ only if it is that very text. So a run cannot make its reader show any other fil
 
 import os
 import platform
+import re
 import sysconfig
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
@@ -27,6 +28,9 @@ FEWEST_BYTES = 10_000
 _MOST_FILES = 100_000
 # Installations differ in whether they have the tests, and in what has been added.
 _NOT_STDLIB = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
+_OF_THE_BUILD = re.compile(
+    r"(_sysconfigdata.*|python-config)\.py$"
+)  # they hold the machine's paths
 _SKIPPED_TOKENS = 4  # at each end of a piece of text, where the cut may have split a word
 
 Encode = Callable[[str], Ints]
@@ -43,7 +47,8 @@ class Corpus:
         python = f"Python {platform.python_version()}"
         if name == STDLIB:
             root = Path(sysconfig.get_path("stdlib"))
-            files = [file for file in _files(root, _NOT_STDLIB) if file.suffix == ".py"]
+            found = _files(root, _NOT_STDLIB)
+            files = [f for f in found if f.suffix == ".py" and not _OF_THE_BUILD.search(str(f))]
             about, data = f"the standard library of {python}", _joined(root, files)
         elif name == MANUAL:
             from pydoc_data.topics import topics
@@ -81,6 +86,20 @@ class Corpus:
         if corpus.digest != digest:
             raise changed
         return corpus
+
+    @property
+    def notice(self) -> str:
+        """The credit and the licence that go with excerpts of Python's own text."""
+        if self.name not in (STDLIB, MANUAL):
+            return ""
+        credit = (
+            f"The passages beside this file are unchanged excerpts of {self.about}.\n"
+            "Copyright (c) 2001 Python Software Foundation; All Rights Reserved.\n"
+            "They are under Python's licence. It, and the notices of the software that Python\n"
+            "incorporates, are at https://docs.python.org/3/license.html.\n"
+        )
+        licence = Path(sysconfig.get_path("stdlib"), "LICENSE.txt")
+        return credit + (f"\n{licence.read_text('utf-8')}" if licence.is_file() else "")
 
     @cached_property
     def digest(self) -> str:
