@@ -10,7 +10,7 @@ from ialg import InputError, measure
 from ialg.algebra.pairs import subspace_pairs
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import to_facts
-from ialg.algebra.topics.cancelling import logistic
+from ialg.algebra.topics.readout import logistic
 from ialg.model.config import ModelConfig
 from ialg.model.init import initialise
 from ialg.probes.engine.model import Model, Shape, Unembedding

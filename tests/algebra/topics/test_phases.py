@@ -6,7 +6,6 @@ import pytest
 from ialg.algebra.closure import STRICT
 from ialg.algebra.structures import TRAINING
 from ialg.algebra.topics.phases import (
-    CLAIMS,
     SKILLS,
     PhasesResult,
     Training,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ialg.algebra.topics.steering import Clusters
+from ialg.algebra.topics.clusters import Clusters
 from tests.algebra.topics import oracle as planted
 from tests.algebra.topics.oracle import run
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ialg import stats
 from ialg.algebra.queries import misleading_queries
-from ialg.algebra.topics.accuracy import is_solved
 from ialg.algebra.topics.copying import copy_effects, copying_head
 from ialg.algebra.topics.copying_head import PLACES, OneHead, by_place, chosen_head
+from ialg.algebra.topics.lengths import is_solved
 from ialg.algebra.topics.reading import mean_share, readings
 from ialg.algebra.topics.scope import (
     LEAST_EFFECT,

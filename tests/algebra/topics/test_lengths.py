@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ialg.algebra.sampler import draw
 from ialg.algebra.structures import FAMILIES
-from ialg.algebra.topics.accuracy import heights
+from ialg.algebra.topics.lengths import heights
 from ialg.opening import open_model
 from tests.algebra.topics.oracle import run, shown_identities
 
