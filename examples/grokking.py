@@ -28,6 +28,7 @@ class Addition(plugin.SampledTask):
         share: Annotated[float, Meta(ge=0.05, le=0.95)] = 0.6
 
     mechanisms = ("unseen", "seen")
+    answers_only = True
 
     def __init__(self, table):
         super().__init__(table)

@@ -27,6 +27,7 @@ class SampledTask(Task):
     mechanisms: tuple[str, ...] = ("test",)
     pair_names: tuple[str, ...] = ("other-answer",)
     answers_everywhere = False  # or only the last token is an answer
+    answers_only = False  # the other tokens have no loss
 
     def __init__(self, table: Mapping[str, Any] | None = None) -> None:
         self.options: Any = convert(table or {}, self.Options, "task")
@@ -73,8 +74,9 @@ class SampledTask(Task):
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> TrainBatch:
         tokens = self._checked(self.sample(rng, n, length), self.sample, length)
-        first_answer = 0 if self.answers_everywhere else length - 1
-        return TrainBatch(tokens, np.arange(length) >= first_answer)
+        answers = np.arange(length) >= (0 if self.answers_everywhere else length - 1)
+        scored = np.broadcast_to(answers, (len(tokens), length)) if self.answers_only else None
+        return TrainBatch(tokens, answers, scored=scored)
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
         if name not in self.mechanisms:
@@ -110,12 +112,15 @@ class SampledTask(Task):
             rows[mine] = rng.choice(np.flatnonzero(batch.answers != answer), mine.sum())
         return Pairs(base, batch[rows], batch.answers[rows])
 
+    def tracked_on(self, n: int) -> str:
+        return f"up to {n:,} sequences a set. The losses are those of {self.mechanisms[0]}"
+
     def tracker(self, n: int) -> Tracker:
         sets = {name: self.test_groups(name, n, None, TRACKING_SEED) for name in self.mechanisms}
 
         def track(model: Observer) -> dict[str, float]:
             scores = {name: self._scores(model, groups) for name, groups in sets.items()}
-            loss, answer_loss, _ = np.concatenate(list(scores.values())).mean(0)
+            loss, answer_loss, _ = scores[self.mechanisms[0]].mean(0)
             accuracies = {name: float(rows[:, 2].mean()) for name, rows in scores.items()}
             return {"loss": float(loss), "answer_loss": float(answer_loss), **accuracies}
 
@@ -131,8 +136,9 @@ class SampledTask(Task):
                 targets = np.column_stack([batch.tokens[:, 1:], batch.answers])
                 losses = -np.take_along_axis(predicted, targets[..., None], 2)[..., 0]
                 on_answers = losses.mean(1) if self.answers_everywhere else losses[:, -1]
+                on_all = on_answers if self.answers_only else losses.mean(1)
                 right = predicted[:, -1].argmax(1) == batch.answers
-                scores.append(np.column_stack([losses.mean(1), on_answers, right]))
+                scores.append(np.column_stack([on_all, on_answers, right]))
         return np.concatenate(scores)
 
     def _checked(self, drawn: Any, sampler: Any, length: int | None = None) -> Ints:

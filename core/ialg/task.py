@@ -196,6 +196,10 @@ class Task(ABC):
     def tracker(self, n: int) -> Tracker:
         """A Tracker with `n` sequences a test set."""
 
+    def tracked_on(self, n: int) -> str:
+        """What `tracker(n)` measures on, in words."""
+        return f"{n:,} sequences a set, of {self.tokens_in(self.usual_length):,} tokens each"
+
     def baseline(self, batch: Batch) -> float | None:
         """The best accuracy of a shallow rule on these questions, if the task has such rules."""
         return None

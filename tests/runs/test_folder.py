@@ -57,7 +57,7 @@ def test_a_missing_run_or_step_names_the_nearest(tiny_run):
         ("format = 2", "format = ", "not valid TOML"),
         ("layers = 2", "layers = 1000000000", "config.model.layers"),
         ("vocabulary = 19", "vocabulary = 2", "smaller than the task's"),
-        ('name = "algebra"', 'name = "os:system"', "Unknown task"),
+        ('name = "algebra"', 'name = "os:system"', 'task.name is "os:system"'),
     ],
 )
 def test_a_damaged_manifest_says_what_is_wrong(copy, old, new, message):

@@ -18,10 +18,10 @@ from ialg.registry import Registry
 from ialg.runs import places
 from ialg.runs.lock import is_locked
 from ialg.runs.metrics import Metrics
+from ialg.runs.plugins import run_task
 from ialg.runs.record import check_record, read_record, settings_of
 from ialg.settings import Settings, convert, read_toml
 from ialg.task import Task
-from ialg.tasks import make_task
 
 FORMAT = 2
 MANIFEST = "run.toml"
@@ -69,7 +69,7 @@ class Run:
 
     @cached_property
     def task(self) -> Task:
-        return make_task(self.config.task, self.path / TASK_FILES)
+        return run_task(self.path / MANIFEST, self.config, self.path / TASK_FILES, self.metrics)
 
     @cached_property
     def settings(self) -> dict[str, str]:

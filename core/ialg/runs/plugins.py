@@ -5,7 +5,7 @@ remembered in the user's own data folder. Without its plugin, a run still shows 
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
 from hashlib import sha256
@@ -20,6 +20,7 @@ from ialg.errors import InputError
 from ialg.files import read_bytes, write_atomically
 from ialg.registry import file_of, load_plugin
 from ialg.runs import places
+from ialg.runs.metrics import Metrics
 from ialg.task import Task
 
 
@@ -36,23 +37,28 @@ class MissingTask(Task):
     def tokens_in(self, length: int) -> int:
         return length * self.record.usual_tokens // self.usual_length
 
+    def tracked_on(self, n: int) -> str:
+        return f"up to {n:,} sequences a set"
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(self.problem)
 
     check = train_batch = test_set = varied_set = tracker = pairs = role = _refuse
 
 
-def run_task(manifest: Path, config: RunConfig, folder: Path, curves: Any) -> Task:
+def run_task(
+    manifest: Path, config: RunConfig, folder: Path, metrics: Callable[[], Metrics]
+) -> Task:
     """The task of the run with this `manifest` file, whose kept files are in `folder`.
 
-    `curves()` gives the names in its metrics, for a run that kept no record of its task.
+    Its `metrics` are read only if it kept no record of its task.
     """
     name, record = config.task_name, _record(folder / tasks.RECORD)
     if record is None and tasks.TASKS.built_in(name):
         return tasks.plain_task(config.task, folder)
     failure = _load_remembered(manifest)
     if record is None and name not in tasks.TASKS:
-        record = _guessed(config, curves())
+        record = _guessed(config, metrics().names)
     if record is not None and name not in tasks.TASKS:
         return MissingTask(record, _problem(f"task {name[:80]!r}", record, failure))
     task = tasks.make_task(config.task, folder)
@@ -78,7 +84,7 @@ def _record(file: Path) -> tasks.Record | None:
         raise InputError(f"Cannot read {file}: {error}.") from error
 
 
-def _guessed(config: RunConfig, curves: Mapping[str, Any]) -> tasks.Record:
+def _guessed(config: RunConfig, curves: Iterable[str]) -> tasks.Record:
     length = max(config.stages[-1].lengths)
     return tasks.Record(
         vocabulary=tuple(f"<{token}>" for token in range(config.model.vocabulary)),

@@ -15,6 +15,7 @@ from ialg.runs.marks import marks
 from ialg.runs.metrics import Metrics
 from ialg.runs.onsets import onsets
 from ialg.runs.places import SHIPPED_NAMES
+from ialg.tasks import TASKS
 from ialg.views import Cell, Chart, Panel, Series, Table, View
 
 _BUCKETS = 500  # a curve keeps its highest and lowest point in each
@@ -78,7 +79,7 @@ def summarise(run: str | Path | Run) -> Summary:
     tracked = [name for name in run.task.measures if name in metrics.names]
     recorded = (int(metrics.curve(name)[0][-1]) for name in metrics.names)
     found = onsets(run, metrics)
-    notes = []
+    notes = [*run.task.notes]
     if doubtful := [onset.measure for onset in found if onset.on_boundary]:
         notes.append(f"A change of training data came just before these: {', '.join(doubtful)}.")
     if metrics.damaged:
@@ -89,6 +90,13 @@ def summarise(run: str | Path | Run) -> Summary:
     marked = tuple((float(mark.step), mark.label) for mark in marks(run, metrics))
     losses = _series(run, metrics, (name for name in tracked if name.endswith("loss")))
     mechanisms = _series(run, metrics, (name for name in tracked if name in run.task.mechanisms))
+    charts = [
+        Chart("Loss", "step", "nats", losses, marked),
+        Chart("Mechanisms", "step", "accuracy", mechanisms, marked, y_range=(0, 1)),
+    ]
+    others = [n for n in tracked if not n.endswith("loss") and n not in run.task.mechanisms]
+    if others and not TASKS.built_in(config.task_name):  # a study has its own experiments for them
+        charts.append(Chart("Other measures", "step", "", _series(run, metrics, others), marked))
     return Summary(
         name=run.name,
         path=str(run.path),
@@ -107,15 +115,11 @@ def summarise(run: str | Path | Run) -> Summary:
         parameters=config.model.parameters,
         tokens=tokens,
         flop=flop,
-        measured_on=f"Tracked on {config.tracking.sequences:,} sequences a set, "
-        f"of {run.task.tokens_in(run.task.usual_length):,} tokens each",
+        measured_on=f"Tracked on {run.task.tracked_on(config.tracking.sequences)}",
         measures={name: metrics.finite_at(name, np.inf) for name in tracked},
         onsets={onset.measure: onset.step for onset in found},
         notes=tuple(notes),
-        charts=(
-            Chart("Loss", "step", "nats", losses, marked),
-            Chart("Mechanisms", "step", "accuracy", mechanisms, marked, y_range=(0, 1)),
-        ),
+        charts=tuple(charts),
     )
 
 

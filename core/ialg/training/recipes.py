@@ -1,6 +1,7 @@
 """From a preset, a file and single settings to one checked config."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ialg.config import RunConfig, TrainingIntervention
 from ialg.errors import InputError, unknown
 from ialg.runs import interventions
 from ialg.settings import convert, read_toml
-from ialg.tasks import make_task
+from ialg.tasks import DEFAULT_TASK, PRESETS, make_task, task_class, task_name
 from ialg.training.given import pinned
 
 DEFAULT_PRESET = "quick"
@@ -19,9 +20,17 @@ _PRESETS = Path(__file__).parents[1] / "presets"
 
 
 def presets() -> dict[str, str]:
-    """Each preset's name and summary, which is its file's first line."""
+    """Each preset's name and summary, which is the comment on its first line."""
+    lines = {name: text.partition("\n")[0] for name, text in _preset_texts().items()}
+    return {name: line.lstrip("# ") if line[:1] == "#" else "" for name, line in lines.items()}
+
+
+def _preset_texts() -> dict[str, str]:
     files = sorted(_PRESETS.glob("*.toml"), key=lambda f: (f.stem != DEFAULT_PRESET, f.stem))
-    return {f.stem: f.read_text("utf-8").partition("\n")[0].lstrip("# ") for f in files}
+    shipped = {file.stem: file.read_text("utf-8") for file in files}
+    if taken := shipped.keys() & PRESETS.keys():
+        raise InputError(f"A plugin adds the preset {min(taken)!r}, which ialg has. Rename it.")
+    return shipped | dict(PRESETS)
 
 
 def make_config(
@@ -32,7 +41,7 @@ def make_config(
     steps: int | None = None,
 ) -> RunConfig:
     """Each argument overrides those before it. `settings` are `KEY=VALUE`, with dotted keys."""
-    own = read_toml(file) if file else {}
+    own, settings = read_toml(file) if file else {}, listed(settings)
     if file and not own:
         raise InputError(f"{file} holds no settings.")
     if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
@@ -40,23 +49,58 @@ def make_config(
             raise InputError(f"{file} holds every setting of its run, so it takes no preset.")
         table = own["config"]
     else:
-        named = own.pop("preset", DEFAULT_PRESET)
-        table = _merged(_preset(preset or str(named)), own)
-    for setting in listed(settings):
+        named = own.pop("preset", None)
+        task = _task_named(own, settings)
+        table = _merged(_base(preset or named, task), own)
+        if file and isinstance(own.get("task"), dict):
+            table["task"] |= task_class(task_name(table["task"])).beside(own["task"], file.parent)
+    for setting in settings:
         apply_setting(table, setting)
     if "fork" in table:
         raise InputError("A fork begins from its parent's weights. Make one with ialg fork.")
     table |= {key: value for key, value in (("seed", seed), ("steps", steps)) if value is not None}
-    config = checked(convert(table, RunConfig))
+    config = checked(_with_lengths(table))
     check_reached(config, config.interventions)
     return config
 
 
-def _preset(name: str) -> dict[str, Any]:
-    if name not in presets():
-        raise unknown("preset", name, presets())
-    table = read_toml(_PRESETS / f"{name}.toml")
-    return _merged(_preset(table.pop("preset")), table) if "preset" in table else table
+def _task_named(own: Mapping[str, Any], settings: Iterable[str]) -> str | None:
+    """The task that the user's file or settings ask for, if they do."""
+    table = deepcopy({"task": own.get("task", {})})
+    for setting in settings:
+        if setting.partition("=")[0].strip() in ("task", "task.name"):
+            apply_setting(table, setting)
+    return table["task"].get("name") if isinstance(table["task"], dict) else None
+
+
+def _base(preset: str | None, task: str | None) -> dict[str, Any]:
+    """What the user's settings are laid over. A task's stages mean nothing to another."""
+    table = _preset(str(preset or DEFAULT_PRESET))
+    if task in (None, task_name(table.get("task", {}))):
+        return table
+    if preset is None:
+        return {}
+    return {key: value for key, value in table.items() if key not in ("task", "stages")}
+
+
+def _preset(name: str, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
+    if name not in (texts := _preset_texts()):
+        raise InputError(f"{unknown('preset', name, texts)} A plugin's needs --plugin FILE.")
+    if name in heirs:
+        raise InputError(f"The preset {name} builds on itself.")
+    table = tomli.loads(texts[name])
+    if "preset" not in table:
+        return table
+    return _merged(_preset(str(table.pop("preset")), (*heirs, name)), table)
+
+
+def _with_lengths(table: dict[str, Any]) -> RunConfig:
+    """A stage that states no lengths takes its task's. The algebra's is the config's default."""
+    config, stages = convert(table, RunConfig), table.get("stages", [{}])
+    if config.task_name == DEFAULT_TASK or all("lengths" in stage for stage in stages):
+        return config
+    lengths = {"lengths": [make_task(config.task).training_length]}
+    return convert(table | {"stages": [lengths | stage for stage in stages]}, RunConfig)
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
