@@ -33,7 +33,8 @@ def _hits(facts: Ints) -> dict[str, float]:
     in_row = count(bins[..., 2][context[..., 0] == a[:, None]])
     in_column = count(bins[..., 2][context[..., 1] == b[:, None]])
     latest = np.full(n * SYMBOLS, -1)
-    np.maximum.at(latest, bins[..., 2], np.arange(k - 1))
+    places = np.tile(np.arange(k - 1), n)  # numpy 2.4 reads past values that it must broadcast
+    np.maximum.at(latest, bins[..., 2].ravel(), places)
     left, right = (np.arange(SYMBOLS) == operand[:, None] for operand in (a, b))
     symbols, operand, free = shown(facts), left | right, in_row + in_column == 0
 
