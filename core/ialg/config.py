@@ -141,6 +141,7 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     batch_tokens: Annotated[int, Meta(ge=1, le=limits.BATCH_TOKENS)] = 2400
     answer_weight: Annotated[float, Meta(gt=0, le=1e6)] = 4.0
     others_scored: Share = 1.0  # of the positions that predict no answer, drawn anew each step
+    symmetric: bool = False  # tie the weights that renaming the task's symbols takes to each other
     task: dict[str, Any] = field(default_factory=lambda: {"name": "algebra"})
     model: ModelConfig = field(default_factory=ModelConfig)
     optimiser: OptimiserConfig = field(default_factory=OptimiserConfig)

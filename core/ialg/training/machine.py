@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from msgspec.structs import replace
+from torch.utils import deterministic
 
 from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError
@@ -114,9 +115,11 @@ def _deterministic() -> Iterator[None]:
     was_set = _CUBLAS in os.environ
     os.environ.setdefault(_CUBLAS, ":4096:8")
     torch.use_deterministic_algorithms(True)
+    filled, deterministic.fill_uninitialized_memory = deterministic.fill_uninitialized_memory, False
     try:
         yield
     finally:
         torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
+        deterministic.fill_uninitialized_memory = filled
         if not was_set:
             del os.environ[_CUBLAS]

@@ -1,6 +1,7 @@
 """Muon for the blocks' matrices, and Adam for the rest."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import torch
@@ -53,7 +54,7 @@ class Muon(Optimizer):
         for (rows, columns), members in by_shape.items():
             updates = orthogonalise(torch.stack([direction for _, direction, _ in members]))
             for (matrix, _, rate), update in zip(members, updates.float(), strict=True):
-                matrix.sub_(update, alpha=rate * max(1, rows / columns) ** 0.5)
+                matrix.sub_(update * rate, alpha=max(1, rows / columns) ** 0.5)
 
 
 def make_optimisers(
@@ -93,6 +94,17 @@ def make_optimisers(
     ]
     if config.unembedding_rate is not UNSET:
         others.append(group("unembedding", config.unembedding_rate, config.other_decay))
+    adam = partial(AdamW, betas=config.betas, fused=True, capturable=model.embed.weight.is_cuda)
     if config.name == "adamw":
-        return [AdamW(matrices + others, betas=config.betas, fused=True)]
-    return [Muon(matrices, config.momentum, dtype), AdamW(others, betas=config.betas, fused=True)]
+        return [adam(matrices + others)]
+    return [Muon(matrices, config.momentum, dtype), adam(others)]
+
+
+def set_rates(optimisers: list[Optimizer], factor: float, device: torch.device) -> None:
+    """Scale each group's full rate. A CUDA graph sees a change only if it is made in a tensor."""
+    for group in (group for optimiser in optimisers for group in optimiser.param_groups):
+        rate = group["rate"] * factor
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = torch.tensor(rate, device=device) if device.type == "cuda" else rate

@@ -191,6 +191,10 @@ def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
     model = config.model
     if model.positions == "learned" and longest > model.context:
         raise InputError(f"model.context is {model.context}, but sequences have {longest} tokens.")
+    if config.symmetric:
+        from ialg.training.symmetry import registers  # here, since it loads torch
+
+        registers(model, len(task.interchangeable))
     table = msgspec.to_builtins(config)
     table["task"] |= task.resolved()
     table["model"]["vocabulary"] = max(model.vocabulary, len(task.vocabulary))

@@ -19,8 +19,10 @@ from ialg.model.tricks import Training
 from ialg.runs.interventions import enforce, held
 from ialg.task import Floats, Ints, Task, TrainBatch
 from ialg.training.distributed import Distributed
-from ialg.training.optimisers import make_optimisers
+from ialg.training.graphs import Replayed
+from ialg.training.optimisers import make_optimisers, set_rates
 from ialg.training.schedule import BatchSize, batch_size, is_compiled, rate_factor
+from ialg.training.symmetry import Symmetry
 
 StateDict = Mapping[str, Tensor]
 ALONE = Distributed()
@@ -49,6 +51,9 @@ class Trainer:
         self.device = torch.device(config.machine.device)
         self.dtype: torch.dtype = getattr(torch, config.machine.precision)
         self.model = initialise(config.model, config.seed).to(self.device)
+        self.symmetry = Symmetry(self.model, task.interchangeable) if config.symmetric else None
+        if self.symmetry:
+            self.symmetry.initialise()
         if config.fork:
             self.model.load_state_dict(self.given[config.fork.digest])
         self._take_given(config.in_force(config.start))
@@ -61,6 +66,7 @@ class Trainer:
             prices = [self.price] * paying + [free] * config.locality.free_layers
             self.tolls = tuple(Toll(config.locality.window, price) for price in prices)
         self.compiled = False
+        self.replayed: Replayed[Inputs] | None = None
         self.shared: nn.Module = self.model
         if distributed.world_size > 1:
             # Looking for unused parameters also stops DDP from reordering its buckets after the
@@ -80,13 +86,22 @@ class Trainer:
         inputs = self._inputs(batch, config.answer_weight * stage.emphasis, rng)
         # DDP averages the processes' gradients.
         self.price.fill_(config.locality.toll * self.distributed.world_size / size.tokens)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = group["rate"] * rate_factor(config, step)
+        set_rates(self.optimisers, rate_factor(config, step), self.device)
         interventions = config.in_force(step + 1)
         with self._intervening(interventions):
-            loss = self.update(inputs, interventions)
+            if self._replays(step):
+                self.replayed = self.replayed or Replayed(self.update)
+                loss = self.replayed(inputs)
+            else:
+                loss = self.update(inputs, interventions)
         return self.distributed.all_sum(loss.item()), size
+
+    def _replays(self, step: int) -> bool:
+        """Whether this update, and every later one, runs the same kernels on the same shapes."""
+        config = self.config
+        plain = self.distributed.world_size == 1 and not config.interventions
+        settled = is_compiled(config, step) or not config.machine.compile
+        return self.device.type == "cuda" and plain and settled
 
     def update(self, inputs: Inputs, interventions: Sequence[TrainingIntervention] = ()) -> Tensor:
         """One step of the optimisers, all on the device. Give this process's share of the loss."""
@@ -113,6 +128,8 @@ class Trainer:
                 (loss * world_size).backward()  # type: ignore[no-untyped-call]  # DDP averages
             total += loss.detach()
 
+        if self.symmetry:
+            self.symmetry.tie_gradients()
         if interventions:  # so that what is held counts in neither the clipping nor Muon's mixing
             named = self.model.named_parameters()
             gradients = {name: weight.grad for name, weight in named if weight.grad is not None}
@@ -123,6 +140,8 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.step()
             optimiser.zero_grad()
+        if self.symmetry:
+            self.symmetry.tie_weights()
         return total
 
     def _inputs(self, batch: TrainBatch, answer_weight: float, rng: np.random.Generator) -> Inputs:
