@@ -79,3 +79,9 @@ def test_decoys_need_room_for_two_chains():
         draw("decoy-g", 5, 6, 0)
     with pytest.raises(Unattainable, match="large enough"):
         draw("decoy-g", 5, 7, 0, structures=["C3"])
+
+
+def test_the_rule_of_the_last_answer_agrees_with_a_plain_loop():
+    facts = draw("holdout", 300, 12, 0).facts
+    hits = [one[-2, 2] == one[-1, 2] for one in facts]
+    assert shallow_rules(facts)["a symbol, last an answer"] == pytest.approx(np.mean(hits))
