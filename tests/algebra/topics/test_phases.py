@@ -5,6 +5,7 @@ import pytest
 
 from ialg.algebra.closure import STRICT
 from ialg.algebra.structures import TRAINING
+from ialg.algebra.topics.order import CLAIMS
 from ialg.algebra.topics.phases import (
     SKILLS,
     PhasesResult,
