@@ -14,7 +14,7 @@ from ialg.algebra.structures import TRAINING, listed
 from ialg.algebra.tokens import SYMBOLS, exchanged, to_batch
 from ialg.algebra.worlds import draw_worlds
 from ialg.errors import InputError, Unattainable, unknown
-from ialg.task import Batch, Ints
+from ialg.task import Batch, Bools, Ints
 
 OPERANDS = ("a", "b")
 
@@ -122,3 +122,25 @@ def plant_identity(sample: Sample, operand: str, seed: int) -> Batch:
     facts[:, -1, 2] = operands[:, 1 - side]
     about = f"{sample.about}, with a false fact that {operand} is the identity"
     return to_batch(facts, f"false identity {operand}", about)
+
+
+def without_misleading_facts(facts: Ints, seed: int) -> Ints:
+    """Sequences [n, k, 3] in which each fact that a group's laws would misread is another instead.
+
+    Such a fact shows an operand as an identity, as `ax=x` does, though the answer is not the other
+    operand. Or it has the query's answer in the query's row or column. Groups have neither kind.
+    Its place goes to another fact of the same context, so the sequence says nothing new.
+    """
+    x, y, z = np.moveaxis(facts[:, :-1], 2, 0)
+    a, b, c = np.moveaxis(facts[:, -1:], 2, 0)
+
+    def shows_identity(e: Ints) -> Bools:
+        return np.asarray((x == e) & (z == y) | (y == e) & (z == x))
+
+    false_identity = shows_identity(a) & (c != b) | shows_identity(b) & (c != a)
+    misleading = false_identity | ((x == a) != (y == b)) & (z == c)
+    misleading[misleading.all(1)] = False  # there is no other fact to take
+    places = np.arange(misleading.shape[1])
+    others = choose(np.random.default_rng([seed, 3]), ~misleading, len(places))
+    context = np.take_along_axis(facts, np.where(misleading, others, places)[..., None], axis=1)
+    return np.concatenate([context, facts[:, -1:]], axis=1)

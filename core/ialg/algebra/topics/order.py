@@ -98,7 +98,7 @@ def _promotion_early(context: ReportContext) -> Verdict:
         "The best accuracy on identity before the onset of copy. "
         f"Onsets: {_listed(run, 'closure', 'promotion', 'copy')}."
     )
-    holds = best is not None and best >= 0.4 and before
+    holds = best is not None and 0.4 <= best <= 0.6 and before
     return Verdict(holds, best, detail + _tied(holds), result, what="accuracy on identity")
 
 
@@ -151,17 +151,19 @@ def _across_seeds(context: ReportContext) -> Verdict:
     if len({run.config.seed for run in (context.loaded.its_run(), *others)}) < 2:
         raise Untestable("This needs runs with other seeds: name them with --others.")
     result = _unstaged(context, *others)
-    agree = [in_order(run, *_ORDER) is not False for run in result.runs]
+    ordered = [in_order(run, *_ORDER) for run in result.runs]
+    holds = False if False in ordered else None if None in ordered else True
     each = "; ".join(f"{run.name}: {_listed(run, *_SEVEN)}" for run in result.runs)
-    detail = f"The share of the {len(agree)} runs in that order. {each}."
-    return Verdict(all(agree), sum(agree) / len(agree), detail, result, what="share of runs")
+    detail = f"The share of the {len(ordered)} runs in that order. {each}.{_tied(holds)}"
+    share = ordered.count(True) / len(ordered)
+    return Verdict(holds, share, detail, result, what="share of runs in that order")
 
 
 CLAIMS = (
     Claim(
         "skills",
         _all_arrive,
-        "Training brings the behaviour of seven discrete skills, whatever its circuit.",
+        "Training brings the behaviour of each of the seven skills, by whatever circuit.",
         "7",
         f"each of {', '.join(_SEVEN)} has an onset",
         revised=_CLOSURE,
@@ -180,7 +182,9 @@ CLAIMS = (
         _promotion_early,
         "Query promotion comes before copying, and answers half of the identity queries.",
         "about 0.5",
-        "before the onset of copy, promotion has its onset and identity reaches 0.40",
+        "before the onset of copy, promotion has its onset and the best accuracy on identity is "
+        "from 0.40 to 0.60",
+        revised="it held too where identity queries were solved, which raises promotion by itself",
     ),
     Claim(
         "copy-drop",
@@ -223,10 +227,11 @@ CLAIMS = (
     Claim(
         "seeds",
         _across_seeds,
-        "Skills arrive in the same order across seeds.",
+        "Skills arrive in that order whatever the seed.",
         "similar across seeds",
         "every run has onsets of structure, closure, copy, commute, and elimination with demotion, "
-        "none of them before an earlier one in that list",
+        "in that order",
+        revised="two skills that arrive together counted as in order",
         takes=("others",),
     ),
 )
