@@ -6,37 +6,27 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import suppress
 from pkgutil import resolve_name
-from typing import Any, ClassVar, cast
-
-from textual.widget import Widget
 
 from ialg.errors import InputError
-from ialg.exports.cells import inert
 from ialg.runs.folder import Run
 from ialg_tui.drawing.text import safe
 from ialg_tui.lab import memory
 from ialg_tui.lab.lab import Lab
-from ialg_tui.lab.opening import opening
 from ialg_tui.lab.state import State
-from ialg_tui.lab.tour import STOPS
-from ialg_tui.screens import SCREENS
+from ialg_tui.lab.tour import WELCOME
+from ialg_tui.opening import opening
+from ialg_tui.screens import SCREENS, screen_path
 from ialg_tui.screens.base import LabScreen
-from ialg_tui.screens.following import Following
-from ialg_tui.terminal import TerminalApp
-from ialg_tui.widgets.measured import Measured
+from ialg_tui.shell import Shell
+from ialg_tui.widgets.following import Following
+from ialg_tui.widgets.measured import Measuring
 from ialg_tui.worker.jobs import Job
 
 _POLL_SECONDS = 0.5
 _FRAME_SECONDS = 0.2  # of the film
-
-
-def _make_screen(path: str) -> LabScreen:
-    screen: LabScreen = resolve_name(path)()
-    return screen
 
 
 def _collect_garbage_again() -> None:
@@ -44,19 +34,31 @@ def _collect_garbage_again() -> None:
     gc.enable()
 
 
-class LabApp(TerminalApp, inherit_bindings=False):
+class LabApp(Shell, inherit_bindings=False):
     CSS_PATH = "app.tcss"
     TITLE = "ialg"
-    MODES: ClassVar = {name: partial(_make_screen, path) for name, path in SCREENS.items()}
 
     def __init__(self, state: State, run: Run | None, *, welcome: bool = False) -> None:
-        self.DEFAULT_MODE = state.screen  # type: ignore[misc]
-        super().__init__(state.theme)
         self.lab = Lab(state, run, self._changed)
-        self.playing = False
-        self.tour_stop: int | None = 0 if welcome else None
+        self.DEFAULT_MODE = self._mode_name()  # type: ignore[misc]
+        super().__init__(state.theme)
+        self.screen_names = list(SCREENS)
+        self.lab.tour = WELCOME if welcome else None
+        self._known_modes: set[str] = set()
+        self._add_mode()
         self._following = False  # `_follow` is due
         self._remembered = state
+
+    # Screens
+
+    def _mode_name(self) -> str:
+        """A screen is built once for each task, so it may choose its panes by the task."""
+        return f"{self.lab.state.screen} of {self.lab.task}"
+
+    def _add_mode(self) -> None:
+        path = screen_path(self.lab.state.screen, self.lab.task)
+        self.add_mode(self._mode_name(), lambda: resolve_name(path)())
+        self._known_modes.add(self._mode_name())
 
     @property
     def lab_screen(self) -> LabScreen:
@@ -64,33 +66,16 @@ class LabApp(TerminalApp, inherit_bindings=False):
         assert isinstance(screen, LabScreen)
         return screen
 
-    # Notices
+    async def show(self, screen: str) -> None:
+        self.lab.change(screen=screen)
+        if (mode := self._mode_name()) not in self._known_modes:
+            self._add_mode()
+        elif isinstance(there := self.get_screen_stack(mode)[0], LabScreen):
+            there.follow()  # or it shows as it was left, first
+        await self.switch_mode(mode)
+        await self.lab_screen.arrive()
 
-    def tell(self, message: str) -> None:
-        self.clear_notifications()
-        self.notify(inert(message), markup=False)
-
-    def warn(self, message: str) -> None:
-        self.clear_notifications()
-        self.notify(inert(message), severity="warning", timeout=8, markup=False)
-
-    @contextmanager
-    def noticing(self) -> Iterator[None]:
-        """Bad input gets a notice, and the app goes on."""
-        try:
-            yield
-        except InputError as error:
-            self.warn(str(error))
-
-    async def run_action(self, *arguments: Any, **options: Any) -> bool:
-        with self.noticing():
-            return await super().run_action(*arguments, **options)
-        return True
-
-    async def typing_done(self, widgets: Sequence[Widget]) -> None:
-        """Wait until these have taken the keys that were sent to them."""
-        while any(widget.message_queue_size for widget in (self.screen, *widgets)):
-            await asyncio.sleep(0)
+    action_show = show
 
     # Following the lab
 
@@ -98,40 +83,61 @@ class LabApp(TerminalApp, inherit_bindings=False):
         if not self._following:
             self._following = self.call_later(self._follow)
 
-    def _follow(self) -> None:
+    async def _follow(self) -> None:
         """Draw, and tell the worker what is wanted. Keys that came in a burst share one call."""
+        lab = self.lab
+        if lab.wait_is_over():
+            await self.release_keys()
+        if len(self.screen_stack) == 1 and self.current_mode != self._mode_name():
+            await self.show(lab.state.screen)
         self._following = False
         screens = [screen for screen in self.screen_stack if isinstance(screen, Following)]
         for screen in screens:
             screen.follow()
         areas = [area for screen in reversed(screens) for area in screen.in_sight()]
+        awaited = [lab.pending.job] if lab.pending and lab.pending.job else []
         jobs = [job for area in areas for job in area.jobs()]
-        training = self.lab.snapshot.state == "running" or bool(self.lab.trainings.alive())
-        ahead = self._ahead([area for area in areas if isinstance(area, Measured)])
+        training = lab.snapshot.state == "running" or bool(lab.trainings.alive())
+        ahead = self._ahead([area for area in areas if isinstance(area, Measuring)])
         first = sorted((job.rough() for job in jobs), key=lambda job: hasattr(job.request, "n"))
-        self.lab.worker.want(
-            [*first, *jobs],  # one sequence, then a few, then all
+        lab.worker.want(
+            [*awaited, *first, *jobs],  # one sequence, then a few, then all
             [*(job.rough() for job in ahead), *(() if training else ahead)],
             spare_cores=training,
         )
 
-    def _ahead(self, panes: Sequence[Measured]) -> list[Job]:
-        with suppress(InputError):
-            steps = (self.lab.neighbour(by) for by in (1, -1))
-            return [pane.job_at(step) for step in steps for pane in panes if not pane.waits]
-        return []
+    def _ahead(self, panes: Sequence[Measuring]) -> list[Job]:
+        """The same figures at the checkpoints on either side."""
+        jobs = []
+        for by in (1, -1):
+            for pane in panes:
+                with suppress(InputError):
+                    if pane.jobs():
+                        jobs.append(pane.job_at(self.lab.neighbour(by)))
+        return jobs
 
     def on_mount(self) -> None:
         if not self.is_headless:
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGHUP, self._hang_up)
             loop.add_signal_handler(signal.SIGTERM, self.exit)
-            self.call_after_refresh(_collect_garbage_again)
         self.call_after_refresh(self.run_worker, self._watch)
+        self.call_after_refresh(self.run_worker, self._load)
+
+    async def _load(self) -> None:
+        """All that the first frame could do without."""
+        self.lab.worker.warm_up()
+        with self.noticing():
+            await asyncio.to_thread(self.lab.load_catalog)
+        self.lab.changed()
+        await self.lab_screen.arrive()
+        for name in SCREENS:
+            await asyncio.to_thread(resolve_name, screen_path(name, self.lab.task))
+        if not self.is_headless:
+            _collect_garbage_again()
 
     async def _watch(self) -> None:
         lab = self.lab
-        self.set_timer(0.5, lab.worker.warm_up)
         while True:
             if lab.follower is not None and await asyncio.to_thread(lab.follower.poll):
                 lab.changed()
@@ -163,38 +169,47 @@ class LabApp(TerminalApp, inherit_bindings=False):
 
     # Actions
 
-    async def show(self, screen: str) -> None:
-        self.lab.change(screen=screen)
-        for there in self._screen_stacks.get(screen, [])[:1]:  # or it shows as it was left, first
-            cast(LabScreen, there).follow()
-        await self.switch_mode(screen)
-
-    action_show = show
-
     def action_play(self) -> None:
-        self.playing = not self.playing and self.lab.step is not None
-        if self.playing:
-            if self.lab.step == self.lab.snapshot.steps[-1]:
-                self.lab.change(step=0)
+        lab = self.lab
+        lab.playing = not lab.playing and lab.step is not None
+        if lab.playing:
+            if lab.step == lab.snapshot.steps[-1]:
+                lab.change(step=0)
             self.run_worker(self._play(), group="film", exclusive=True)
-        self.lab.changed()
+        lab.changed()
 
     async def _play(self) -> None:
         """Each frame waits for its figures, so that none is skipped or late."""
-        while self.playing:
+        lab = self.lab
+        while lab.playing:
             await asyncio.sleep(_FRAME_SECONDS)
-            panes = (area for area in self.lab_screen.in_sight() if isinstance(area, Measured))
-            if self.playing and all(p.waits or p.now.current or p.now.error for p in panes):
-                self.lab.move(1)
-                self.playing = self.lab.state.step is not None
+            panes = (area for area in self.lab_screen.in_sight() if isinstance(area, Measuring))
+            if lab.playing and all(p.waits or p.now.current or p.now.error for p in panes):
+                lab.move(1)
+                lab.playing = lab.state.step is not None
 
-    async def action_tour(self) -> None:
-        at = (self.tour_stop or 0) + 1
-        if at < len(STOPS):
-            STOPS[at].arrive(self.lab)
-            await self.show(STOPS[at].screen or self.lab.state.screen)
-        self.tour_stop = at if at < len(STOPS) else None
+    async def action_tour(self, name: str | None = None) -> None:
+        """The next stop, or the first of the named tour or of the one that suits the run."""
+        from ialg_tui.tours import next_stop
+
+        if tour := next_stop(self.lab, name):
+            tour.stop.arrive(self.lab)
+            await self.show(tour.stop.screen or self.lab.state.screen)
+            self.lab_screen.minimize()
+        self.lab.tour = tour
         self.lab.changed()
+
+    async def action_palette(self) -> None:
+        from ialg_tui.palette import palette
+
+        await self.push_screen(palette(self, self.lab_screen))
+
+    async def action_puzzle(self) -> None:
+        if not self.lab.has_task("algebra"):
+            raise InputError("Puzzles belong to the algebra study, which is not installed.")
+        from ialg_tui.algebra.puzzle import PuzzleDialog
+
+        await self.push_screen(PuzzleDialog())
 
     def farewell(self) -> list[str]:
         """What is still training, and how to get back to it."""

@@ -1,4 +1,4 @@
-"""Declaring keys, and naming them for the key bar and the help."""
+"""Declaring keys, and naming them for the key bar, the help and the palette."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -7,26 +7,46 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 
 T = TypeVar("T")
+_NAMES = {"comma": ",", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "colon": ":"}
 
 
 def key(keys: str, action: str, word: str = "", about: str = "", shown: str = "") -> Binding:
-    """`word` goes in the key bar and `about` in the help, where the keys read as `shown`.
+    """`word` goes in the key bar, where the keys read as `shown`. `about` goes in the help.
 
+    A letter has one meaning, and one action's name, on every screen.
     A priority key is handled before the next is read, so keys typed ahead act in their order.
     """
-    return Binding(keys, action, word, key_display=shown or keys, tooltip=about, priority=True)
+    first = keys.split(",")[0]
+    shown = shown or _NAMES.get(first, first)
+    return Binding(keys, action, word, key_display=shown, tooltip=about, priority=True)
 
 
-def declared(nodes: Iterable[DOMNode]) -> list[Binding]:
-    """The keys of these nodes that do something now, from the most particular class up."""
-    found: dict[str, Binding | None] = {}
+def key_name(binding: Binding) -> str:
+    """As the help and the palette give it."""
+    first = binding.key.split(",")[0]
+    if first in ("up", "down", "left", "right"):
+        return str(binding.key_display)
+    return _NAMES.get(first, first)
+
+
+def own_keys(kind: type[DOMNode]) -> list[Binding]:
+    """The keys that a class and its bases declare with `key`, the most particular first."""
+    found: dict[str, Binding] = {}
+    for base in kind.__mro__:
+        for binding in vars(base).get("BINDINGS", ()):
+            if isinstance(binding, Binding) and binding.priority:
+                found.setdefault(binding.key, binding)
+    return list(found.values())
+
+
+def declared(nodes: Iterable[DOMNode]) -> list[tuple[DOMNode, Binding]]:
+    """The keys of these nodes that do something now and say what, each with its node."""
+    found: dict[str, tuple[DOMNode, Binding]] = {}
     for node in nodes:
-        for kind in type(node).__mro__:
-            for binding in vars(kind).get("BINDINGS", ()):
-                if isinstance(binding, Binding) and binding.key not in found:
-                    active = node.check_action(binding.action.partition("(")[0], ())
-                    found[binding.key] = binding if active and binding.tooltip else None
-    return [binding for binding in found.values() if binding]
+        for binding in own_keys(type(node)):
+            if binding.tooltip and node.check_action(binding.action.partition("(")[0], ()):
+                found.setdefault(binding.key, (node, binding))
+    return list(found.values())
 
 
 def after(value: object, choices: Sequence[T], by: int = 1) -> T:

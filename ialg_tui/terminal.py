@@ -1,18 +1,18 @@
 """Making do with any terminal: few colours, no colours, or no Unicode."""
 
-import codecs
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
+from textual import events
 from textual.app import App
+from textual.binding import Binding
 from textual.color import Color
-from textual.drivers import linux_driver
+from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter, NoColor
 from textual.theme import BUILTIN_THEMES, Theme
 
@@ -70,7 +70,9 @@ _STAND_INS = {
     "<": "←◂",
     "*": "◆●",
     "x": "×",
-    " ": "▔▀▌▐",
+    " ": "▔▌▐",
+    '"': "▀",
+    "$": "↵",
 }
 _ASCII = str.maketrans({glyph: plain for plain, glyphs in _STAND_INS.items() for glyph in glyphs})
 
@@ -100,19 +102,32 @@ class _DarkHeat(LineFilter):
 _DARK_HEAT, _NO_COLOUR = _DarkHeat(), NoColor()
 
 
-def _lenient_decoder(encoding: str) -> Callable[[], codecs.IncrementalDecoder]:
+class _LenientDriver(LinuxDriver):
     """Textual's own ends the app at a byte that is not UTF-8, such as a Latin-1 é."""
-    return partial(codecs.getincrementaldecoder(encoding), "ignore")
+
+    def run_input_thread(self) -> None:
+        while True:
+            try:
+                return super().run_input_thread()
+            except UnicodeDecodeError as error:
+                self._retype(error.object.decode(errors="ignore"))
+
+    def _retype(self, text: str) -> None:
+        """The plain keys that were read along with the bad byte."""
+        if text.isprintable():
+            for character in text:
+                spelled = {",": "comma", " ": "space"}.get(character, character)
+                (binding,) = Binding.make_bindings([Binding(spelled, "")])
+                self.process_message(events.Key(binding.key, character))
 
 
 class TerminalApp(App[None]):
     """Textual's App, fitted to the terminal at hand, and without the waits that it adds."""
 
-    ENABLE_COMMAND_PALETTE = False
+    ENABLE_COMMAND_PALETTE = False  # Textual's can run a stale match when Enter is typed ahead
 
     def __init__(self, theme: str | None) -> None:
-        super().__init__()
-        vars(linux_driver)["getincrementaldecoder"] = _lenient_decoder
+        super().__init__(driver_class=_LenientDriver)
         self.animation_level = "none"
         self._ascii = [_AsciiOnly()] if ASCII else []
         for one in THEMES:
@@ -125,7 +140,8 @@ class TerminalApp(App[None]):
     def get_line_filters(self) -> Sequence[LineFilter]:
         if self.no_color:  # Textual would turn the terminal's own colours black on black
             return [_NO_COLOUR, *self._ascii]
-        return [*[_DARK_HEAT] * (self.theme == "dark"), *super().get_line_filters(), *self._ascii]
+        heat = [_DARK_HEAT] if self.theme == "dark" else []
+        return [*heat, *super().get_line_filters(), *self._ascii]
 
     def delay_update(self, delay: float = 0.0) -> None:
         """Textual holds back a change of screen for 50 ms, which is all that a key may take."""

@@ -8,7 +8,7 @@ from textual.screen import ModalScreen
 from textual.strip import Strip
 
 from ialg_tui.keys import key
-from ialg_tui.screens.following import Following
+from ialg_tui.widgets.following import Following
 from ialg_tui.widgets.pane import Pane
 
 

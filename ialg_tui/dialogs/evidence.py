@@ -64,14 +64,14 @@ class Evidence(Dialog):
         yield self.view
 
     async def action_export(self) -> None:
-        await self.ask("export:export_form", self.lab_app, self.view.exhibit())
+        await self.ask("export:export_form", self.shell, self.view.export())
 
     async def action_reproduce(self) -> None:
-        await self.ask("export:Reproduce", self.view.exhibit())
+        await self.ask("export:Reproduce", self.view.export())
 
     async def action_explore(self) -> None:
         """Make it the lab's own, so that it follows the cursor and the interventions."""
-        app, lab, job = self.lab_app, self.lab, self.view.job
+        app, lab, job = self.shell, self.lab, self.view.job
         if (job.run, job.model) != (lab.state.run, lab.state.model):
             raise InputError(f"This was measured on {job.run or job.model}. Open that first.")
         options, name = dict(self._options), job.request.name

@@ -16,17 +16,17 @@ from ialg.errors import InputError
 from ialg_tui.dialogs.base import Dialog, Sheet
 from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.keys import key
-from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.export import Export
 from ialg_tui.widgets.lines import BLUE, line, wrapped
 
 if TYPE_CHECKING:
     from ialg_tui.app import LabApp
 
 
-def export_form(app: "LabApp", exhibit: Exhibit) -> Form:
+def export_form(app: "LabApp", export: Export) -> Form:
     async def write(path: Path) -> None:
         with app.noticing():
-            await asyncio.to_thread(lambda: exports.save(exhibit.view(), path, exhibit.data))
+            await asyncio.to_thread(lambda: exports.save(export.view(), path, export.data))
             app.tell(f"Saved {path.absolute()}")
 
     def accept(typed: dict[str, str]) -> None:
@@ -35,7 +35,7 @@ def export_form(app: "LabApp", exhibit: Exhibit) -> Form:
             named = Path(name).suffix[1:].lower() in exports.FORMATS
             path = Path(name if named else f"{name}.{extension}")
         else:
-            paths = (Path(f"{exhibit.stem}{f'-{i}' * (i > 1)}.{extension}") for i in count(1))
+            paths = (Path(f"{export.stem}{f'-{i}' * (i > 1)}.{extension}") for i in count(1))
             path = next(path for path in paths if not os.path.lexists(path))
         exports.format_of(path)
         if os.path.lexists(path):
@@ -44,7 +44,7 @@ def export_form(app: "LabApp", exhibit: Exhibit) -> Form:
 
     fields = [
         Field("format", usual="csv", choices=dict.fromkeys(exports.FORMATS, "")),
-        Field("file", about="From the folder where ialg was started.", usual=exhibit.stem),
+        Field("file", about="From the folder where ialg was started.", usual=export.stem),
     ]
     return Form("export", fields, accept)
 
@@ -59,9 +59,9 @@ class Reproduce(Dialog):
     ]
     _copied = ""
 
-    def __init__(self, exhibit: Exhibit) -> None:
+    def __init__(self, export: Export) -> None:
         super().__init__()
-        self._texts = {"command": exhibit.command, "python": exhibit.python}
+        self._texts = {"command": export.command, "python": export.python}
 
     def compose(self) -> ComposeResult:
         yield Sheet("reproduce", "c copies the command, p the Python, q closes", self._write)

@@ -107,7 +107,7 @@ class Form(Dialog):
         self._note.set_class(fault, "-fault")
 
     async def action_submit(self) -> None:
-        await self.lab_app.typing_done(self._blanks)
+        await self.shell.typing_done(self._blanks)
         try:
             self._accept(self._typed())
         except InputError as error:

@@ -9,7 +9,7 @@ from textual.strip import Strip
 
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
-from ialg_tui.lab.state import Specimen
+from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.widgets.lines import ORANGE, fit, line, number
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.pane import Rows
@@ -78,8 +78,8 @@ class Mistakes(Dialog):
         self.lab.changed()
 
     async def action_examine(self) -> None:
-        if tray := tuple(Specimen(one["text"], one["source"]) for one in self.list.examples()):
-            app, self.lab.tray = self.lab_app, tray
-            self.lab.examine(tray[min(self.list.row, len(tray) - 1)])
+        if prompts := tuple(TypedPrompt(one["text"], one["source"]) for one in self.list.examples()):
+            app, self.lab.prompts = self.shell, prompts
+            self.lab.examine(prompts[min(self.list.row, len(prompts) - 1)])
             await self.action_close()
             await app.show("sequence")

@@ -26,6 +26,35 @@ class Axis(Struct, frozen=True):
             low, high = low - margin, high + (margin if margin > 1e-200 else 1)
         return Axis(low, high, log)
 
+    def on_cells(self, cells: int) -> tuple["Axis", dict[int, str]]:
+        """The axis, widened so that round numbers fall on equally spaced cells, and its labels.
+
+        Where cells are few, rounding each label to the nearest would space them unevenly.
+        """
+        best: tuple[float, Axis, dict[int, str]] | None = None
+        unit = 10.0 ** math.floor(math.log10((self.high - self.low) / 10))
+        steps = (1.0, 2.0, 5.0) if self.log else [unit * d for d in (1, 2, 2.5, 5, 10, 20, 25, 50)]
+        for step in steps:
+            apart = math.floor((cells - 1) * step / (self.high - self.low) + 1e-9)
+            if apart < 2:
+                continue
+            per_cell = step / apart
+            low = math.floor(self.low / per_cell + 1e-9) * per_cell
+            axis = Axis(low, low + (cells - 1) * per_cell, self.log)
+            places = step * np.arange(math.ceil(low / step - 1e-9), axis.high / step + 1e-9)
+            if len(places) < 2 or axis.high < self.high - 1e-9 * step or abs(places).max() > 1e300:
+                continue
+            values = 10 ** np.minimum(places, 308) if self.log else places
+            labels = {
+                round((place - low) / per_cell): short(value)
+                for place, value in zip(places.tolist(), values.tolist(), strict=True)
+            }
+            waste = 1 - (self.high - self.low) / (axis.high - axis.low)
+            fault = waste + 0.04 * abs(len(labels) - 5)
+            if best is None or fault < best[0]:
+                best = fault, axis, labels
+        return best[1:] if best else (self, self.ticks(cells, 3))
+
     def share(self, places: Floats) -> Floats:
         """From 0 at the low end to 1 at the high end. What lies outside is drawn at the edge."""
         return (np.clip(places, self.low, self.high) - self.low) / (self.high - self.low)
@@ -46,7 +75,7 @@ class Axis(Struct, frozen=True):
         most, low, high = max(most, 2), self.value(0), self.value(1)
         if self.log and self.high - self.low >= 1:
             decades = self.high - self.low
-            digits = (1, 2, 5) if 3 * decades <= most else (1, 3) if 2 * decades <= most else (1,)
+            digits = (1,) if decades >= 2 else (1, 3)  # 3 is halfway to 10, on a log axis
             powers = range(math.floor(self.low), min(math.ceil(self.high), 307) + 1)
             values = [d * 10.0**p for p in powers[:: math.ceil(decades / most)] for d in digits]
         else:

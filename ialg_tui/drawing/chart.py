@@ -1,10 +1,12 @@
 """A Chart as lines of text."""
 
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import groupby, product
 from operator import itemgetter
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
@@ -13,12 +15,13 @@ from ialg.task import Floats, Ints
 from ialg.views import Chart
 from ialg_tui.drawing.axes import Axis
 from ialg_tui.drawing.canvas import Stroke, paint
-from ialg_tui.drawing.text import ASCII, plain, safe
+from ialg_tui.drawing.text import ASCII, Styled, plain, safe
 
 # Of middling brightness, to read on dark and light themes. Glyphs tell series apart without them.
 COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#875fff", "#808080")
 _GLYPHS = {False: "●■▲◆▼○□△◇▽★☆", True: "ox+*#@%&$vsz"}
 _LINES = {False: "│┤└─┬┊┃", True: "|++-+:|"}
+_FAINT = (".", "dim")
 _GUTTER = 6  # the same for every chart, so that stacked charts line up
 _ROOMY = 10  # a lower chart has no labels for its marks
 
@@ -56,11 +59,17 @@ def draw_chart(
     cursor: float | None = None,
     legend: bool = True,
     x_axis: bool = True,
+    styles: Sequence[int | None] = (),
+    on_top: int | None = None,
     ascii_only: bool = ASCII,
 ) -> Text:
-    """At most `width` by `height` cells, legend included. `cursor` is a place on the x axis."""
+    """At most `width` by `height` cells, legend included. `cursor` is a place on the x axis.
+
+    `styles` has each series' number for `glyph`. The series `on_top` is hidden by no other.
+    """
+    styles = styles or range(len(chart.series))
     placed, columns = _place(chart), width - _GUTTER - 1
-    head = _heading(chart, width, ascii_only)[: max(1, height // 3)] if legend else []
+    head = _heading(chart, styles, width, ascii_only)[: max(1, height // 3)] if legend else []
     marks: dict[int, str] = {}
     for x, label in sorted(chart.marks):
         if (at := placed.x.cell(x, columns)) is not None:
@@ -73,13 +82,15 @@ def draw_chart(
         return _join([*head, Text("(no values to draw)", "dim")], width)
 
     wall, tick, corner, floor, notch, dotted, bar = tuple(_LINES[ascii_only])
-    cells = _curves(placed, chart.scatter, columns, rows, ascii_only)
+    y_axis, y_ticks = placed.y.on_cells(rows)
+    order = sorted(range(len(styles)), key=lambda i: (i == on_top, styles[i] is not None))
+    stacked = replace(placed, y=y_axis, curves=[placed.curves[i] for i in order])
+    inks = [glyph(styles[i], ascii_only) for i in order]
+    cells = _curves(stacked, inks, chart.scatter, columns, rows, ascii_only)
     rules = dict.fromkeys(marks, (dotted, "dim"))
     if cursor is not None:
         inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
         rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
-    even = rows % 5 == 1  # fifths then fall on rows, and otherwise close ticks look uneven
-    y_ticks = placed.y.ticks(rows, 6 if even else min(max(rows // 3 + 1, 3), 6))
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
         label = y_ticks.get(level, "")
@@ -105,13 +116,15 @@ def _squeeze(label: str) -> str:
     return shorter if len(shorter) <= _GUTTER else ""
 
 
-def glyph(series: int, ascii_only: bool = ASCII) -> tuple[str, str]:
-    """The character and the colour of a chart's series."""
+def glyph(series: int | None, ascii_only: bool = ASCII) -> Styled:
+    """The character and the colour of a chart's series. None is a faint one, for reference."""
+    if series is None:
+        return _FAINT
     glyphs = _GLYPHS[ascii_only]
     return glyphs[series % len(glyphs)], COLOURS[series % len(COLOURS)]
 
 
-def _heading(chart: Chart, width: int, ascii_only: bool) -> list[Text]:
+def _heading(chart: Chart, styles: Sequence[int | None], width: int, ascii_only: bool) -> list[Text]:
     """The title, what the axes are, and the legend, packed into as few lines as they fit."""
     y, x = (
         f"{label} (log)" if log else label
@@ -121,7 +134,7 @@ def _heading(chart: Chart, width: int, ascii_only: bool) -> list[Text]:
         plain(chart.title, "bold", ascii_only),
         plain(" by ".join(filter(None, (y, x))), "dim", ascii_only),
     ]
-    for index, series in enumerate(chart.series):
+    for index, series in zip(styles, chart.series, strict=True):
         name = plain(series.name, "", ascii_only)
         parts.append(Text.assemble(glyph(index, ascii_only), " ", name))
     lines: list[Text] = []
@@ -133,7 +146,7 @@ def _heading(chart: Chart, width: int, ascii_only: bool) -> list[Text]:
     return lines
 
 
-def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only: bool) -> Cells:
+def _curves(placed: _Placed, inks: Sequence[Styled], scatter: bool, columns: int, rows: int, ascii_only: bool) -> Cells:
     strokes = []
     for index, (x, y) in enumerate(placed.curves):
         x, y = placed.x.share(x), placed.y.share(y)
@@ -143,21 +156,23 @@ def _curves(placed: _Placed, scatter: bool, columns: int, rows: int, ascii_only:
         else:
             kept = thin(x, y, columns)
         points = zip(x[kept].tolist(), np.nan_to_num(y[kept], nan=-1).tolist(), strict=True)
-        marker = glyph(index, ascii_only)[0] if scatter or ascii_only else "braille"
+        marker = inks[index][0] if scatter or ascii_only else "braille"
         strokes.append(Stroke(tuple(points), marker, joined=not scatter))
     painted = paint(tuple(strokes), columns, rows)
     cells = [
-        [(c, "" if c == " " else COLOURS[index % len(COLOURS)]) for c, index in row]
+        [(c, "" if c == " " else inks[index][1]) for c, index in row]
         for row in painted
     ]
     if len(strokes) > 1 and not (scatter or ascii_only):
         for index, stroke in enumerate(strokes):
+            if inks[index] == _FAINT:
+                continue
             for x_share, y_share in _stamps(stroke, index / len(strokes), max(2, columns // 24)):
                 row, column = (
                     int((1 - y_share) * (rows - 1) + 0.5),
                     int(x_share * (columns - 1) + 0.5),
                 )
-                cells[row][column] = glyph(index, ascii_only)
+                cells[row][column] = inks[index]
     return cells
 
 
@@ -182,16 +197,18 @@ def _tick_labels(ticks: dict[int, str], width: int) -> str:
 
 
 def _mark_labels(marks: dict[int, str], width: int, most: int) -> list[str]:
-    """Up to `most` lines. Where none has room, a label is cut short by the next mark's caret."""
+    """Up to `most` lines. A label stands whole beside its caret, clear of the others, or not at all."""
     lines = [""] * most
-    for at, label in sorted(marks.items()):
-        caret = _GUTTER + 1 + at
-        row = next((i for i, line in enumerate(lines) if cell_len(line) < caret), most - 1)
-        before = caret - cell_len(label)
-        if caret + cell_len(label) >= width and before > cell_len(lines[row]):
-            lines[row] = set_cell_size(lines[row], before) + label + "^"
-        else:
-            lines[row] = set_cell_size(lines[row], caret) + "^" + label
+    carets = sorted(_GUTTER + 1 + at for at in marks)
+    for caret, following in zip(carets, [*carets[1:], width + 1], strict=False):
+        label = marks[caret - _GUTTER - 1]
+        size = cell_len(label)
+        before, after = (caret - size, f"{label}^"), (caret, f"^{label}")
+        sides = (after, before) if caret + size + 1 < following else (before, after)
+        for row, (start, text) in product(range(most), sides):
+            if cell_len(lines[row]) < start and start + size < width:
+                lines[row] = set_cell_size(lines[row], start) + text
+                break
     return list(filter(None, lines))
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ialg.exports.cells import heat_scale, heat_text
 from ialg.views import Grid
-from ialg_tui.drawing.text import ASCII, plain, safe
+from ialg_tui.drawing.text import ASCII, Styled, plain, safe
 
 # Blue against orange, from weak to strong. Each sets both colours, so the theme does not matter.
 _POSITIVE = ("#000000 on #afd7ff", "#000000 on #5fd7ff", "bold #ffffff on #0000d7")
@@ -33,6 +33,14 @@ def heat_style(value: float | None, scale: float) -> str:
     return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
 
 
+def heat_legend(scale: float, label: str = "", *, signed: bool = True) -> list[Styled]:
+    """The scale of a heat map: each colour, with the size that it starts from."""
+    sizes = [share * scale for share in _LEVELS]
+    values = [*(-size for size in reversed(sizes)), *sizes] if signed else sizes
+    swatches = [(f" {heat_text(value)} ", heat_style(value, scale)) for value in values]
+    return [("scale ", "dim"), *swatches, (f" {label}", "dim")]
+
+
 def draw_grid(grid: Grid, width: int, *, ascii_only: bool = ASCII) -> Text:
     """Columns that do not fit go on below."""
     scale = heat_scale(grid)
@@ -45,6 +53,8 @@ def draw_grid(grid: Grid, width: int, *, ascii_only: bool = ASCII) -> Text:
     abreast = max(1, (width - gutter) // (inner + 2))
 
     lines = [plain(grid.title, "bold", ascii_only)] if grid.title else []
+    if grid.row_label and grid.column_label:
+        lines.append(plain(f"{grid.row_label} down, {grid.column_label} across", "dim", ascii_only))
     for start in range(0, len(headings), abreast):
         columns = range(start, min(start + abreast, len(headings)))
         fitted = (set_cell_size(headings[c], inner).rstrip() for c in columns)
@@ -56,4 +66,6 @@ def draw_grid(grid: Grid, width: int, *, ascii_only: bool = ASCII) -> Text:
                 style = heat_style(grid.values[row][column], scale)
                 line.append(f" {numbers[row][column]:>{inner}} ", style)
             lines.append(line)
+    signed = any(value is not None and value < 0 for row in grid.values for value in row)
+    lines.append(Text.assemble(*heat_legend(scale, safe(grid.value_label, ascii_only), signed=signed)))
     return Text("\n", no_wrap=True, overflow="crop").join(lines)

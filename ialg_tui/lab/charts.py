@@ -58,45 +58,53 @@ def smoothed(values: Floats, level: int) -> Floats:
     return np.where(known, means, np.nan)
 
 
-class Trace(NamedTuple):
+class Curve(NamedTuple):
     label: str
     curves: Curves
     measure: str
+    style: int | None  # its glyph and colour, which stay its own whatever else is drawn
+
+
+def style_of(run: Run, measure: str) -> int:
+    """Mechanisms come first, so that they have the clearest colours."""
+    group = next(group for group in measures(run) if measure in group)
+    return sorted(group, key=lambda name: name not in run.task.mechanisms).index(measure)
 
 
 class Plot(Struct, frozen=True):
     """All that decides a chart. It is cheap to make and to compare, which a chart is not."""
 
     label: str  # of the y axis
-    traces: tuple[Trace, ...]
+    curves: tuple[Curve, ...]
     marks: tuple[Mark, ...]
     shares: bool  # its values run from 0 to 1
     log_x: bool
     log_y: bool
     smoothing: int
+    on_top: str | None = None  # a curve's label
 
     @staticmethod
-    def of(label: str, traces: Iterable[Trace], shares: bool, lab: Lab) -> "Plot":
+    def of(label: str, curves: Iterable[Curve], shares: bool, lab: Lab, on_top: str | None = None) -> "Plot":
         """With the user's axes and smoothing, and the open run's changes of training data."""
-        recorded = tuple(trace for trace in traces if trace.measure in trace.curves.series)
+        recorded = tuple(one for one in curves if one.measure in one.curves.series)
         marks = stage_marks(lab.run, lab.snapshot.curves) if lab.run else []
         log_y = lab.state.log_y and not shares
-        return Plot(label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing)
+        return Plot(label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing, on_top)
 
     def chart(self, *, whole: bool) -> Chart:
         """Unless `whole`, it keeps only the points that a screen can show, spikes among them."""
         series = []
-        for trace in self.traces:
-            steps, values = trace.curves.series[trace.measure]
+        for curve in self.curves:
+            steps, values = curve.curves.series[curve.measure]
             values = smoothed(values, self.smoothing)
             if not whole:
                 x = plottable(steps, self.log_x)
                 placed = np.flatnonzero(~np.isnan(x))
                 kept = placed[thin(x[placed], values[placed], _BUCKETS)]
                 steps, values = steps[kept], values[kept]
-            series.append(Series(trace.label, tuple(steps.tolist()), tuple(values.tolist())))
+            series.append(Series(curve.label, tuple(steps.tolist()), tuple(values.tolist())))
         return Chart(
-            f"smoothing {self.smoothing}" * bool(self.smoothing),
+            f"smoothing {self.smoothing}" if self.smoothing else "",
             "step",
             self.label,
             tuple(series),

@@ -1,19 +1,24 @@
 """The one state that every pane follows, and the ways to change it."""
 
+import os
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ialg.errors import InputError
-from ialg.experiments import EXPERIMENTS, Request, make_request
 from ialg.runs.folder import Run
-from ialg_tui.lab.follower import Follower, Snapshot
-from ialg_tui.lab.state import Interventions, Specimen, State
+from ialg.tasks import TASKS
+from ialg_tui.lab.follower import Curves, Follower, Snapshot
+from ialg_tui.lab.state import Interventions, TypedPrompt, State
+from ialg_tui.lab.tour import Tour
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.worker.client import Worker
-from ialg_tui.worker.jobs import Job, stamp
+from ialg_tui.worker.jobs import Failure, Job, R, stamp
+
+if TYPE_CHECKING:
+    from ialg.probes.request import Request
 
 _NOTHING = Snapshot()
 _LONG_RUN = 10_000  # steps
@@ -21,23 +26,36 @@ _LONG_RUN = 10_000  # steps
 Change = dict[str, Any]  # fields of the State
 
 
+class Pending(InputError):
+    """A key needs something that is on its way: a job's result, or else the run's curves."""
+
+    def __init__(self, job: Job | None = None) -> None:
+        super().__init__("Measuring…" if job else "Reading the curves…")
+        self.job = job
+
+
 class Lab:
     def __init__(self, state: State, run: Run | None, changed: Callable[[], None]) -> None:
         self.changed = changed
         self.worker = Worker(changed)
         self.trainings = Trainings()
+        self.has_catalog = False  # it takes a while to import, so nothing is measured at first
+        self.playing = False
+        self.tour: Tour | None = None
+        self.pending: Pending | None = None  # what a held key waits for
         self._enter(state, run)
 
     def _enter(self, state: State, run: Run | None) -> None:
         self.state = state
         self.follower = Follower(run) if run else None
-        self.tray: tuple[Specimen, ...] = ()  # sequences to step through, such as mistakes
+        self.prompts: tuple[TypedPrompt, ...] = ()  # sequences to step through, such as mistakes
         self._undo: list[Change] = []
         self._redo: list[Change] = []
 
     def open(self, run: Run) -> None:
         """Turn to another run, on the same screen."""
         self.worker.cancel()
+        self.tour = None
         self._enter(replace(self.state.elsewhere(run.reference), screen=self.state.screen), run)
         self.changed()
 
@@ -63,6 +81,28 @@ class Lab:
     def task(self) -> str:
         return self.run.config.task_name if self.run else "pretrained"
 
+    def its_run(self) -> Run:
+        if self.run is None:
+            raise InputError("This needs a run with checkpoints. Press 7 to open one.")
+        return self.run
+
+    @property
+    def mechanisms(self) -> Sequence[str]:
+        """The test sets that stand beside an ablation."""
+        if self.run:
+            return self.run.task.mechanisms
+        from ialg.pretrained.language import Language
+
+        return Language.mechanisms
+
+    @property
+    def knows_shape(self) -> bool:
+        """A pretrained model's comes with its first answer."""
+        return self.run is not None or self.state.model in self.worker.shapes
+
+    def has_task(self, name: str) -> bool:
+        return name in TASKS
+
     def shape(self) -> tuple[int, int]:
         """Layers, and heads in each."""
         if self.run:
@@ -77,6 +117,12 @@ class Lab:
         (layer, head), (layers, heads) = self.state.head, self.shape()
         return min(layer, layers - 1), min(head, heads - 1)
 
+    def curves(self) -> Curves:
+        """For a key that needs them whole."""
+        if self.snapshot.loading:
+            raise Pending
+        return self.snapshot.curves
+
     # The timeline
 
     @property
@@ -86,6 +132,14 @@ class Lab:
         if not steps:
             return None
         return steps[-1] if wanted is None else steps[max(bisect_right(steps, wanted) - 1, 0)]
+
+    @property
+    def last_step(self) -> int:
+        """How far the run has come, which is where the axes end."""
+        snapshot = self.snapshot
+        if self.run and snapshot.loading and snapshot.state == "finished":
+            return self.run.config.steps
+        return max(snapshot.curves.last_step, *snapshot.steps[-1:], 1)
 
     @property
     def log_x(self) -> bool:
@@ -115,7 +169,7 @@ class Lab:
     def jump(self, direction: int) -> None:
         """To the first checkpoint at or after the next transition, or the one before."""
         steps, here = self.snapshot.steps, self.step or 0
-        places = (bisect_left(steps, step) for step in self.snapshot.curves.transitions())
+        places = (bisect_left(steps, step) for step in self.curves().transitions())
         stops = [steps[place] for place in places if place < len(steps)][::direction]
         stop = next((step for step in stops if (step - here) * direction > 0), None)
         if stop is None:
@@ -127,11 +181,12 @@ class Lab:
     def intervene(self, interventions: Interventions) -> None:
         self._do({"interventions": interventions})
 
-    def examine(self, specimen: Specimen) -> None:
-        self._do({"specimen": specimen})
+    def examine(self, prompt: TypedPrompt) -> None:
+        self._do({"prompt": prompt})
+        self.change(query=None, key=None)
 
     def toggle(self, part: str) -> None:
-        """Ablate a head or an MLP, or restore it."""
+        """Ablate a head or any other place, or restore it."""
         now = self.state.interventions
         parts = sorted({*now.ablate} ^ {part}, key=lambda name: (len(name), name))
         self.intervene(replace(now, ablate=tuple(parts)))
@@ -159,6 +214,65 @@ class Lab:
 
     # Experiments
 
+    def load_catalog(self) -> None:
+        """It is slow, so the app calls it in a thread."""
+        self.catalog()
+        self.has_catalog = True
+
+    def catalog(self) -> Mapping[str, type["Request"]]:
+        from ialg.experiments import EXPERIMENTS
+
+        len(EXPERIMENTS)  # reading it imports the studies
+        return EXPERIMENTS
+
+    def offered(self) -> dict[str, type["Request"]]:
+        """The experiments that apply to what is open, topic by topic."""
+        kinds = [
+            kind
+            for kind in self.catalog().values()
+            if not self.name or (kind.applies_to(self.task) and (self.run or not kind.spans_training))
+        ]
+        topics = list(dict.fromkeys(kind.topic for kind in kinds))
+        return {kind.name: kind for kind in sorted(kinds, key=lambda k: topics.index(k.topic))}
+
+    def kind(self, experiment: str) -> type["Request"]:
+        if experiment not in self.catalog():
+            raise InputError(f"No study or plugin that is loaded has the experiment {experiment}.")
+        return self.catalog()[experiment]
+
+    def result(self, experiment: str, kind: type[R], **fixed: Any) -> R:
+        """The final result at the cursor. It raises Pending until there is one."""
+        job = self.job(experiment, self.step, fixed)
+        if (outcome := self.worker.outcome(job)) is None:
+            raise Pending(job)
+        if isinstance(outcome, Failure):
+            raise InputError(outcome.message)
+        assert isinstance(outcome.result, kind)
+        return outcome.result
+
+    def wait_for(self, pending: Pending | None) -> None:
+        self.pending = pending
+        self.changed()
+
+    def wait_is_over(self) -> bool:
+        if self.pending is None:
+            return False
+        job = self.pending.job
+        return self.worker.outcome(job) is not None if job else not self.snapshot.loading
+
+    def choose_pairs(self, pairs: str | None) -> None:
+        self.change(pairs=pairs, pair=0)
+
+    def open_pairs(self, typed: str) -> None:
+        """A file's path, or the name of the task's own pairs."""
+        typed = typed.strip()
+        if self.run and typed in self.run.task.pair_names:
+            return self.choose_pairs(typed)
+        path = os.path.abspath(os.path.expanduser(typed))  # noqa: PTH100, PTH111 (Path's raise)
+        if not os.path.isfile(path):  # noqa: PTH113
+            raise InputError(f"There is no file at {path}.")
+        return self.choose_pairs(path)
+
     def options(self, experiment: str) -> dict[str, Any]:
         return self.state.options.get(experiment, {})
 
@@ -167,30 +281,33 @@ class Lab:
 
     def job(self, experiment: str, step: int | None, fixed: Mapping[str, Any] = {}) -> Job:
         """An experiment with the user's options and interventions, and over those, `fixed`."""
+        from ialg.experiments import make_request
+
         run, state = self.run, self.state
         if not self.name:
-            raise InputError("No run is open. Press 1 to start one, or 7 to open one.")
+            raise InputError("No run is open. Press n to train one, or 7 to open one.")
         if run and self.snapshot.gone:
             raise InputError(f"{run.path} was moved or deleted. Press 7 to open a run.")
         if run and step is None:
             raise InputError(f"{run.name} has no checkpoint.")
-        kind, on = EXPERIMENTS[experiment], state.interventions
+        kind, on = self.kind(experiment), state.interventions
         if not kind.applies_to(self.task):
             raise InputError(
                 f"{experiment} does not apply to {self.name}: its task is {self.task}."
             )
         options = dict(self.options(experiment))
         if "ablate" in kind.__struct_fields__:
-            options |= {"ablate": on.ablate, "patch": on.patch}
-            if on.ablate or "score" in kind.__struct_fields__:  # a score may itself ablate
-                options["mode"] = on.mode
+            switched = {name: value for name, value in asdict(on).items() if value}
+            if not on.ablate and "score" not in kind.__struct_fields__:  # a score may ablate
+                del switched["mode"]
+            options |= switched
         request = make_request(experiment, options | dict(fixed), pretrained=not run)
         if run and kind.spans_training:
             step = max(self.snapshot.steps, default=step)
         return job_on(request, run, step, state.model)
 
 
-def job_on(request: Request, run: Run | None, step: int | None, model: str | None) -> Job:
-    files = [file] if (file := getattr(request, "file", None)) else []
+def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
+    files = [file for name in ("file", "pairs") if (file := getattr(request, name, None))]
     files += [run.checkpoint(step)] if run and step is not None else []
     return Job(request, run.reference if run else None, step, model, tuple(map(stamp, files)))

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 _STATE = "app.json"
 _SAVED = "interventions.json"
 
-Saved = dict[str, dict[str, Interventions]]  # by run or model, and then by name
+ByRun = dict[str, dict[str, Interventions]]  # by run or model, and then by name
 
 
 def last_state() -> State | None:
@@ -32,29 +32,17 @@ def remember(state: State) -> None:
 
 
 def saved_interventions(subject: str) -> dict[str, Interventions]:
-    return (_read(_SAVED, Saved) or {}).get(subject, {})
+    return (_read(_SAVED, ByRun) or {}).get(subject, {})
 
 
 def save_interventions(subject: str, name: str, interventions: Interventions | None) -> None:
     """None deletes the name."""
-    saved = _read(_SAVED, Saved) or {}
+    saved = _read(_SAVED, ByRun) or {}
     if interventions is None:
         saved.get(subject, {}).pop(name, None)
     else:
         saved.setdefault(subject, {})[name] = interventions
     _write(_SAVED, saved)
-
-
-def log_path(name: str) -> Path:
-    return data_folder() / "logs" / f"{name}.log"
-
-
-def open_log(name: str) -> IO[bytes]:
-    """An empty log. A process is worth starting even where none can be kept."""
-    with suppress(OSError):
-        log_path(name).parent.mkdir(parents=True, exist_ok=True)
-        return log_path(name).open("wb")
-    return Path(os.devnull).open("wb")
 
 
 def _read(name: str, kind: type[T]) -> T | None:

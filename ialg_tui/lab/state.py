@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from ialg.options import Mode
 
@@ -21,13 +22,22 @@ class Interventions(Struct, frozen=True):
         return bool(self.ablate or self.patch)
 
     def __str__(self) -> str:
-        parts = [f"off: {' '.join(self.ablate)} ({self.mode})"] * bool(self.ablate)
-        parts += [f"patch: {self.patch}"] * bool(self.patch)
-        return "  ".join(parts) or "intact" + f" ({self.mode})" * (self.mode != "resample")
+        parts = []
+        if self.ablate:
+            parts.append(f"off: {' '.join(self.ablate)} ({self.mode})")
+        if self.patch:
+            parts.append(f"patch: {self.patch}")
+        if parts:
+            return "  ".join(parts)
+        return "intact" if self.mode == "resample" else f"intact ({self.mode})"
 
 
-class Specimen(Struct, frozen=True):
-    """The sequence under the microscope. Without a text, one is drawn."""
+# Options that leave out whatever is switched on.
+INTACT = {name: value for name, value in asdict(Interventions()).items() if name != "mode"}
+
+
+class TypedPrompt(Struct, frozen=True):
+    """The sequence on the Sequence screen. Without a text, one is drawn."""
 
     text: str | None = None
     source: str | None = None
@@ -40,9 +50,14 @@ class State(Struct, frozen=True, kw_only=True):
     pinned: int | None = None
     head: tuple[Index, Index] = (0, 0)  # layer and column of the grid's cursor
     interventions: Interventions = Interventions()
-    specimen: Specimen = Specimen()
+    prompt: TypedPrompt = TypedPrompt()
+    query: Index | None = None  # the token that attends. None is the last
+    key: Index | None = None  # the token that it attends to. None is the strongest
     options: dict[str, dict[str, Any]] = {}  # by experiment: those that the user has set
     scores_intact: bool = True  # the grid leaves the interventions out
+    over_training: bool = False  # panes that can, show their figure at every checkpoint
+    pairs: str | None = None  # a file or a name, for every screen that needs pairs
+    pair: Index = 0  # the example that is shown
     subspace: str | None = None  # the saved one that is chosen, whether or not it is patched
     experiment: str = "eval"  # the one that is open on Mechanisms
     compared: tuple[str, ...] = ()  # runs
@@ -62,6 +77,7 @@ class State(Struct, frozen=True, kw_only=True):
             model=model,
             compared=self.compared,
             theme=self.theme,
+            puzzle=self.puzzle,
             log_x=self.log_x,
             log_y=self.log_y,
             smoothing=self.smoothing,

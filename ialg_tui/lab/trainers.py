@@ -12,7 +12,7 @@ from ialg import limits
 from ialg.errors import InputError
 from ialg.files import read_bytes
 from ialg.runs.folder import Run, open_run
-from ialg_tui.lab.memory import log_path, open_log
+from ialg_tui.logs import log_path, open_log
 
 
 class _Trainer(Struct):

@@ -1,6 +1,9 @@
-"""What all screens share: the timeline, the interventions, and the keys that work everywhere."""
+"""What all screens share: the timeline, the interventions, and the keys that work everywhere.
 
-from typing import ClassVar, get_args
+Dialogs are imported where they are opened, since the first frame does without them.
+"""
+
+from typing import Any, ClassVar, get_args
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
@@ -10,54 +13,58 @@ from textual.containers import Container
 from ialg.errors import InputError
 from ialg.options import Mode
 from ialg_tui.keys import after, key
-from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.export import Export
 from ialg_tui.lab.state import Interventions
 from ialg_tui.screens import SCREENS
-from ialg_tui.screens.following import Following
 from ialg_tui.terminal import LEAST_HEIGHT, LEAST_WIDTH, THEMES
 from ialg_tui.widgets.bars import About, Heading, KeyBar, Tabs, TooSmall, TourBar
-from ialg_tui.widgets.pane import Pane
+from ialg_tui.widgets.following import Following, Follows
+from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.timeline import Timeline
-
-_NUMBERS = f"1-{len(SCREENS)}"
 
 
 class LabScreen(Following):
-    """A subclass gives ABOUT, TERMS, its own keys and `body`."""
+    """A subclass gives ABOUT, TERMS, its own keys and `body`. It is built once for each task."""
 
     ABOUT: ClassVar[str]  # what it shows, in a line
     TERMS: ClassVar[str] = ""  # for the help
-    AUTO_FOCUS = "Pane"
+    AUTO_FOCUS = "#body *"
     ALLOW_IN_MAXIMIZED_VIEW = "#top, #bottom"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("[", "step(-1)", "checkpoint", "The checkpoint before, or after", "[ ]"),
-        key("]", "step(1)"),
-        key("{", "jump(-1)", "", "The transition before, or after", "{ }"),
-        key("}", "jump(1)"),
-        key("home", "go(0)", "", "The first checkpoint, or follow the newest", "home end"),
-        key("end", "go(None)"),
-        key("g", "ask('steps:go_to_step')", "", "Go to a step"),
+        key("[", "step(-1)", "step", "The checkpoint before", "[ ]"),
+        key("]", "step(1)", "", "The next checkpoint"),
+        key("{", "jump(-1)", "", "The transition before"),
+        key("}", "jump(1)", "", "The next transition"),
+        key("home", "go(0)", "", "The first checkpoint"),
+        key("end", "go(None)", "", "Follow the newest checkpoint"),
+        key("g", "go_to_step", "", "Go to a step"),
         key("p", "app.play", "", "Play the checkpoints like a film, or pause"),
         key("P", "pin", "", "Pin this checkpoint to compare with, or unpin it"),
         key("x", "log_x", "", "Steps on a log axis, or a linear one"),
-        key("m", "mode", "", "What replaces an ablated head: resample, mean or zero"),
-        key("u", "undo", "", "Undo an intervention or an edit, or redo it", "u U"),
-        key("U", "redo"),
+        key("m", "mode", "", "What replaces an ablated part: resample, mean or zero"),
+        key("u", "undo", "", "Undo an intervention or an edit"),
+        key("U", "redo", "", "Redo what was undone"),
         key("c", "clear", "", "Clear the interventions"),
-        key("i", "ask('saved:SavedInterventions')", "", "Save the interventions, or load some"),
+        key("i", "saved", "", "Save the interventions, or load some"),
+        key("M", "measure", "", "Measure the pane now, or again"),
+        key("o", "options", "", "Edit the options of the pane's experiment"),
         key("e", "export", "export", "Export the pane's data or figure"),
         key("y", "reproduce", "", "Copy the command or the Python that reproduces the pane"),
+        key("n", "new", "", "Train a new model"),
+        key("f", "fork", "", "Fork: train on from this checkpoint, with a change"),
         *(
-            key(str(i), f"app.show({name!r})", "", "Go to a screen" * (i == 1), _NUMBERS)
-            for i, name in enumerate(SCREENS, 1)
+            key(digit, f"app.show({name!r})", "", f"Go to {name.title()}")
+            for digit, name in zip("1234567890", SCREENS, strict=False)
         ),
         key("tab", "app.focus_next", "", "The next pane"),
-        key("z", "zoom", "", "Fill the screen with the pane, or go back"),
+        key("shift+tab", "app.focus_previous"),
+        key("z", "zoom", "", "Zoom: fill the screen with the pane, or go back"),
         key("T", "theme", "", "The next theme: dark, light, or the terminal's own colours"),
         key("t", "app.tour", "", "Take the tour"),
-        key("escape", "escape", "", "End the tour or the film, or cancel slow measurements", "esc"),
-        key("!", "ask('puzzle:PuzzleDialog')", "", "Try a puzzle"),
-        key("?", "help", "help", "This help"),
+        key("escape", "escape", "", "End the tour or the film, or cancel slow measurements"),
+        key("!", "app.puzzle", "", "Try a puzzle"),
+        key("colon,ctrl+p", "app.palette", "find", "Find and run anything, or type an intervention"),
+        key("?", "app.help", "help", "Help: the keys and the terms"),
         key("q", "app.quit", "quit", "Quit. A training goes on"),
         key("ctrl+c", "app.quit"),
     ]
@@ -76,16 +83,19 @@ class LabScreen(Following):
             "-wide": width >= 130,
             "-tall": height >= 36,
             "-short": height < 36,
-            "-no-facts": not self.algebra,
-            "-pretrained": self.lab.state.model is not None,
+            "-no-timeline": self.lab.state.model is not None,
         }
 
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
+    async def arrive(self) -> None:
+        """Called each time that the screen is shown. Later keys wait for it."""
+
     @property
-    def algebra(self) -> bool:
-        return self.lab.task == "algebra" or not self.lab.name
+    def roomy(self) -> bool:
+        """Whether the terminal has room for every pane at once."""
+        return self.has_class("-wide", "-tall")
 
     def about(self) -> str:
         return self.ABOUT
@@ -95,7 +105,7 @@ class LabScreen(Following):
 
     def compose(self) -> ComposeResult:
         self.tour_bar = TourBar()
-        yield Container(Heading(), Tabs(), Timeline(), About(), id="top")
+        yield Container(Heading(), Tabs(), Timeline(), About(self.about), id="top")
         with Container(id="body"):
             yield from self.body()
         yield Container(self.tour_bar, KeyBar(), id="bottom")
@@ -105,7 +115,7 @@ class LabScreen(Following):
         if self.is_mounted:
             self.tour_bar.styles.height = self.tour_bar.rows()
             self.update_classes(self._kinds())
-            panes = [area for area in self.in_sight() if isinstance(area, Pane)]
+            panes = [region for region in self.in_sight() if region.can_focus]
             if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
                 self.set_focus(panes[0])
         super().follow()
@@ -113,24 +123,68 @@ class LabScreen(Following):
     def on_resize(self) -> None:
         self.lab.changed()
 
-    def exhibit(self) -> Exhibit:
+    def _focused_first(self) -> list[Follows]:
+        shown = self.in_sight() or self.regions  # a key may come before the first layout
+        return sorted(shown, key=lambda region: region is not self.focused)
+
+    def export(self) -> Export:
         """That of the pane with the focus, or else of the first that has one."""
-        for pane in (self.focused, *self.in_sight()):
-            if isinstance(pane, Pane) and (found := pane.exhibit()):
+        for region in self._focused_first():
+            if found := region.export():
                 return found
         raise InputError("There is nothing to export here.")
 
-    async def action_ask(self, dialog: str) -> None:
-        await self.ask(dialog, self.lab)
+    def measuring(self) -> Measuring[Any]:
+        """The pane that M and o are for."""
+        for region in self._focused_first():
+            if isinstance(region, Measuring):
+                return region
+        raise InputError("Nothing on this screen is an experiment. Screen 2 lists them all.")
+
+    def action_measure(self) -> None:
+        self.measuring().start()
+
+    async def action_options(self) -> None:
+        from ialg_tui.dialogs.options import options_form
+
+        pane = self.measuring()
+        await self.app.push_screen(options_form(self.lab, pane.experiment, pane.fixed()))
 
     async def action_export(self) -> None:
-        await self.ask("export:export_form", self.lab_app, self.exhibit())
+        from ialg_tui.dialogs.export import export_form
+
+        await self.app.push_screen(export_form(self.shell, self.export()))
 
     async def action_reproduce(self) -> None:
-        await self.ask("export:Reproduce", self.exhibit())
+        from ialg_tui.dialogs.export import Reproduce
 
-    async def action_help(self) -> None:
-        await self.ask("help:Help", self)
+        await self.app.push_screen(Reproduce(self.export()))
+
+    async def action_go_to_step(self) -> None:
+        from ialg_tui.dialogs.steps import go_to_step
+
+        await self.app.push_screen(go_to_step(self.lab))
+
+    async def action_saved(self) -> None:
+        from ialg_tui.dialogs.saved import SavedInterventions
+
+        await self.app.push_screen(SavedInterventions(self.lab))
+
+    async def action_new(self) -> None:
+        from ialg_tui.dialogs.training import new_run_form
+
+        await self.app.push_screen(new_run_form(self.lab))
+
+    async def action_fork(self) -> None:
+        from ialg_tui.dialogs.training import fork_form
+
+        await self.app.push_screen(fork_form(self.lab))
+
+    async def show_mistakes(self, sets: dict[str, Any]) -> None:
+        """`sets` are the options of `eval` that choose the sequences."""
+        from ialg_tui.dialogs.mistakes import Mistakes
+
+        await self.app.push_screen(Mistakes(sets))
 
     def action_step(self, by: int) -> None:
         self.lab.move(by)
@@ -171,9 +225,9 @@ class LabScreen(Following):
         self.lab.change(theme=self.app.theme)
 
     def action_escape(self) -> None:
-        app = self.lab_app
-        if app.tour_stop is None and not app.playing:
-            self.lab.worker.cancel()
-        app.tour_stop, app.playing = None, False
-        app.clear_notifications()
-        self.lab.changed()
+        lab = self.lab
+        if lab.tour is None and not lab.playing:
+            lab.worker.cancel()
+        lab.tour, lab.playing = None, False
+        self.app.clear_notifications()
+        lab.changed()

@@ -1,57 +1,66 @@
 """Mechanisms: the accuracies, and every other experiment of the catalog."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.strip import Strip
+from textual.containers import Container
 
-from ialg.experiments import EXPERIMENTS
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Lab
 from ialg_tui.screens.base import LabScreen
-from ialg_tui.widgets.accuracy import Accuracy
-from ialg_tui.widgets.lines import fit, line
+from ialg_tui.widgets.accuracy import Accuracy, AccuracyHistory
 from ialg_tui.widgets.measured import Measured
-from ialg_tui.widgets.pane import Rows
+from ialg_tui.widgets.stock import Cell, Choices
 from ialg_tui.widgets.view import ViewPane
 
 _SET_OPTIONS = ("dist", "pure", "mix", "structures", "facts", "seed")
 
 
-def _offered(lab: Lab) -> list[str]:
-    return [
-        name
-        for name, kind in EXPERIMENTS.items()
-        if not lab.name or (kind.applies_to(lab.task) and (lab.run or not kind.spans_training))
-    ]
-
-
 def _chosen(lab: Lab) -> str:
-    offered = _offered(lab)
-    return lab.state.experiment if lab.state.experiment in offered else offered[0]
+    if not lab.has_catalog or lab.state.experiment in lab.offered():
+        return lab.state.experiment
+    return "eval"
 
 
-class Catalog(Rows):
+class Catalog(Choices):
     HELP = "The list has every experiment that applies. Those marked … take a while: press Enter."
+    title_now = "experiments"
 
-    def draw(self, width: int, height: int) -> Sequence[Strip]:
-        names = _offered(self.lab)
-        self.title_now, self.row = "experiments", names.index(_chosen(self.lab))
-        self.choose_among(len(names))
-        return [
-            line((fit(name + "…" * EXPERIMENTS[name].slow, width), self.row_style(row)))
-            for row, name in enumerate(names)
-        ]
+    def entries(self) -> Sequence[tuple[str | None, Cell]]:
+        listed: list[tuple[str | None, Cell]] = []
+        topic = None
+        for name, kind in self.lab.offered().items() if self.lab.has_catalog else ():
+            if kind.topic != topic:
+                topic = kind.topic
+                listed.append((None, (topic, "bold")))
+            listed.append((name, f" {kind.title or name}{'…' if kind.slow else ''}"))
+        return listed
 
-    def action_slide(self, by: int) -> None:
-        names = _offered(self.lab)
+    def follow(self) -> None:
+        super().follow()
+        if self.option_count:
+            self.highlighted = self.get_option_index(_chosen(self.lab))
+
+    def _turn(self, by: int) -> None:
+        names = list(self.lab.offered())
         row = names.index(_chosen(self.lab)) + by
         self.lab.change(experiment=names[min(max(row, 0), len(names) - 1)])
 
+    def action_cursor_down(self) -> None:
+        self._turn(1)
+
+    def action_cursor_up(self) -> None:
+        self._turn(-1)
+
+    def on_option_list_option_selected(self, event: Choices.OptionSelected) -> None:
+        self.lab.change(experiment=event.option_id)
+
 
 class ChosenView(ViewPane):
+    START = "Press Enter to measure."
+
     @property
     def experiment(self) -> str:
         return _chosen(self.lab)
@@ -66,41 +75,47 @@ class Mechanisms(LabScreen):
         "Each is tested on sequences that it is enough to solve."
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter", "measure", "measure", "Measure now, or again"),
+        key("enter", "measure", "measure", "Measure the chosen experiment now, or again"),
         key("o", "options", "options", "Edit the experiment's options"),
         key("w", "wrong", "wrong", "The sequences that were wrong, or that an ablation broke"),
-        key("pagedown", "page(1)", "scroll", "Scroll the result", "pgdn"),
+        key("a", "over_training", "", "Draw the accuracy over training, or hide it"),
+        key("pagedown", "page(1)", "scroll", "Scroll the result"),
         key("pageup", "page(-1)"),
     ]
 
     def body(self) -> ComposeResult:
         self.accuracy, self.view = Accuracy(), ChosenView()
-        yield from (Catalog(), self.accuracy, self.view)
+        self.history = AccuracyHistory(self.accuracy)
+        yield Catalog()
+        yield Container(self.accuracy, self.history, self.view)
 
-    @property
-    def pane(self) -> Measured:
+    def measuring(self) -> Measured[Any]:
         return self.accuracy if _chosen(self.lab) == "eval" else self.view
 
     def about(self) -> str:
-        return (EXPERIMENTS[_chosen(self.lab)].__doc__ or self.ABOUT).partition("\n")[0]
+        if not self.lab.has_catalog:
+            return self.ABOUT
+        kind = self.lab.kind(_chosen(self.lab))
+        return f"{kind.name}: {(kind.__doc__ or self.ABOUT).splitlines()[0]}"
 
     def arrange_for_state(self) -> None:
         for pane in (self.accuracy, self.view):
-            pane.display = pane is self.pane
+            pane.display = pane is self.measuring()
+        asked = self.has_class("-tall") or self.lab.state.over_training
+        self.history.display = self.accuracy.display and asked and self.lab.run is not None
+        self.accuracy.styles.height = self.accuracy.rows_wanted if self.history.display else "1fr"
 
-    def action_measure(self) -> None:
-        self.pane.start()
+    def action_over_training(self) -> None:
+        self.lab.change(experiment="eval")
+        self.history.switch()
 
     def action_page(self, direction: int) -> None:
-        self.pane.action_page(direction)
-
-    async def action_options(self) -> None:
-        await self.ask("options:options_form", self.lab, self.pane.experiment)
+        self.measuring().action_page(direction)
 
     async def action_wrong(self) -> None:
-        if self.pane is self.accuracy:
+        if self.measuring() is self.accuracy:
             sets = self.accuracy.chosen_set()
         else:
             request = self.view.job_at(self.lab.step).request
             sets = {name: getattr(request, name) for name in _SET_OPTIONS if hasattr(request, name)}
-        await self.ask("mistakes:Mistakes", sets)
+        await self.show_mistakes(sets)

@@ -12,7 +12,7 @@ from textual.events import ScreenResume
 from ialg.runs.folder import open_run
 from ialg_tui.keys import after, key
 from ialg_tui.lab import trainers
-from ialg_tui.lab.shelf import Shelf
+from ialg_tui.lab.run_list import Shelf
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.runs import Differences, Overlay, RunList
 
@@ -69,7 +69,7 @@ class Runs(LabScreen):
 
     async def action_open(self) -> None:
         self.lab.open(self.list.chosen())
-        await self.lab_app.show("train")
+        await self.shell.show("train")
 
     def action_compare(self) -> None:
         reference, compared = self.list.chosen().reference, self.lab.state.compared
@@ -91,8 +91,8 @@ class Runs(LabScreen):
 
     def action_stop(self) -> None:
         trainers.stop(self.list.chosen())
-        self.lab_app.tell(f"{self.list.chosen().name} will save and stop after this step.")
+        self.shell.tell(f"{self.list.chosen().name} will save and stop after this step.")
 
     def action_resume(self) -> None:
         self.lab.trainings.resume(self.list.chosen())
-        self.lab_app.tell(f"Resuming {self.list.chosen().name}.")
+        self.shell.tell(f"Resuming {self.list.chosen().name}.")

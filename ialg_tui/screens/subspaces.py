@@ -14,7 +14,7 @@ from textual.strip import Strip
 from ialg.errors import InputError
 from ialg.probes.subspaces.saved import saved_subspaces
 from ialg_tui.keys import after, key
-from ialg_tui.lab.state import Specimen
+from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.lines import BLUE, ORANGE, bar, line
 from ialg_tui.widgets.pane import Area
@@ -84,7 +84,7 @@ class Subspaces(LabScreen):
             self.bench.fit, outcome = None, self.lab.worker.outcome(fit)
             patch, self.bench.then_patch = self.bench.then_patch, False
             if isinstance(outcome, Failure):
-                self.lab_app.warn(outcome.message)
+                self.shell.warn(outcome.message)
             elif isinstance(outcome, Answer) and fit.run == self.lab.state.run:
                 self._choose(outcome.data["name"], patch=patch)
 
@@ -122,5 +122,5 @@ class Subspaces(LabScreen):
     async def action_examine(self) -> None:
         if not (answer := self.pair.now.answer):
             raise InputError("There is no pair yet. Press Enter to fit a subspace.")
-        self.lab.examine(Specimen(answer.data["example"]["base"], answer.data["example"]["source"]))
-        await self.lab_app.show("sequence")
+        self.lab.examine(TypedPrompt(answer.data["example"]["base"], answer.data["example"]["source"]))
+        await self.shell.show("sequence")

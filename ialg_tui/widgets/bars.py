@@ -1,6 +1,6 @@
 """The bars that every screen has: what is open, the tabs, the tour and the keys."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich.cells import cell_len
 from textual import events
@@ -9,11 +9,13 @@ from textual.strip import Strip
 from ialg.errors import InputError
 from ialg.exports.cells import inert
 from ialg_tui.keys import declared
-from ialg_tui.lab.tour import STOPS
-from ialg_tui.screens import SCREENS
+from ialg_tui.lab.lab import Pending
 from ialg_tui.terminal import LEAST_HEIGHT, LEAST_WIDTH
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, wrapped
 from ialg_tui.widgets.pane import Area
+from ialg_tui.worker.jobs import Job
+
+_LAST_HINTS = ("find", "help", "quit")
 
 
 class Heading(Area):
@@ -35,14 +37,14 @@ class Heading(Area):
     def _place(self) -> list[Part]:
         lab = self.lab
         if not lab.run or lab.step is None:
-            return [" pretrained" * bool(lab.state.model)]
+            return [" pretrained" if lab.state.model else ""]
         last = lab.snapshot.steps[-1] if lab.run.manifest.imported else lab.run.config.steps
         parts: list[Part] = [f" step {lab.step:,} of {last:,}"]
         if (seen := lab.snapshot.curves.at("tokens", lab.step)) and seen[0] == lab.step:
             parts.append((f"  {amount(seen[1])} tokens", "dim"))
         if lab.pinned is not None:
             parts.append(f"  ◆ {lab.pinned:,}")
-        if self.lab_app.playing:
+        if lab.playing:
             parts.append(("  ▶ playing", BLUE))
         elif lab.snapshot.gone:
             parts.append(("  moved or deleted", ORANGE))
@@ -53,59 +55,83 @@ class Heading(Area):
 
 class Tabs(Area):
     def _labels(self) -> list[str]:
-        labels = [f" {i} {name.title()} " for i, name in enumerate(SCREENS, 1)]
-        if sum(map(len, labels)) <= self.size.width:
-            return labels
-        return [f"{label[:6].rstrip()} " for label in labels]
+        names = self.shell.screen_names
+        numbers = [*"1234567890", *" " * len(names)]
+        for most in (20, 5, 4, 3):  # letters, of all but the chosen one
+            labels = [
+                f" {number} {(name if name == self.lab.state.screen else name[:most]).title()}"
+                for number, name in zip(numbers, names, strict=False)
+            ]
+            if sum(map(len, labels)) + len(labels) <= self.size.width:
+                return [f"{label} " for label in labels]
+            if most < 20 and sum(map(len, labels)) < self.size.width:
+                break
+        return labels
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
-        styles = ("bold reverse" if name == self.lab.state.screen else "" for name in SCREENS)
+        shown = self.lab.state.screen
+        styles = ("bold reverse" if name == shown else "" for name in self.shell.screen_names)
         return [line(*zip(self._labels(), styles, strict=True))]
 
     def on_click(self, event: events.Click) -> None:
         x = event.x
-        for name, label in zip(SCREENS, self._labels(), strict=True):
+        for name, label in zip(self.shell.screen_names, self._labels(), strict=True):
             if (x := x - len(label)) < 0:
-                self.app.call_later(self.lab_app.show, name)
+                self.app.call_later(self.shell.show, name)
                 break
 
 
 class About(Area):
     """What the screen shows, in a line."""
 
+    def __init__(self, about: Callable[[], str]) -> None:
+        super().__init__()
+        self._about = about
+
     def draw(self, width: int, height: int) -> Sequence[Strip]:
-        return [line(" ", (fit(self.lab_app.lab_screen.about(), width - 1), "dim italic"))]
+        return [line(" ", (fit(self._about(), width - 1), "dim italic"))]
 
 
 class KeyBar(Area):
-    """As many of the keys as fit, and always the last two: help and quit."""
+    """As many of the keys as fit, and always the last three."""
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
+        if self.lab.pending:
+            return [line((" Your keys wait for a figure that is on its way. Esc drops them.", "bold"))]
         screen = self.screen
-        keys = declared([screen.focused, screen] if screen.focused else [screen])
+        keys = [key for _, key in declared([screen.focused or screen, screen]) if key.description]
+        keys.sort(key=lambda key: (key.description != "step", key.description in _LAST_HINTS))
         hints = [
-            line(" ", (f"{binding.key_display}", "bold"), (f" {binding.description} ", "dim"))
-            for binding in sorted(keys, key=lambda binding: binding.description != "checkpoint")
-            if binding.description
+            line(" ", (f"{key.key_display}", "bold"), (f" {key.description} ", "dim"))
+            for key in keys
         ]
-        while len(hints) > 2 and sum(hint.cell_length for hint in hints) > width:
-            del hints[-3]
+        while len(hints) > len(_LAST_HINTS) and sum(hint.cell_length for hint in hints) > width:
+            del hints[-len(_LAST_HINTS) - 1]
         return [Strip.join(hints)]
 
 
 class TourBar(Area):
+    """It asks for the figures that it quotes, whether or not a pane shows them."""
+
+    _awaited: Job | None = None
+
     def rows(self) -> int:
         return len(self.draw(self.screen.size.width, 0))
 
+    def jobs(self) -> Sequence[Job]:
+        return [self._awaited] if self._awaited else []
+
     def draw(self, width: int, height: int) -> Sequence[Strip]:
-        at = self.lab_app.tour_stop
-        if at is None:
+        tour, self._awaited = self.lab.tour, None
+        if tour is None:
             return []
         try:
-            text = STOPS[at].say(self.lab)
+            text = tour.stop.say(self.lab)
         except InputError as error:
             text = str(error)
-        keys = f"[{at}/{len(STOPS) - 1}: t next, Esc leave]" if at else "Esc closes this."
+            self._awaited = error.job if isinstance(error, Pending) else None
+        count = len(tour.stops)
+        keys = f"[{tour.at + 1}/{count}: t next, Esc leave]" if count > 1 else "Esc closes this."
         return [line(" ") + row for row in wrapped(f"{text} {keys}", width - 2, "bold")]
 
 

@@ -1,6 +1,7 @@
 """Lines of styled text. What goes in is never read as markup, and never obeyed by the terminal."""
 
 import io
+import math
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,7 @@ BLUE, ORANGE = COLOURS[:2]  # for gain and loss: no common colour blindness conf
 Part = str | tuple[str, str]  # text, with or without a style
 
 _CONSOLE = Console(file=io.StringIO(), color_system="truecolor", legacy_windows=False)
-_style = lru_cache(maxsize=None)(Style.parse)
+_style = lru_cache(maxsize=1024)(Style.parse)
 
 
 def line(*parts: Part) -> Strip:
@@ -56,21 +57,26 @@ def fit(text: str, width: int) -> str:
     return set_cell_size(text, width - 1) + "…" if cut else set_cell_size(text, width)
 
 
+def _share(value: float | None) -> float:
+    return 0 if value is None or math.isnan(value) else min(max(value, 0), 1)
+
+
 def bar(share: float | None, width: int, before: float | None = None) -> list[Part]:
     """A share of 1. What was lost since `before` is hatched."""
-    full, had = (round(min(max(value or 0, 0), 1) * width) for value in (share, before))
+    full, had = (round(_share(value) * width) for value in (share, before))
     lost = max(had - full, 0)
     return [("▇" * full, BLUE), ("░" * lost, ORANGE), ("·" * (width - full - lost), "dim")]
 
 
 def number(value: float | None, width: int = 5) -> str:
-    return f"{heat_text(value):>{width}}"
+    known = value is not None and math.isfinite(value)
+    return f"{heat_text(value if known else None):>{width}}"
 
 
 @lru_cache(maxsize=2048)
 def tight(value: float | None, width: int) -> str:
     """A number in so many characters, with as many decimals as fit."""
-    if value is None:
+    if value is None or not math.isfinite(value):
         return f"{'-':>{width}}"
     texts = (re.sub(r"^(-?)0\.", r"\1.", f"{value:z.{places}f}") for places in (2, 1, 0))
     fitting = (text for text in texts if len(text) <= width)
@@ -81,7 +87,7 @@ def signed(value: float, width: int = 5) -> Part:
     text = heat_text(value)
     if text == ".00":
         return f"{text:>{width}}"
-    return (f"{'+' * (value > 0) + text:>{width}}", BLUE if value > 0 else ORANGE)
+    return (f"{'+' + text if value > 0 else text:>{width}}", BLUE if value > 0 else ORANGE)
 
 
 def amount(count: float) -> str:

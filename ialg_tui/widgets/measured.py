@@ -1,25 +1,27 @@
 """A pane that shows an experiment at the cursor's checkpoint, and at the pinned one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Generic
 
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg.experiments import EXPERIMENTS
-from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.export import Export
+from ialg_tui.lab.lab import Pending
 from ialg_tui.lab.measurement import Measurement
+from ialg_tui.widgets.following import Follows
 from ialg_tui.widgets.lines import ORANGE, bar, dimmed, line, wrapped
 from ialg_tui.widgets.pane import Pane
-from ialg_tui.worker.jobs import Advance, Answer, Job
+from ialg_tui.worker.jobs import Advance, Answer, Job, R
 
 
-class Measured(Pane):
+class Measuring(Follows, Generic[R]):
     """The title comes from the answer and not from the state, so it is always the figures' own."""
 
-    now = pinned = Measurement()
+    now: Measurement[R] = Measurement()
+    pinned: Measurement[R] = Measurement()
     TITLE = ""  # by default, the experiment's name
-    START = "Press Enter to measure."
+    START = "Press M to measure."
     LEADS = True  # of the panes that share a job, only one shows its progress and its error
 
     @property
@@ -29,28 +31,22 @@ class Measured(Pane):
     @property
     def waits(self) -> bool:
         """Whether it measures only when it is told to."""
-        return EXPERIMENTS[self.experiment].slow
+        return self.lab.kind(self.experiment).slow
 
     def fixed(self) -> Mapping[str, Any]:
         """The options that the pane sets itself."""
         return {}
 
-    def heading(self, answer: Answer) -> str:
+    def heading(self, answer: Answer[R]) -> str:
         return self.TITLE or self.experiment
-
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
-        raise NotImplementedError
-
-    def draw_empty(self, width: int, height: int) -> Sequence[Strip]:
-        """Before any answer."""
-        doing = "Measuring…" if self.lab.worker.shapes else "Loading the model…"
-        return wrapped(self.START if self.waits else doing, width, "dim")
 
     def job_at(self, step: int | None) -> Job:
         return self.lab.job(self.experiment, step, self.fixed())
 
     def jobs(self) -> Sequence[Job]:
-        return [] if self.waits else [m.job for m in (self.now, self.pinned) if m.job]
+        if not self.now.job or self.waits:
+            return []
+        return [one.job for one in (self.now, self.pinned) if one.job]
 
     def start(self, *, again: bool = True) -> None:
         job = self.job_at(self.lab.step)
@@ -58,55 +54,93 @@ class Measured(Pane):
             self.lab.worker.start(job)
 
     def measure(self) -> None:
-        lab, name = self.lab, self.experiment
+        """Bring `now` and `pinned` up to date with the lab."""
+        lab = self.lab
         self.now = self.now.following(lab.worker, lambda: self.job_at(lab.step))
-        if lab.pinned in (None, lab.step) or EXPERIMENTS[name].spans_training:
+        job = self.now.job
+        if not job or job.request.spans_training or lab.pinned in (None, lab.step):
             self.pinned = Measurement()
         else:
             self.pinned = self.pinned.following(lab.worker, lambda: self.job_at(lab.pinned))
 
-    def exhibit(self) -> Exhibit:
+    def require(self, *, final: bool = False) -> Answer[R]:
+        """The answer that a key acts on. Until there is one, the key is held."""
         self.measure()
-        if not (self.now.answer and self.now.final):
-            raise InputError(self.now.error or "This has not been measured yet.")
-        return Exhibit.of(self.now.answer)
+        now = self.now
+        if now.current and (now.final or not final):
+            return now.current
+        if now.error or self.waits:
+            raise InputError(now.error or f"This has not been measured yet. {self.START}")
+        raise Pending(now.job)
 
-    def draw(self, width: int, height: int) -> Sequence[Strip]:
-        self.measure()
-        now, advance = self.now, self._advance()
+    def export(self) -> Export | None:
+        return Export.of(self.require(final=True))
+
+    def name_frame(self, width: int) -> None:
+        """Set the title and the remark from the measurement."""
+        now = self.now
         if not now.answer:
             self.title_now, self.remark = self.TITLE or self.experiment, ""
-            if now.error:
-                return wrapped(now.error, width, f"bold {ORANGE}") * self.LEADS
-            if advance and self.LEADS:
+        else:
+            title = self._title(now.answer, width)
+            self.title_now = title if now.current else f"old: {title}"
+            self.remark = self._remark()
+
+    def advance(self) -> Advance | None:
+        worker, job = self.lab.worker, self.now.job
+        if job and self.waits:
+            started = worker.slow.items()
+            return next((a for j, a in started if j.request.name == self.experiment), None)
+        return worker.advance(job) or worker.advance(job.rough()) if job else None
+
+    def _title(self, answer: Answer[R], width: int) -> str:
+        job = answer.job
+        parts = [] if job.step is None or job.request.spans_training else [f"step {job.step:,}"]
+        size = [f"n={n:,}"] if (n := getattr(job.request, "n", None)) else []
+        full = ", ".join([*parts, *size, self.heading(answer)])
+        return full if len(full) + 4 <= width else ", ".join([*parts, self.heading(answer)])
+
+    def _remark(self) -> str:
+        advance = self.advance()
+        if self.now.final:
+            return self.pinned.error and f"pinned: {self.pinned.error}"
+        if self.waits and not advance:
+            return self.START if self.LEADS else ""
+        doing = "refining" if self.now.current else "measuring"
+        return f"{doing} {advance.done:.0%}" if advance else doing
+
+
+class Measured(Pane, Measuring[R]):
+    """A subclass gives `experiment` and `draw_answer`, whose `answer.result` is an R."""
+
+    def draw_answer(self, answer: Answer[R], width: int, height: int) -> Sequence[Strip]:
+        raise NotImplementedError
+
+    def draw_empty(self, width: int, height: int) -> Sequence[Strip]:
+        """Before any answer."""
+        doing = "Measuring…" if self.lab.worker.shapes else "Loading the model…"
+        return wrapped(self.START if self.waits else doing, width, "dim")
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        if not self.lab.has_catalog:
+            return [line(("Loading…", "dim"))]
+        self.measure()
+        self.name_frame(width)
+        now = self.now
+        if now.error:
+            return wrapped(now.error, width, f"bold {ORANGE}") if self.LEADS else []
+        if not now.answer:
+            if self.LEADS and (advance := self.advance()):
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]
             return self.draw_empty(width, height)
-        self.title_now = "old: " * (not now.current) + self._title(now.answer, width)
-        self.remark = self._remark(advance)
         lines = self.draw_answer(now.answer, width, height)
         if now.answer.view.notes and len(lines) > self.top + height:
             self.remark = self.remark or "notes below"
         return lines if now.current else dimmed(lines)
 
-    def _advance(self) -> Advance | None:
-        worker, job = self.lab.worker, self.now.job
-        if self.waits:
-            return next(
-                (a for j, a in worker.slow.items() if j.request.name == self.experiment), None
-            )
-        return worker.advance(job) or worker.advance(job.rough()) if job else None
-
-    def _title(self, answer: Answer, width: int) -> str:
-        job = answer.job
-        parts = [] if job.step is None or job.request.spans_training else [f"step {job.step:,}"]
-        size = [f"n={n:,}"] if (n := getattr(job.request, "n", None)) else []
-        titles = [", ".join([*parts, *some, self.heading(answer)]) for some in (size, [])]
-        return titles[len(titles[0]) + 4 > width]
-
-    def _remark(self, advance: Advance | None) -> str:
-        if self.now.final:
-            return self.pinned.error and f"pinned: {self.pinned.error}"
-        if self.waits and not advance:
-            return self.START * self.LEADS
-        doing = "refining" if self.now.current else "measuring"
-        return f"{doing} {advance.done:.0%}" if advance else doing
+    def provenance(self, answer: Answer[R], width: int) -> list[Strip]:
+        """What the figures were measured on, and the notes on them."""
+        lines = wrapped(answer.view.measured_on, width, "dim")
+        for note in answer.view.notes:
+            lines += wrapped(note, width, ORANGE)
+        return lines

@@ -1,30 +1,22 @@
-"""What every region of a screen is made of: lines that are drawn from the lab."""
+"""Regions that are drawn line by line: charts, heat maps and bars."""
 
+import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual import events
 from textual.binding import BindingType
-from textual.content import Content
 from textual.geometry import Region, Size
 from textual.strip import Strip
-from textual.widget import Widget
 
-from ialg.exports.cells import inert
 from ialg_tui.keys import key
-from ialg_tui.lab.exhibit import Exhibit
-from ialg_tui.lab.lab import Lab
-from ialg_tui.worker.jobs import Job
-
-if TYPE_CHECKING:
-    from ialg_tui.app import LabApp
+from ialg_tui.widgets.following import Follows
 
 
-class Area(Widget):
+class Area(Follows):
     """A subclass gives `draw`. Only the lines that differ from the last drawing are sent."""
 
     ALLOW_SELECT = False
-    HELP: ClassVar[str] = ""
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -32,20 +24,8 @@ class Area(Widget):
         self.lines: Sequence[Strip] = ()  # those in view
         self._drawn_at = Size(0, 0)
 
-    @property
-    def lab_app(self) -> "LabApp":
-        return cast("LabApp", self.app)
-
-    @property
-    def lab(self) -> Lab:
-        return self.lab_app.lab
-
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
-
-    def jobs(self) -> Sequence[Job]:
-        """What the worker must measure for it."""
-        return ()
 
     def follow(self) -> None:
         before = self.lines
@@ -64,9 +44,6 @@ class Area(Widget):
 
     def _in_view(self, lines: Sequence[Strip], height: int) -> Sequence[Strip]:
         return list(lines[:height])
-
-    def on_resize(self) -> None:
-        self.lab.changed()
 
     def render_line(self, y: int) -> Strip:
         strip = self.lines[y] if y < len(self.lines) else Strip([])
@@ -90,36 +67,32 @@ class Pane(Area, can_focus=True):
         key("pagedown", "page(1)"),
     ]
     HEADINGS: ClassVar[int] = 0  # lines at the top that do not scroll
+    ROW_LINES: ClassVar[int] = 1  # lines that belong together, and so scroll together
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.top = 0
-        self.title_now = self.remark = ""  # `draw` sets them, for the frame's top and bottom
-        self._framed = ("", "")
-
-    def exhibit(self) -> Exhibit | None:
-        """What it shows, to be exported or reproduced."""
-        return None
 
     def keep_in_view(self, first: int, last: int) -> None:
         """Scroll to these lines. They are counted from below the headings."""
         self.top = min(max(self.top, last + self.HEADINGS + 1 - self.size.height), first)
 
     def _in_view(self, lines: Sequence[Strip], height: int) -> Sequence[Strip]:
-        self.top = max(min(self.top, len(lines) - height), 0)
-        more = "↑" * (self.top > 0) + "↓" * (self.top + height < len(lines))
-        frame = self.title_now, "  ".join(filter(None, (self.remark, more and f"{more} more")))
-        if frame != self._framed:
-            self._framed = frame
-            self.border_title, self.border_subtitle = (Content(inert(text)) for text in frame)
+        last_top = max(len(lines) - height, 0)
+        self.top = self._whole_rows(min(self.top, last_top))
+        more = ("↑" if self.top else "") + ("↓" if self.top < last_top else "")
+        self.show_frame(more and f"{more} more")
         return [*lines[: self.HEADINGS], *lines[self.HEADINGS + self.top : self.top + height]]
 
+    def _whole_rows(self, top: int) -> int:
+        return math.ceil(top / self.ROW_LINES) * self.ROW_LINES
+
     def action_slide(self, by: int) -> None:
-        self.top = max(self.top + by, 0)
+        self.top = max(self.top + by * self.ROW_LINES, 0)
         self.lab.changed()
 
     def action_page(self, direction: int) -> None:
-        self.action_slide(direction * max(self.size.height - 2, 1))
+        self.action_slide(direction * max((self.size.height - 2) // self.ROW_LINES, 1))
 
     def on_mouse_scroll_down(self) -> None:
         self.action_slide(1)
@@ -127,15 +100,9 @@ class Pane(Area, can_focus=True):
     def on_mouse_scroll_up(self) -> None:
         self.action_slide(-1)
 
-    def on_focus(self) -> None:
-        self.lab.changed()
-
-    def on_blur(self) -> None:
-        self.lab.changed()
-
 
 class Rows(Pane):
-    """A pane of one-line rows, of which the arrows and the mouse choose one."""
+    """A drawing in one-line rows, of which the arrows and the mouse choose one."""
 
     row = 0
 

@@ -12,11 +12,11 @@ from ialg.exports.cells import inert
 from ialg.runs.folder import Run
 from ialg.views import View
 from ialg_tui.lab import charts
-from ialg_tui.lab.charts import Plot, Trace
-from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.charts import Plot, Curve
+from ialg_tui.lab.export import Export
 from ialg_tui.lab.follower import Curves
-from ialg_tui.lab.shelf import Entry, differences, labels
-from ialg_tui.widgets.easel import Easel, draw_plot
+from ialg_tui.lab.run_list import Entry, differences, labels
+from ialg_tui.widgets.background import BackgroundRenderer, draw_plot
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, beside, fit, line, wrapped
 from ialg_tui.widgets.pane import Pane, Rows
 
@@ -85,7 +85,7 @@ class Overlay(Pane):
 
     def __init__(self, runs: RunList) -> None:
         super().__init__()
-        self._runs, self._easel = runs, Easel(self)
+        self._runs, self._renderer = runs, BackgroundRenderer(self)
 
     def measures(self) -> list[str]:
         groups = (
@@ -95,7 +95,7 @@ class Overlay(Pane):
 
     def _plot(self) -> Plot:
         comparison = self._runs.comparison()
-        traces = (Trace(label, curves, self.measure) for label, (_, curves) in comparison.items())
+        traces = (Curve(label, curves, self.measure) for label, (_, curves) in comparison.items())
         shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
         return Plot.of(self.measure, traces, shares, self.lab)
 
@@ -103,12 +103,12 @@ class Overlay(Pane):
         self.title_now = "curves"
         if not self._runs.comparison():
             return []
-        self._easel.show(draw_plot, self._plot(), width, height, self.lab.step)
-        return self._easel.lines
+        self._renderer.show(draw_plot, self._plot(), width, height, self.lab.step)
+        return self._renderer.lines
 
-    def exhibit(self) -> Exhibit | None:
+    def export(self) -> Export | None:
         runs = [run for run, _ in self._runs.comparison().values()]
-        return Exhibit.of_curves(self._plot(), runs) if runs else None
+        return Export.of_curves(self._plot(), runs) if runs else None
 
 
 class Differences(Pane):
@@ -116,7 +116,7 @@ class Differences(Pane):
 
     def __init__(self, runs: RunList) -> None:
         super().__init__()
-        self._runs, self._easel = runs, Easel(self)
+        self._runs, self._renderer = runs, BackgroundRenderer(self)
 
     def _compared(self) -> list[Run]:
         return [run for run, _ in self._runs.comparison().values()]
@@ -125,17 +125,17 @@ class Differences(Pane):
         self.title_now = "configs differ in"
         if len(runs := self._compared()) < 2:
             return wrapped("Press space on another run to compare it.", width, "dim")
-        self._easel.show(_draw_differences, runs, width)
-        return self._easel.lines
+        self._renderer.show(_draw_differences, runs, width)
+        return self._renderer.lines
 
-    def exhibit(self) -> Exhibit | None:
+    def export(self) -> Export | None:
         if len(runs := self._compared()) < 2:
             return None
         view = View("How the configs differ", ", ".join(labels(runs)), (differences(runs),))
         references = [run.reference for run in runs]
         command = shlex.join(["ialg", "open", *references])
         python = f"import ialg\n\nconfigs = [ialg.open_run(run).config for run in {references!r}]"
-        return Exhibit("configs", lambda: view, None, command, python)
+        return Export("configs", lambda: view, None, command, python)
 
 
 def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:

@@ -25,9 +25,8 @@ class Timeline(Area):
     )
 
     def _edges(self) -> tuple[int, int, bool]:
-        run = self.lab.run
         columns = max(self.size.width - len(_LABEL) - 1, 2)
-        return run.config.steps if run else 1, columns, self.lab.log_x
+        return self.lab.last_step, columns, self.lab.log_x
 
     def _columns(self, steps: Sequence[int]) -> Ints:
         places = _steps(*self._edges())
@@ -75,7 +74,7 @@ class Timeline(Area):
         _write_names(marks, named)
         runs = groupby(marks, lambda mark: mark[1])
         return line(
-            (f"{' log' * lab.log_x:{len(_LABEL)}}", "dim"),
+            ((" log" if lab.log_x else "").ljust(len(_LABEL)), "dim"),
             *(("".join(glyph for glyph, _ in run), style) for style, run in runs),
         )
 

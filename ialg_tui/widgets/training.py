@@ -1,21 +1,18 @@
 """The regions of the Train screen."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from textual import events
-from textual.binding import BindingType
 from textual.strip import Strip
 
 from ialg.runs.folder import Run
 from ialg_tui.drawing import x_at
 from ialg_tui.drawing.chart import glyph
-from ialg_tui.keys import key
 from ialg_tui.lab import charts
-from ialg_tui.lab.charts import Plot, Trace
-from ialg_tui.lab.exhibit import Exhibit
+from ialg_tui.lab.charts import Plot, Curve
+from ialg_tui.lab.export import Export
 from ialg_tui.lab.terms import MEASURES
-from ialg_tui.widgets.easel import Easel, draw_plot
+from ialg_tui.widgets.background import BackgroundRenderer, draw_plot
 from ialg_tui.widgets.lines import (
     BLUE,
     ORANGE,
@@ -28,6 +25,12 @@ from ialg_tui.widgets.lines import (
     wrapped,
 )
 from ialg_tui.widgets.pane import Area, Pane, Rows
+
+_LEGEND = (
+    "▲ at the cursor, ◆ at the pin\n~ last measured before it\n"
+    "onset: halfway from chance to its final level\n"
+    "* straight after a change of training data, which may be its cause"
+)
 
 
 class TrainingStatus(Area):
@@ -63,41 +66,45 @@ class TrainingStatus(Area):
 class CurvePane(Pane):
     """The losses, or with `shares` the skills."""
 
-    def __init__(self, title: str, *, shares: bool) -> None:
+    def __init__(self, title: str, legend: "Readout", *, shares: bool) -> None:
         super().__init__(id=title)
-        self._title, self._shares = title, shares
-        self._easel = Easel(self)
+        self._title, self._legend, self._shares = title, legend, shares
+        self._renderer = BackgroundRenderer(self)
 
     def _plot(self, run: Run) -> Plot:
         state, curves = self.lab.state, self.lab.snapshot.curves
-        traces = (
-            Trace(name, curves, name) for name in charts.shown(run, state, curves)[self._shares]
-        )
-        return Plot.of(self._title, traces, self._shares, self.lab)
+        names = charts.shown(run, state, curves)[self._shares]
+        drawn = [Curve(name, curves, name, charts.style_of(run, name)) for name in names]
+        chosen = self._legend.chosen
+        on_top = chosen if chosen in names else next(iter(names), None)
+        return Plot.of(self._title, drawn, self._shares, self.lab, on_top)
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab, state = self.lab, self.lab.state
-        scales = ["log"] * (state.log_y and not self._shares)
-        scales += [f"smoothing {state.smoothing}"] * bool(state.smoothing)
-        self.title_now = ", ".join([f"{self._title} by {'log ' * lab.log_x}step", *scales])
+        self.title_now = f"{self._title} by {'log step' if lab.log_x else 'step'}"
+        if state.log_y and not self._shares:
+            self.title_now += ", log"
+        if state.smoothing:
+            self.title_now += f", smoothing {state.smoothing}"
         if not lab.run:
             invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
             return wrapped(invitation, width) if self._shares else []
-        self.title_now += ", still being read" * lab.snapshot.loading
+        if lab.snapshot.loading:
+            self.title_now += ", still being read"
         if not lab.snapshot.curves.series:
             return [] if lab.snapshot.loading else [line(("Nothing is recorded yet.", "dim"))]
         x_axis = self._shares or height > 12  # else the losses share that of the skills below
-        self._easel.show(draw_plot, self._plot(lab.run), width, height, lab.step, False, x_axis)
-        return self._easel.lines
+        self._renderer.show(draw_plot, self._plot(lab.run), width, height, lab.step, False, x_axis)
+        return self._renderer.lines
 
     def on_click(self, event: events.Click) -> None:
         if self.lab.run and (at := event.get_content_offset(self)):
             chart = charts.thinned(self._plot(self.lab.run))
             self.lab.go_near(x_at(chart, self.size.width, at.x))
 
-    def exhibit(self) -> Exhibit | None:
+    def export(self) -> Export | None:
         run = self.lab.run
-        return Exhibit.of_curves(self._plot(run), [run]) if run else None
+        return Export.of_curves(self._plot(run), [run]) if run else None
 
 
 class Readout(Rows):
@@ -110,9 +117,6 @@ class Readout(Rows):
         "A * marks an onset straight after a change of training data, which may be its cause."
     )
     HEADINGS = 1
-    BINDINGS: ClassVar[list[BindingType]] = [
-        key("space", "toggle_curve", "curve", "Show or hide the chosen measure's curve"),
-    ]
 
     def _names(self) -> list[str]:
         losses, skills = charts.measures(self.lab.run) if self.lab.run else ([], [])
@@ -132,7 +136,7 @@ class Readout(Rows):
         self.title_now = f"step {lab.step:,}"
         curves, longest = lab.snapshot.curves, max(map(len, names), default=0)
         groups = charts.shown(lab.run, lab.state, curves)
-        glyphs = {name: glyph(i) for group in groups for i, name in enumerate(group)}
+        glyphs = {name: glyph(charts.style_of(lab.run, name)) for group in groups for name in group}
         onsets = {
             onset.measure: f"{onset.step:,}{'*' if onset.on_boundary else ' '}"
             for onset in curves.onsets
@@ -158,10 +162,15 @@ class Readout(Rows):
                     (onsets.get(name, "").rjust(column) * with_onset, "dim"),
                 )
             )
+        starred = any(onset.endswith("*") for onset in onsets.values())
+        self.remark = "* after new data" if starred and with_onset else ""
         about = wrapped(MEASURES.get(self.chosen or "", ""), width, "dim")
-        return [*lines, line(), *about] if len(lines) + len(about) < height else lines
+        for more in (about, wrapped(_LEGEND, width, "dim")):
+            if len(lines) + len(more) < height:
+                lines += [line(), *more]
+        return lines
 
-    def action_toggle_curve(self) -> None:
+    def switch_curve(self) -> None:
         if self.lab.run and self.chosen:
             hidden = {*charts.hidden(self.lab.run, self.lab.state)} ^ {self.chosen}
             self.lab.change(hidden=tuple(sorted(hidden)))

@@ -1,39 +1,43 @@
 """Any experiment of the catalog, drawn from its View."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from textual.strip import Strip
 
 from ialg.views import Chart, View
 from ialg_tui.drawing import draw_chart, draw_view
-from ialg_tui.widgets.easel import Easel
+from ialg_tui.widgets.background import BackgroundRenderer
 from ialg_tui.widgets.lines import beside, dimmed, line, rendered
 from ialg_tui.widgets.measured import Measured
-from ialg_tui.worker.jobs import Answer
+from ialg_tui.worker.jobs import AnyAnswer
+
+if TYPE_CHECKING:
+    from ialg.results import Result
 
 _ROOM_FOR_TWO = 120
 
 
-class ViewPane(Measured):
+class ViewPane(Measured["Result"]):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.easel = Easel(self)
+        self.renderer = BackgroundRenderer(self)
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
+    def draw_answer(self, answer: AnyAnswer, width: int, height: int) -> Sequence[Strip]:
         pinned = self.pinned.current
-        ready = self.easel.show(_draw, answer.view, pinned and pinned.view, width, height)
-        return self.easel.lines if ready else dimmed(self.easel.lines)
+        ready = self.renderer.show(_draw, answer.view, pinned and pinned.view, width, height)
+        return self.renderer.lines if ready else dimmed(self.renderer.lines)
 
 
 class ChartPane(ViewPane):
     """Only the View's first chart, with the timeline's cursor on it."""
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
+    def draw_answer(self, answer: AnyAnswer, width: int, height: int) -> Sequence[Strip]:
         chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
         chart = replace(chart, log_x=self.lab.log_x)
-        self.easel.show(_draw_chart, chart, width, height, self.lab.step)
-        return self.easel.lines if self.easel.subject == chart else dimmed(self.easel.lines)
+        self.renderer.show(_draw_chart, chart, width, height, self.lab.step)
+        return self.renderer.lines if self.renderer.subject == chart else dimmed(self.renderer.lines)
 
 
 def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> list[Strip]:
@@ -42,7 +46,10 @@ def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> li
 
 def _draw(view: View, pinned: View | None, width: int, height: int) -> list[Strip]:
     def one(view: View, width: int) -> list[Strip]:
-        return rendered(draw_view(view, width, max(12, min(height - 4, 24))), width)
+        charts = sum(isinstance(panel, Chart) for panel in view.panels)
+        others = rendered(draw_view(view, width, 1), width) if charts else []
+        each = (height - len(others)) // max(charts, 1) + 1  # so that the charts fill the pane
+        return rendered(draw_view(view, width, max(each, min(height - 4, 16), 12)), width)
 
     if not pinned:
         return one(view, width)

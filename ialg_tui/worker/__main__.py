@@ -5,42 +5,59 @@ import os
 import sys
 import time
 import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from threading import Condition, Thread
 
 from ialg.errors import InputError
-from ialg.experiments import measure
-from ialg_tui.worker.jobs import Advance, Answer, Failure, Job, Plan
+from ialg.results import Result
+from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Orders
 
 _REPORT_EVERY_SECONDS = 0.2
+_MOST_JOBS = 64  # running, paused or being cancelled
 
 
 class Cancelled(BaseException):
-    """The job has left the plan. It is no Exception, so no probe catches it by mistake."""
+    """The job has left the orders. It is no Exception, so no probe catches it by mistake."""
+
+
+class _Progress:
+    """A job's Progress, which also takes its partial results."""
+
+    def __init__(
+        self, report: Callable[[float, str], None], partial: Callable[[Result], None]
+    ) -> None:
+        self._report, self.partial = report, partial
+
+    def __call__(self, done: float, what: str) -> None:
+        self._report(done, what)
 
 
 class Server:
     def __init__(self, app: Connection) -> None:
         self._app = app
-        self._plan = Plan()
+        self._orders = Orders()
         self._turns = Condition()
         self._started: set[Job] = set()
         self._busy = True  # a thread is computing. At first, the one that loads torch
         self._threads = 1
+        # Threads are used again, since torch's libraries keep buffers for each that they have seen.
+        self._pool = ThreadPoolExecutor(_MOST_JOBS)
 
     def serve(self) -> None:
         Thread(target=self._warm_up, daemon=True).start()
         while True:
-            plan: Plan = self._app.recv()
+            orders: Orders = self._app.recv()
             with self._turns:
-                self._plan = plan
+                self._orders = orders
                 self._start()
 
     def _warm_up(self) -> None:
         try:
             import torch
 
-            import ialg.probes.accuracy  # noqa: F401
+            import ialg.probes.checkpoints  # noqa: F401
 
             self._threads = max(torch.get_num_threads() - 1, 1)  # a core is left for the keys
             gc.freeze()
@@ -48,16 +65,16 @@ class Server:
             self._give_turn()
 
     def _start(self) -> None:
-        job = self._plan.running
+        job = self._orders.running
         if job and job not in self._started:
             self._started.add(job)
-            Thread(target=self._run, args=(job,), daemon=True).start()
+            self._pool.submit(self._run, job)
         self._turns.notify_all()
 
     def _take_turn(self, job: Job) -> None:
         with self._turns:
-            while job != self._plan.running or self._busy:
-                if job != self._plan.running and job not in self._plan.paused:
+            while job != self._orders.running or self._busy:
+                if job != self._orders.running and job not in self._orders.paused:
                     raise Cancelled
                 self._turns.wait()
             self._busy = True
@@ -81,28 +98,33 @@ class Server:
                 self._started.remove(job)
                 self._give_turn()
 
-    def _outcome(self, job: Job) -> Answer | Failure:
+    def _outcome(self, job: Job) -> AnyAnswer | Failure:
         reported = time.monotonic()
 
         def progress(done: float, what: str) -> None:
             nonlocal reported
-            if job != self._plan.running:
+            if job != self._orders.running:
                 self._give_turn()
                 self._take_turn(job)
             if time.monotonic() - reported > _REPORT_EVERY_SECONDS:
                 reported = time.monotonic()
                 self._app.send(Advance(job, done, what))
 
+        def answer(result: Result, *, partial: bool = False) -> AnyAnswer:
+            shape = loaded.model.shape
+            return Answer(job, result, result.view(), (shape.layers, shape.heads), partial)
+
+        def send_partial(result: Result) -> None:
+            self._app.send(answer(result, partial=True))
+
         try:
             import torch
 
             from ialg.opening import open_model
-            from ialg.results import to_json
 
-            torch.set_num_threads(1 if self._plan.spare_cores else self._threads)
-            subject = open_model(job.run, job.step, job.model)
-            result, shape = measure(subject, None, job.request, progress), subject.model.shape
-            return Answer(job, to_json(result), result.view(), (shape.layers, shape.heads))
+            torch.set_num_threads(1 if self._orders.spare_cores else self._threads)
+            loaded = open_model(job.run, job.step, job.model)
+            return answer(job.request.measure(loaded, _Progress(progress, send_partial)))
         except InputError as error:
             return Failure(job, str(error))
         except Exception as error:
@@ -111,6 +133,9 @@ class Server:
 
 
 if __name__ == "__main__":
+    from ialg.model.memory import keep_freed_memory
+
+    keep_freed_memory()
     os.nice(5)  # where it shares a core with the app or a training, they come first
     try:
         Server(Connection(int(sys.argv[1]))).serve()

@@ -1,17 +1,19 @@
 """Which job runs next, and the results so far."""
 
-import pickle
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ialg_tui.worker.jobs import Advance, Answer, Failure, Job, Plan
+from cachetools import LRUCache
+
+from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Message, Orders
 
 if TYPE_CHECKING:
     from ialg_tui.worker.process import Process
 
-CACHE_BYTES = 4 * 2**20  # as pickles
-_ALWAYS_KEPT = 32  # so that large results on one screen cannot push each other out
+Outcome = AnyAnswer | Failure
+CACHE_BYTES = 32 * 2**20
+_LEAST_BYTES = 2**16  # a small result takes far more as objects than as a pickle
+_MOST_SLOW_RESULTS = 32
 
 
 class Worker:
@@ -19,28 +21,34 @@ class Worker:
 
     def __init__(self, changed: Callable[[], None]) -> None:
         self._changed = changed
-        self._cache: OrderedDict[Job, tuple[Answer | Failure, int]] = OrderedDict()
-        self._bytes = 0
+        self._cache = LRUCache[Job, tuple[Outcome, int]](CACHE_BYTES, lambda entry: entry[1])
+        self._slow_results = LRUCache[Job, Outcome](_MOST_SLOW_RESULTS)  # stepping leaves them be
+        self._wanted: dict[Job, Outcome | None] = {}  # so that these cannot push each other out
         self._shown: Sequence[Job] = ()
         self._ahead: Sequence[Job] = ()
+        self._partial: dict[Job, AnyAnswer] = {}
         self._spare_cores = False
-        self._plan = Plan()
+        self._orders = Orders()
         self._suspect: Job | None = None  # it was running when the process last died
         self._closed = False
+        self._advance: Advance | None = None
         self.process: Process | None = None
+        self.stored: dict[Job, AnyAnswer] = {}  # results that came with the run
         self.shapes: dict[str | None, tuple[int, int]] = {}  # of each pretrained model
         self.slow: dict[Job, Advance] = {}  # oldest first
-        self._advance: Advance | None = None
 
     @property
     def idle(self) -> bool:
-        return self._plan.running is None
+        return self._orders.running is None
 
-    def outcome(self, job: Job) -> Answer | Failure | None:
-        if job not in self._cache:
-            return None
-        self._cache.move_to_end(job)
-        return self._cache[job][0]
+    def outcome(self, job: Job) -> Outcome | None:
+        if found := self._cache.get(job):
+            return found[0]
+        return self._wanted.get(job) or self._slow_results.get(job) or self.stored.get(job)
+
+    def partial(self, job: Job) -> AnyAnswer | None:
+        """What a job that is under way has found so far."""
+        return self._partial.get(job) or self._partial.get(job.rough())
 
     def advance(self, job: Job) -> Advance | None:
         latest = self._advance
@@ -48,16 +56,18 @@ class Worker:
 
     def want(self, shown: Sequence[Job], ahead: Sequence[Job], *, spare_cores: bool) -> None:
         """Replace what was wanted before. Slow jobs go on."""
+        self._wanted = {job: self.outcome(job) for job in (*shown, *ahead)}
         self._shown, self._ahead, self._spare_cores = shown, ahead, spare_cores
-        self._replan()
+        self._give_orders()
 
     def start(self, job: Job) -> None:
-        """Run a job afresh. A slow one replaces any other of its experiment."""
-        self._bytes -= self._cache.pop(job, (None, 0))[1]
-        if job.request.slow and job not in self.slow:
+        """Run a job afresh, and to its end. It replaces any other of its experiment."""
+        for kept in (self._cache, self._slow_results, self._wanted, self.stored):
+            kept.pop(job, None)
+        if job not in self.slow:
             self.cancel(job.request.name)
             self.slow[job] = Advance(job, 0, "starting")
-        self._replan()
+        self._give_orders()
         self._changed()
 
     def cancel(self, experiment: str | None = None) -> None:
@@ -67,7 +77,7 @@ class Worker:
             for job, advance in self.slow.items()
             if experiment not in (None, job.request.name)
         }
-        self._replan()
+        self._give_orders()
         self._changed()
 
     def warm_up(self) -> None:
@@ -81,42 +91,47 @@ class Worker:
         if self.process:
             self.process.kill()
 
-    def _replan(self) -> None:
+    def _give_orders(self) -> None:
         queue = (*self._shown, *reversed(self.slow), *self._ahead)
-        running = next((job for job in queue if job not in self._cache), None)
-        plan = Plan(running, tuple(self.slow), self._spare_cores)
+        running = next((job for job in queue if self.outcome(job) is None), None)
+        orders = Orders(running, tuple(self.slow), self._spare_cores)
+        self._partial = {job: found for job, found in self._partial.items() if job in queue}
         if running:
             self.warm_up()
-        if plan != self._plan and self.process:
-            self._plan = plan
-            self.process.send(plan)
+        if orders != self._orders and self.process:
+            self._orders = orders
+            self.process.send(orders)
 
-    def _receive(self, pickled: bytes | None) -> None:
-        if pickled is None:
+    def _receive(self, message: Message | None, size: int) -> None:
+        if message is None:
             self._died()
-        elif isinstance(message := pickle.loads(pickled), Advance):
+        elif isinstance(message, Advance):
             self._advance = message
             if message.job in self.slow:
                 self.slow[message.job] = message
+        elif isinstance(message, Answer) and message.partial:
+            self._partial[message.job] = message
         else:
-            self._keep(message, len(pickled))
-        self._replan()
+            self._keep(message, size)
+        self._give_orders()
         self._changed()
 
     def _died(self) -> None:
-        job, self._plan, self.process = self._plan.running, Plan(), None
+        job, self._orders, self.process = self._orders.running, Orders(), None
         if job and job == self._suspect:
             why = "The worker process died twice on this. It may need more memory than there is."
-            self._keep(Failure(job, why), 1000)
+            self._keep(Failure(job, why), 0)
         self._suspect = job
 
-    def _keep(self, outcome: Answer | Failure, size: int) -> None:
-        self.slow.pop(outcome.job, None)
+    def _keep(self, outcome: Outcome, size: int) -> None:
+        job = outcome.job
+        self._partial.pop(job, None)
         if isinstance(outcome, Answer):
-            self.shapes[outcome.job.model] = outcome.shape
-        self._bytes += size - self._cache.pop(outcome.job, (None, 0))[1]
-        self._cache[outcome.job] = outcome, size
-        if outcome.job == self._plan.running:
-            self._plan = Plan()
-        while self._bytes > CACHE_BYTES and len(self._cache) > _ALWAYS_KEPT:
-            self._bytes -= self._cache.popitem(last=False)[1][1]
+            self.shapes[job.model] = outcome.shape
+        if self.slow.pop(job, None):
+            self._slow_results[job] = outcome
+        elif size <= CACHE_BYTES:
+            self._cache[job] = outcome, max(size, _LEAST_BYTES)
+        self._wanted[job] = outcome
+        if job == self._orders.running:
+            self._orders = Orders()

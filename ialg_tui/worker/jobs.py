@@ -2,14 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ialg.experiments import Request
 from ialg.views import View
 
+if TYPE_CHECKING:  # the first frame does without them
+    from ialg.probes.request import Request
+    from ialg.results import Result
+
+R = TypeVar("R", bound="Result", covariant=True)
 _ROUGH_N = 32
 
 Stamp = tuple[int, ...]
@@ -27,7 +31,7 @@ def stamp(path: Path | str) -> Stamp:
 class Job(Struct, frozen=True):
     """Everything that decides a result, so it is also the result's key in the cache."""
 
-    request: Request
+    request: "Request"
     run: str | None
     step: int | None
     model: str | None
@@ -40,7 +44,7 @@ class Job(Struct, frozen=True):
         return replace(self, request=replace(self.request, n=_ROUGH_N))
 
 
-class Plan(Struct, frozen=True):
+class Orders(Struct, frozen=True):
     """The worker runs one job, holds the paused ones between batches, and cancels all others."""
 
     running: Job | None = None
@@ -54,13 +58,18 @@ class Advance(Struct, frozen=True):
     what: str
 
 
-class Answer(Struct, frozen=True, eq=False):
+class Answer(Struct, Generic[R], frozen=True, eq=False):
     job: Job
-    data: dict[str, Any]  # what `--json` prints
+    result: R
     view: View
     shape: tuple[int, int]  # the layers and heads of the model
+    partial: bool = False  # the job is still running, and this is what it has so far
 
 
 class Failure(Struct, frozen=True):
     job: Job
     message: str
+
+
+AnyAnswer = Answer["Result"]
+Message = Advance | Answer | Failure  # type: ignore[type-arg]

@@ -21,10 +21,10 @@ from ialg_tui import app as app_module
 from ialg_tui.app import LabApp
 from ialg_tui.cli import app as commands
 from ialg_tui.lab import memory
-from ialg_tui.lab.opening import opening
+from ialg_tui.opening import opening
 from ialg_tui.worker import process
 from ialg_tui.worker.__main__ import Server
-from ialg_tui.worker.jobs import Plan
+from ialg_tui.worker.jobs import Orders
 
 
 class User:
@@ -103,7 +103,7 @@ class WorkerThread:
 
     def kill(self):
         with self._server._turns:
-            self._server._plan = Plan()
+            self._server._orders = Orders()
             self._server._turns.notify_all()
             self._server._app = SimpleNamespace(send=lambda _: None, recv=self._server._app.recv)
         self._socket.shutdown(socket.SHUT_RDWR)

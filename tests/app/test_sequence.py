@@ -7,14 +7,14 @@ import ialg
 from ialg.algebra import solvers
 from ialg.algebra.text import parse
 from ialg.exports.cells import heat_text
-from ialg_tui.lab.puzzles import puzzle
+from ialg_tui.algebra.puzzles import puzzle
 
 
 async def test_the_prediction_follows_each_edit(using, run):
     async with using(run, size=(160, 48)) as user:
 
         def check(text):
-            assert user.lab.state.specimen.text == text
+            assert user.lab.state.prompt.text == text
             expected = ialg.measure("sequence", run, text=text)
             sure = heat_text(expected.probabilities.max())
             assert user.row("model:")[:2] == [expected.prediction, f"({sure})"]
@@ -36,7 +36,7 @@ async def test_the_prediction_follows_each_edit(using, run):
         check(",ab=c,ac=c,bd=a,ab=?")
         assert user.row("identity").count("●") == 1
         await user.press("r")
-        assert len({*zip(user.lab.state.specimen.text, ",ab=c,ac=c,bd=a,ab=?", strict=True)}) == 7
+        assert len({*zip(user.lab.state.prompt.text, ",ab=c,ac=c,bd=a,ab=?", strict=True)}) == 7
         await user.press("u")
         check(",ab=c,ac=c,bd=a,ab=?")
 

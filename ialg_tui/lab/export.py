@@ -2,45 +2,49 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from ialg.runs.folder import Run
 from ialg.views import View
 from ialg_tui.lab.charts import Plot
-from ialg_tui.worker.jobs import Answer
+from ialg_tui.worker.jobs import AnyAnswer
 
 
-class Exhibit(Struct, frozen=True):
+class Export(Struct, frozen=True):
     stem: str  # for a file's name
     view: Callable[[], View]  # a million points take a while, so it is called in a thread
-    data: object  # for JSON. None is the view itself
     command: str
     python: str
+    data: Callable[[], object] = lambda: None  # for JSON. None is the view itself
 
     @staticmethod
-    def of(answer: Answer) -> "Exhibit":
-        job, again = answer.job, answer.data["reproduce"]
-        subject = answer.data["measured_on"]["name"].replace("/", "-")
-        stem = f"{subject}-{job.request.name}" + f"-{job.step}" * (job.step is not None)
-        return Exhibit(stem, lambda: answer.view, answer.data, again["command"], again["python"])
+    def of(answer: AnyAnswer) -> "Export":
+        from ialg.results import to_json
+
+        job, on = answer.job, answer.result.measured_on
+        stem = f"{on.name.replace('/', '-')}-{job.request.name}"
+        if job.step is not None:
+            stem += f"-{job.step}"
+        data = partial(to_json, answer.result)
+        return Export(stem, lambda: answer.view, on.command, on.python, data)
 
     @staticmethod
-    def of_curves(plot: Plot, runs: Sequence[Run]) -> "Exhibit":
+    def of_curves(plot: Plot, runs: Sequence[Run]) -> "Export":
         measured_on = "; ".join(
             f"{run.name}, on {run.config.tracking.sequences:,} fixed sequences a set"
             for run in runs
         )
         references = [run.reference for run in runs]
-        names = list(dict.fromkeys(trace.measure for trace in plot.traces))
+        names = list(dict.fromkeys(curve.measure for curve in plot.curves))
         python = (
             f"import ialg\n\nmetrics = [ialg.open_run(run).metrics() for run in {references!r}]\n"
             f"curves = [one.curve(name) for one in metrics for name in {names!r}]"
         )
-        return Exhibit(
+        return Export(
             f"{runs[0].name}-{plot.label}",
             lambda: View(plot.label, measured_on, (plot.chart(whole=True),)),
-            None,
             "; ".join(shlex.join(["ialg", "metrics", reference]) for reference in references),
             python,
         )

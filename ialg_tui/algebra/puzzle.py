@@ -13,9 +13,9 @@ from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.measurement import Measurement
-from ialg_tui.lab.puzzles import puzzle
-from ialg_tui.lab.state import Specimen
-from ialg_tui.widgets.facts import fact_rows
+from ialg_tui.algebra.puzzles import puzzle
+from ialg_tui.lab.state import TypedPrompt
+from ialg_tui.algebra.rows import fact_rows
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, line, wrapped
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.worker.jobs import Job
@@ -94,7 +94,7 @@ class PuzzleDialog(Dialog):
 
     async def action_examine(self) -> None:
         if self.question.guess and self.lab.task == "algebra":
-            app = self.lab_app
-            self.lab.examine(Specimen(self.question.puzzle.text))
+            app = self.shell
+            self.lab.examine(TypedPrompt(self.question.puzzle.text))
             await self.action_close()
             await app.show("sequence")

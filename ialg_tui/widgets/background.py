@@ -16,7 +16,7 @@ Draw = Callable[..., Sequence[Strip]]
 _PAINTER = ThreadPoolExecutor(1)
 
 
-class Easel:
+class BackgroundRenderer:
     """It draws in a thread. Of the drawings that are asked for meanwhile, only the last is made."""
 
     def __init__(self, area: Area) -> None:
@@ -48,5 +48,15 @@ def draw_plot(
     legend: bool = True,
     x_axis: bool = True,
 ) -> list[Strip]:
-    chart = draw_chart(thinned(plot), width, height, cursor=cursor, legend=legend, x_axis=x_axis)
+    labels = [curve.label for curve in plot.curves]
+    chart = draw_chart(
+        thinned(plot),
+        width,
+        height,
+        cursor=cursor,
+        legend=legend,
+        x_axis=x_axis,
+        styles=[curve.style for curve in plot.curves],
+        on_top=labels.index(plot.on_top) if plot.on_top in labels else None,
+    )
     return rendered(chart, width)

@@ -5,7 +5,7 @@ import numpy as np
 from ialg.algebra.text import format_facts, parse
 from ialg.algebra.tokens import SYMBOLS
 from ialg.errors import InputError
-from ialg_tui.lab.state import Specimen
+from ialg_tui.lab.state import TypedPrompt
 
 
 def facts_of(text: str) -> list[str]:
@@ -13,10 +13,10 @@ def facts_of(text: str) -> list[str]:
     return parse(text, "the sequence").text(0).split(",")[1:]
 
 
-def specimens(text: str, origin: str) -> tuple[Specimen, ...]:
+def prompts(text: str, origin: str) -> tuple[TypedPrompt, ...]:
     """One for each line."""
     sequences = parse(text, origin)
-    return tuple(Specimen(sequences.text(row)) for row in range(min(len(sequences), 1000)))
+    return tuple(TypedPrompt(sequences.text(row)) for row in range(min(len(sequences), 1000)))
 
 
 def replaced(text: str, place: int, typed: str) -> str:
