@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pkgutil import resolve_name
+from typing import Any
 
 from ialg.errors import InputError
 from ialg.runs.folder import Run
@@ -106,7 +107,7 @@ class LabApp(Shell, inherit_bindings=False):
             spare_cores=training,
         )
 
-    def _ahead(self, panes: Sequence[Measuring]) -> list[Job]:
+    def _ahead(self, panes: Sequence[Measuring[Any]]) -> list[Job]:
         """The same figures at the checkpoints on either side."""
         jobs = []
         for by in (1, -1):
@@ -200,9 +201,14 @@ class LabApp(Shell, inherit_bindings=False):
         self.lab.changed()
 
     async def action_palette(self) -> None:
-        from ialg_tui.palette import palette
+        from ialg_tui.palette import Palette
 
-        await self.push_screen(palette(self, self.lab_screen))
+        await self.push_screen(Palette(self.lab_screen))
+
+    async def action_help(self) -> None:
+        from ialg_tui.help import Help
+
+        await self.push_screen(Help(self.lab_screen))
 
     async def action_puzzle(self) -> None:
         if not self.lab.has_task("algebra"):

@@ -117,7 +117,7 @@ class Facts(OfSequence):
 
 def _verdict(result: Examined) -> list[Part]:
     said, answer = result.prediction, result.answer
-    parts: list[Part] = ["model: ", (said, "bold"), f" ({number(max(data['probabilities']), 0)})"]
+    parts: list[Part] = ["model: ", (said, "bold"), f" ({number(float(result.probabilities.max()), 0)})"]
     if answer is None:
         return parts
     right = (" right", BLUE) if said == answer else (" wrong", f"bold {ORANGE}")

@@ -9,7 +9,9 @@ from textual.binding import BindingType
 from textual.strip import Strip
 
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY
+from ialg.algebra.topics.sequence import Examined
 from ialg_tui.dialogs.base import Dialog
+from ialg.errors import InputError
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.measurement import Measurement
@@ -21,18 +23,20 @@ from ialg_tui.widgets.pane import Pane
 from ialg_tui.worker.jobs import Job
 
 _RULES = (
-    "Each symbol stands for an element of one small group, whose order does not matter (ab=ba). "
+    "Each symbol stands for an element of one small group, in which ab=ba. "
     "You are not told which. The facts are true. What is the last answer?"
 )
 
 
 class Question(Pane):
     guess: str | None = None
-    model = Measurement()
+    model: Measurement[Examined] = Measurement()
 
     def pose(self) -> None:
-        self.puzzle, self.guess = puzzle(self.lab.state.puzzle), None
-        self.lab.changed()
+        """One that has not been posed before."""
+        self.number = self.lab.state.puzzle
+        self.puzzle, self.guess = puzzle(self.number), None
+        self.lab.change(puzzle=self.number + 1)
 
     def jobs(self) -> Sequence[Job]:
         return [self.model.job] if self.model.job else []
@@ -40,8 +44,8 @@ class Question(Pane):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab, posed = self.lab, self.puzzle
         asked = partial(lab.job, "sequence", lab.step, {"text": posed.text})
-        self.model = Measurement().following(lab.worker, asked)
-        self.title_now = f"puzzle {lab.state.puzzle + 1}"
+        self.model = Measurement[Examined]().following(lab.worker, asked)
+        self.title_now = f"puzzle {self.number + 1}"
         facts = (posed.text[:-1] + "?").split(",")[1:]
         styles = ["bold"] * (len(facts) - 1) + [f"bold reverse {BLUE}"]
         lines = [*wrapped(_RULES, width, "dim"), line(), *fact_rows(facts, styles, width), line()]
@@ -60,11 +64,11 @@ class Question(Pane):
     def _models_answer(self) -> list[Part]:
         if not (answer := self.model.answer):
             return [(self.model.error or "The model is thinking…", "dim")]
-        sure = f" (p={max(answer.data['probabilities']):.2f}, step {answer.job.step:,}"
-        on = f", {self.lab.state.interventions}" * bool(self.lab.state.interventions)
+        sure = f" (p={answer.result.probabilities.max():.2f}, step {answer.job.step:,}"
+        on = f", {self.lab.state.interventions}" if self.lab.state.interventions else ""
         return [
             "The model says ",
-            *self._judged(answer.data["prediction"]),
+            *self._judged(answer.result.prediction),
             (f"{sure}{on})", "dim"),
         ]
 
@@ -76,7 +80,7 @@ class PuzzleDialog(Dialog):
         key("enter", "examine"),
     ]
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.question = Question()
 
@@ -85,11 +89,14 @@ class PuzzleDialog(Dialog):
         yield self.question
 
     def action_guess(self, symbol: str) -> None:
-        self.question.guess = self.question.guess or symbol
+        question = self.question
+        if question.guess is None:
+            if symbol not in (shown := question.puzzle.symbols):
+                raise InputError(f"{symbol} is not in this puzzle. Its symbols: {' '.join(shown)}.")
+            question.guess = symbol
         self.lab.changed()
 
     def action_next(self) -> None:
-        self.lab.change(puzzle=self.lab.state.puzzle + 1)
         self.question.pose()
 
     async def action_examine(self) -> None:

@@ -23,6 +23,10 @@ class Puzzle:
     def answer(self) -> str:
         return self.text[-1]
 
+    @property
+    def symbols(self) -> list[str]:
+        return sorted(filter(str.isalnum, set(self.text[:-1])))
+
 
 def puzzle(number: int) -> Puzzle:
     """They go through the algorithms in turn."""
@@ -39,7 +43,7 @@ def _reasoning(algorithm: str, facts: Ints) -> str:
     if algorithm == "copy":
         return f"The context already holds {query}."
     if algorithm == "commute":
-        return f"The context holds {b}{a}={c}. In this group the order does not matter: {query}."
+        return f"The context holds {b}{a}={c}. This group commutes, so {query}."
     if algorithm == "identity":
         e = b if c == a else a
         shows = next(fact for fact in context if fact[:2] in (e + fact[3], fact[3] + e))

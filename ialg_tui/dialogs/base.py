@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.screen import ModalScreen
 from textual.strip import Strip
 
 from ialg_tui.keys import key
 from ialg_tui.widgets.following import Following
+from ialg_tui.widgets.lines import wrapped
 from ialg_tui.widgets.pane import Pane
 
 
@@ -30,3 +32,21 @@ class Sheet(Pane):
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         return self._write(width)
+
+
+class Confirm(Dialog):
+    """Ask before doing what is hard to take back."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [key("y,enter", "agree"), key("n", "close")]
+
+    def __init__(self, title: str, question: str, then: Callable[[], None]) -> None:
+        super().__init__()
+        self._title, self._question, self._then = title, question, then
+
+    def compose(self) -> ComposeResult:
+        keys = "y or Enter: yes.  n or Esc: no"
+        yield Sheet(self._title, keys, lambda width: wrapped(self._question, width))
+
+    async def action_agree(self) -> None:
+        await self.action_close()
+        self._then()

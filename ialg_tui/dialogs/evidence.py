@@ -10,8 +10,10 @@ from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.experiments import make_request
+from ialg.report.findings import Finding
 from ialg.runs.folder import open_run
 from ialg_tui.dialogs.base import Dialog
+from ialg_tui.dialogs.export import Reproduce, export_form
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import job_on
 from ialg_tui.lab.state import Interventions
@@ -51,23 +53,23 @@ class Evidence(Dialog):
         key("enter", "explore"),
     ]
 
-    def __init__(self, finding: Mapping[str, Any], report: Job) -> None:
+    def __init__(self, finding: Finding, report: Job) -> None:
         super().__init__()
-        self._options = finding["options"]
-        run, step, model = (finding[part] for part in ("run", "step", "model"))
+        self._options = finding.options
+        run, step, model = finding.run, finding.step, finding.model
         if not (run or model):
             run, step, model = report.run, report.step, report.model
-        request = make_request(finding["experiment"], self._options)
+        request = make_request(finding.experiment or "", self._options)
         self.view = FixedView(job_on(request, open_run(run) if run else None, step, model))
 
     def compose(self) -> ComposeResult:
         yield self.view
 
     async def action_export(self) -> None:
-        await self.ask("export:export_form", self.shell, self.view.export())
+        await self.app.push_screen(export_form(self.shell, self.view.export()))
 
     async def action_reproduce(self) -> None:
-        await self.ask("export:Reproduce", self.view.export())
+        await self.app.push_screen(Reproduce(self.view.export()))
 
     async def action_explore(self) -> None:
         """Make it the lab's own, so that it follows the cursor and the interventions."""

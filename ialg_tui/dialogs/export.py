@@ -3,9 +3,9 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -17,13 +17,11 @@ from ialg_tui.dialogs.base import Dialog, Sheet
 from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.keys import key
 from ialg_tui.lab.export import Export
+from ialg_tui.shell import Shell
 from ialg_tui.widgets.lines import BLUE, line, wrapped
 
-if TYPE_CHECKING:
-    from ialg_tui.app import LabApp
 
-
-def export_form(app: "LabApp", export: Export) -> Form:
+def export_form(app: Shell, export: Export) -> Form:
     async def write(path: Path) -> None:
         with app.noticing():
             await asyncio.to_thread(lambda: exports.save(export.view(), path, export.data))
@@ -35,7 +33,8 @@ def export_form(app: "LabApp", export: Export) -> Form:
             named = Path(name).suffix[1:].lower() in exports.FORMATS
             path = Path(name if named else f"{name}.{extension}")
         else:
-            paths = (Path(f"{export.stem}{f'-{i}' * (i > 1)}.{extension}") for i in count(1))
+            stems = chain([export.stem], (f"{export.stem}-{i}" for i in count(2)))
+            paths = (Path(f"{stem}.{extension}") for stem in stems)
             path = next(path for path in paths if not os.path.lexists(path))
         exports.format_of(path)
         if os.path.lexists(path):
@@ -77,7 +76,7 @@ class Reproduce(Dialog):
     def _write(self, width: int) -> Sequence[Strip]:
         lines = []
         for which, text in self._texts.items():
-            sent = "  sent to the clipboard" * (which == self._copied)
+            sent = "  sent to the clipboard" if which == self._copied else ""
             lines += [line((which, "bold"), (sent, BLUE)), *wrapped(text, width), line()]
         hint = "Under tmux, copying needs `set -g set-clipboard on`. Or select with Shift held."
         return lines + wrapped(hint, width, "dim")

@@ -18,6 +18,7 @@ from ialg_tui.keys import after, key
 
 _NEW_LINE = "␤"
 _LONGEST = 100_000
+_EDITING = {binding.key: binding.action for binding in Binding.make_bindings(Input.BINDINGS)}
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,39 @@ class Field:
     about: str = ""
     usual: str = ""  # what an empty field means
     choices: Mapping[str, str] = field(default_factory=dict)  # each with its summary
+    label: str = ""  # by default, the name in words
+
+    @property
+    def caption(self) -> str:
+        return self.label or self.name[:1].upper() + self.name[1:].replace("_", " ")
 
 
-class Blank(Input):
-    """Where a field has choices, left and right go round them."""
+class LineInput(Input):
+    """Textual's Input, with keys that act in the order typed."""
 
-    def __init__(self, spec: Field) -> None:
-        super().__init__(_one_line(spec.text), inert(spec.usual), compact=True)
-        self.spec, self.cursor_blink = spec, False
+    def __init__(self, text: str = "", placeholder: str = "") -> None:
+        super().__init__(_one_line(text), inert(placeholder), compact=True)
+        self.cursor_blink = False
 
     async def on_key(self, event: events.Key) -> None:
         """Textual acts on an editing key only after it has bubbled up, when Enter may be past."""
-        if bindings := self._bindings.key_to_bindings.get(event.key):
+        if action := _EDITING.get(event.key):
             event.stop().prevent_default()
-            await self.run_action(bindings[0].action)
+            await self.run_action(action)
 
     def on_paste(self, event: events.Paste) -> None:
         if len(event.text) > _LONGEST:
             self.notify(f"That is past the limit of {_LONGEST:,} characters.", severity="error")
             event.stop().prevent_default()
         event.text = _one_line(event.text.strip("\r\n"))  # Input keeps only a first line
+
+
+class Blank(LineInput):
+    """Where a field has choices, left and right go round them."""
+
+    def __init__(self, spec: Field) -> None:
+        super().__init__(spec.text, spec.usual)
+        self.spec = spec
 
     def action_cursor_left(self, select: bool = False) -> None:
         self._choose(-1) if self.spec.choices else super().action_cursor_left(select)
@@ -78,6 +92,7 @@ class Form(Dialog):
         self._title, self._accept = title, accept
         self._blanks = [Blank(spec) for spec in fields]
         self._note = Static(markup=False)
+        self._indent = max(len(spec.caption) for spec in fields) + 1
         self._refused: object = None  # the fields and the focus, while the note says why
 
     def compose(self) -> ComposeResult:
@@ -86,7 +101,8 @@ class Form(Dialog):
             frame.border_subtitle = "Enter accepts, Esc or Ctrl-C cancels"
             with VerticalScroll(can_focus=False):
                 for blank in self._blanks:
-                    yield Horizontal(Label(blank.spec.name, markup=False), blank)
+                    label = Label(inert(blank.spec.caption).ljust(self._indent), markup=False)
+                    yield Horizontal(label, blank)
             yield self._note
 
     def on_descendant_focus(self) -> None:
@@ -99,7 +115,7 @@ class Form(Dialog):
         if isinstance(blank := self.focused, Blank) and self._refused != (self._typed(), blank):
             self._refused = None
             choices, chosen = blank.spec.choices, blank.value or blank.spec.usual
-            listed = f"← → {', '.join(choices)}" * bool(choices)
+            listed = f"← → {', '.join(choices)}" if choices else ""
             self._say(" ".join(filter(None, (blank.spec.about, choices.get(chosen), listed))))
 
     def _say(self, text: str, *, fault: bool = False) -> None:

@@ -5,21 +5,22 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.strip import Strip
 
+from ialg.probes.accuracy import Accuracies
+from ialg.probes.examples import Example
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
 from ialg_tui.lab.state import TypedPrompt
-from ialg_tui.widgets.lines import ORANGE, fit, line, number
-from ialg_tui.widgets.measured import Measured
-from ialg_tui.widgets.pane import Rows
+from ialg_tui.widgets.lines import ORANGE, fit, number
+from ialg_tui.widgets.measured import Measuring
+from ialg_tui.widgets.stock import Cell, Choices
 from ialg_tui.worker.jobs import Answer
 
 _MOST = 200
 
 
-class MistakeList(Measured, Rows):
-    HEADINGS = 1
+class MistakeList(Choices, Measuring[Accuracies]):
+    TITLE = "mistakes"
     broken = True  # where there are interventions: list what they broke, and not all that is wrong
 
     def __init__(self, sets: Mapping[str, Any]) -> None:
@@ -30,37 +31,45 @@ class MistakeList(Measured, Rows):
     def experiment(self) -> str:
         return "eval"
 
+    @property
+    def _show(self) -> str:
+        return "broken" if self.broken and self.lab.state.interventions else "wrong"
+
     def fixed(self) -> Mapping[str, Any]:
-        show = "broken" if self.broken and self.lab.state.interventions else "wrong"
-        return {**self._sets, "show": show, "most": _MOST}
+        return {**self._sets, "show": self._show, "most": _MOST}
 
-    def heading(self, answer: Answer) -> str:
-        names = ", ".join(result["name"] for result in answer.data["results"])
-        return f"{names}: {answer.data['measured_on']['request']['show']}"
+    def heading(self, answer: Answer[Accuracies]) -> str:
+        return f"{', '.join(result.name for result in answer.result.results)}: {self._show}"
 
-    def examples(self) -> list[dict[str, Any]]:
-        results = self.now.answer.data["results"] if self.now.answer else []
-        return [example for result in results for example in result["examples"]]
+    def examples(self) -> list[Example]:
+        results = self.now.current.result.results if self.now.current else ()
+        return [example for result in results for example in result.examples]
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
-        examples = self.examples()
-        self.choose_among(len(examples))
-        switch = ", w wrong or broken" * bool(self.lab.state.interventions)
-        self.remark = self.remark or f"{len(examples)} listed. Enter examines{switch}, q closes"
-        if not examples:
-            return [line("There are none.")]
-        lines = [line(("answer  said    p(answer)  sequence", "dim"))]
-        for row, example in enumerate(examples):
-            text, room = example["text"], max(width - 27, 2)
-            lines.append(
-                line(
-                    (fit(str(example["answer"]), 8), "bold"),
-                    (fit(example["prediction"], 8), ORANGE),
-                    f"{number(example['probability'], 9)}  ",
-                    (text if len(text) <= room else "…" + text[1 - room :], self.row_style(row)),
-                )
-            )
-        return lines
+    def entries(self) -> Sequence[tuple[str | None, Cell]]:
+        self.measure()
+        if not self.now.current:
+            return [(None, self.now.error or "Measuring…")]
+        if not (examples := self.examples()):
+            return [(None, "There are none.")]
+        rows = [(str(place), self._row(example)) for place, example in enumerate(examples)]
+        return [(None, "answer  said    p(answer)  sequence"), *rows]
+
+    def _row(self, example: Example) -> Cell:
+        text, room = example.text, max(self.size.width - 29, 2)
+        return [
+            (fit(str(example.answer), 8), "bold"),
+            (fit(example.prediction, 8), ORANGE),
+            f"{number(example.probability, 9)}  ",
+            text if len(text) <= room else "…" + text[1 - room :],
+        ]
+
+    def follow(self) -> None:
+        self.fill()
+        self.name_frame(self.size.width)
+        switch = ", w wrong or broken" if self.lab.state.interventions else ""
+        listed = f"{len(self.examples())} listed. Enter examines{switch}, q closes"
+        self.remark = self.remark or listed
+        self.show_frame()
 
 
 class Mistakes(Dialog):
@@ -78,8 +87,10 @@ class Mistakes(Dialog):
         self.lab.changed()
 
     async def action_examine(self) -> None:
-        if prompts := tuple(TypedPrompt(one["text"], one["source"]) for one in self.list.examples()):
-            app, self.lab.prompts = self.shell, prompts
-            self.lab.examine(prompts[min(self.list.row, len(prompts) - 1)])
+        self.list.require()
+        if (chosen := self.list.chosen) is not None:
+            shell, lab = self.shell, self.lab
+            lab.prompts = tuple(TypedPrompt(one.text, one.source) for one in self.list.examples())
+            lab.examine(lab.prompts[int(chosen)])
             await self.action_close()
-            await app.show("sequence")
+            await shell.show("sequence")

@@ -9,34 +9,31 @@ from textual.strip import Strip
 
 from ialg.errors import InputError, within
 from ialg_tui.dialogs.base import Dialog
+from ialg_tui.dialogs.form import prompt
 from ialg_tui.keys import key
 from ialg_tui.lab import memory
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import Interventions
 from ialg_tui.widgets.lines import fit, line, wrapped
-from ialg_tui.widgets.pane import Rows
+from ialg_tui.widgets.stock import Cell, Choices
 
 
-class SavedList(Rows):
+class SavedList(Choices):
+    title_now = "saved interventions"
+    remark = "s saves what is on, Enter loads, d deletes, q closes"
+
     def __init__(self, saved: dict[str, Interventions]) -> None:
         super().__init__()
         self.saved = saved
-        self.title_now = "saved interventions"
-        self.remark = "s saves, Enter loads, d deletes, q closes"
 
-    @property
-    def chosen(self) -> str:
-        if not self.saved:
+    def entries(self) -> Sequence[tuple[str | None, Cell]]:
+        rows = [(name, f"{fit(name, 24)}  {saved}") for name, saved in self.saved.items()]
+        return [*rows, (None, (f"Now: {self.lab.state.interventions}", "dim"))]
+
+    def name_chosen(self) -> str:
+        if self.chosen is None:
             raise InputError("Nothing is saved for this run. Press s to save what is on.")
-        return list(self.saved)[min(self.row, len(self.saved) - 1)]
-
-    def draw(self, width: int, height: int) -> Sequence[Strip]:
-        self.choose_among(len(self.saved))
-        rows = [
-            line((fit(name, 24), self.row_style(row)), f"  {interventions}")
-            for row, (name, interventions) in enumerate(self.saved.items())
-        ]
-        return [*rows, line(), *wrapped(f"Now: {self.lab.state.interventions}", width, "dim")]
+        return self.chosen
 
 
 class SavedInterventions(Dialog):
@@ -67,11 +64,11 @@ class SavedInterventions(Dialog):
                 raise InputError(f"{name!r} is taken. Choose another, or delete it first.")
             self._store(name, self.lab.state.interventions)
 
-        await self.ask("form:prompt", "name", "", f"For {self.lab.state.interventions}", take)
+        await self.app.push_screen(prompt("Name", "", f"For {self.lab.state.interventions}", take))
 
     async def action_load(self) -> None:
-        self.lab.intervene(self.list.saved[self.list.chosen])
+        self.lab.intervene(self.list.saved[self.list.name_chosen()])
         await self.action_close()
 
     def action_delete(self) -> None:
-        self._store(self.list.chosen, None)
+        self._store(self.list.name_chosen(), None)

@@ -17,4 +17,4 @@ def go_to_step(lab: Lab) -> Form:
             raise InputError(f"A step is a whole number, not {typed[:40]!r}.") from None
         lab.change(step=run.find_step(step))
 
-    return prompt("step", "", f"Checkpoints run from {steps[0]:,} to {steps[-1]:,}.", take)
+    return prompt("Step", "", f"Checkpoints run from {steps[0]:,} to {steps[-1]:,}.", take)

@@ -8,7 +8,10 @@ from rich.text import Text
 
 from ialg.exports.cells import cell_text, is_numeric
 from ialg.exports.data import as_table
-from ialg.views import Chart, Grid, Panel, Table, View
+from ialg.views import Bars, Chart, Diagram, Grid, Panel, ShadedText, Table, View
+from ialg_tui.drawing.bars import draw_bars
+from ialg_tui.drawing.diagram import draw_diagram
+from ialg_tui.drawing.passage import draw_shaded_text
 from ialg_tui.drawing.chart import draw_chart
 from ialg_tui.drawing.grid import draw_grid
 from ialg_tui.drawing.text import ASCII, plain, safe
@@ -82,6 +85,12 @@ def draw_panel(
         return draw_chart(panel, width, height, ascii_only=ascii_only)
     if isinstance(panel, Grid):
         return draw_grid(panel, width, ascii_only=ascii_only)
+    if isinstance(panel, Bars):
+        return draw_bars(panel, width, ascii_only=ascii_only)
+    if isinstance(panel, ShadedText):
+        return draw_shaded_text(panel, width, ascii_only=ascii_only)
+    if isinstance(panel, Diagram):
+        return draw_diagram(panel, width, ascii_only=ascii_only)
     return draw_table(as_table(panel), ascii_only=ascii_only)
 
 

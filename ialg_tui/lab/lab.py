@@ -54,9 +54,15 @@ class Lab:
 
     def open(self, run: Run) -> None:
         """Turn to another run, on the same screen."""
+        self._turn_to(replace(self.state.elsewhere(run.reference), screen=self.state.screen), run)
+
+    def open_model(self, name: str) -> None:
+        self._turn_to(replace(self.state.elsewhere(None, name), screen="heads"), None)
+
+    def _turn_to(self, state: State, run: Run | None) -> None:
         self.worker.cancel()
         self.tour = None
-        self._enter(replace(self.state.elsewhere(run.reference), screen=self.state.screen), run)
+        self._enter(state, run)
         self.changed()
 
     def change(self, **fields: Any) -> None:
@@ -263,15 +269,24 @@ class Lab:
     def choose_pairs(self, pairs: str | None) -> None:
         self.change(pairs=pairs, pair=0)
 
-    def open_pairs(self, typed: str) -> None:
+    def checked_pairs(self, typed: str) -> str:
         """A file's path, or the name of the task's own pairs."""
         typed = typed.strip()
         if self.run and typed in self.run.task.pair_names:
-            return self.choose_pairs(typed)
+            return typed
         path = os.path.abspath(os.path.expanduser(typed))  # noqa: PTH100, PTH111 (Path's raise)
         if not os.path.isfile(path):  # noqa: PTH113
             raise InputError(f"There is no file at {path}.")
-        return self.choose_pairs(path)
+        return path
+
+    def open_pairs(self, typed: str) -> None:
+        self.choose_pairs(self.checked_pairs(typed))
+
+    def checked_place(self, typed: str) -> str:
+        """A place or an edge as results write it, if this model has it."""
+        from ialg.probes.engine.interventions import ablate
+
+        return ablate(typed, "zero").name.split()[0]
 
     def options(self, experiment: str) -> dict[str, Any]:
         return self.state.options.get(experiment, {})

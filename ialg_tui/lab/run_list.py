@@ -21,7 +21,7 @@ class Entry:
     fault: str = ""  # why there is no run
 
 
-class Shelf:
+class RunReader:
     """`poll` reads many folders, so it runs in a thread. Only compared runs have curves."""
 
     def __init__(self) -> None:

@@ -53,6 +53,7 @@ class State(Struct, frozen=True, kw_only=True):
     prompt: TypedPrompt = TypedPrompt()
     query: Index | None = None  # the token that attends. None is the last
     key: Index | None = None  # the token that it attends to. None is the strongest
+    detail: Index = 0  # the pane of the Sequence screen that a small terminal shows
     options: dict[str, dict[str, Any]] = {}  # by experiment: those that the user has set
     scores_intact: bool = True  # the grid leaves the interventions out
     over_training: bool = False  # panes that can, show their figure at every checkpoint

@@ -8,6 +8,7 @@ class Stop(NamedTuple):
     screen: str | None  # None stays where the user is
     say: Callable[[Any], str]  # both are given the Lab, and may raise Pending
     arrive: Callable[[Any], None] = lambda lab: None
+    needs_checkpoints: bool = False  # it is left out on a pretrained model
 
 
 class Tour(NamedTuple):

@@ -25,12 +25,12 @@ class Trainings:
         self._trainers: dict[Path, _Trainer] = {}
 
     def start(self, path: Path, arguments: Sequence[str]) -> None:
-        """`arguments` are those of `ialg train`, and make it write to `path`."""
+        """`arguments` are those of `ialg`, and make it write to `path`."""
         if path in self._trainers:
             raise InputError(f"A trainer is already at work on {path.name}.")
         with open_log(_log_name(path)) as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "ialg_tui", "train", *arguments],
+                [sys.executable, "-P", "-m", "ialg_tui", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -41,7 +41,7 @@ class Trainings:
     def resume(self, run: Run) -> None:
         if (state := run.state()) in ("running", "finished"):
             raise InputError(f"{run.name} is {state}, so there is nothing to resume.")
-        self.start(run.path, ["--resume", str(run.path)])
+        self.start(run.path, ["train", "--resume", str(run.path)])
 
     def alive(self) -> list[Path]:
         return [path for path, trainer in self._trainers.items() if trainer.process.poll() is None]
@@ -65,10 +65,11 @@ class Trainings:
                 yield _complaint(path, status)
 
 
-def stop(run: Run) -> None:
-    if (state := run.state()) != "running":
-        raise InputError(f"{run.name} is not training: it has {state}.")
-    run.ask_to_stop()
+def log_of(path: Path) -> str:
+    """What the trainer of this run wrote, if the app started it."""
+    with suppress(InputError):
+        return read_bytes(log_path(_log_name(path)), limits.FILE_BYTES).decode(errors="replace")
+    return ""
 
 
 def _log_name(path: Path) -> str:
@@ -76,8 +77,6 @@ def _log_name(path: Path) -> str:
 
 
 def _complaint(path: Path, status: int) -> str:
-    with suppress(InputError, IndexError):
-        if status > 0:
-            log = read_bytes(log_path(_log_name(path)), limits.FILE_BYTES)
-            return log.decode(errors="replace").strip().splitlines()[-1]
+    if status > 0 and (lines := log_of(path).strip().splitlines()):
+        return lines[-1]
     return f"The trainer of {path.name} ended with status {status}."

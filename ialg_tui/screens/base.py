@@ -3,19 +3,20 @@
 Dialogs are imported where they are opened, since the first frame does without them.
 """
 
+from pkgutil import resolve_name
 from typing import Any, ClassVar, get_args
 
 from msgspec.structs import replace
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Container
 
 from ialg.errors import InputError
 from ialg.options import Mode
-from ialg_tui.keys import after, key
+from ialg_tui.keys import after, key, own_keys
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.state import Interventions
-from ialg_tui.screens import SCREENS
+from ialg_tui.screens import SCREENS, screen_path
 from ialg_tui.terminal import LEAST_HEIGHT, LEAST_WIDTH, THEMES
 from ialg_tui.widgets.bars import About, Heading, KeyBar, Tabs, TooSmall, TourBar
 from ialg_tui.widgets.following import Following, Follows
@@ -231,3 +232,16 @@ class LabScreen(Following):
         lab.tour, lab.playing = None, False
         self.app.clear_notifications()
         lab.changed()
+
+
+SHARED_KEYS = own_keys(LabScreen)
+
+
+def screen_classes(task: str) -> dict[str, type[LabScreen]]:
+    return {name: resolve_name(screen_path(name, task)) for name in SCREENS}
+
+
+def particular_keys(kind: type[LabScreen]) -> list[Binding]:
+    """Those of a screen's keys that do what no key does everywhere."""
+    shared = {binding.action for binding in SHARED_KEYS}
+    return [one for one in own_keys(kind) if one.tooltip and one.action not in shared]

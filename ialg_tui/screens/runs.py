@@ -11,8 +11,9 @@ from textual.events import ScreenResume
 
 from ialg.runs.folder import open_run
 from ialg_tui.keys import after, key
-from ialg_tui.lab import trainers
-from ialg_tui.lab.run_list import Shelf
+from ialg_tui.dialogs.form import prompt
+from ialg_tui.dialogs.training import ask_to_stop
+from ialg_tui.lab.run_list import RunReader
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.runs import Differences, Overlay, RunList
 
@@ -25,14 +26,12 @@ class Runs(LabScreen):
     )
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "open", "open", "Open the chosen run"),
-        key("space", "compare", "compare", "Add the chosen run to the comparison, or take it out"),
-        key(
-            "v", "measure(1)", "measure", "The next measure on the chart, or with V the one before"
-        ),
-        key("V", "measure(-1)"),
-        key("n", "ask('new_run:new_run_form')", "new", "Train a new model"),
-        key("o", "add", "folder", "Open a run in any folder"),
-        key("s", "stop", "stop", "Stop the chosen run's training"),
+        key("space", "switch", "compare", "Add the chosen run to the comparison, or take it out"),
+        key("v", "view(1)", "view", "The next measure on the chart"),
+        key("V", "view(-1)", "", "The measure before"),
+        key("n", "new", "new", "Train a new model"),
+        key("O", "open_file", "folder", "Open a run in any folder"),
+        key("X", "stop", "stop", "Stop the chosen run's training, after asking"),
         key("r", "resume", "resume", "Resume the chosen run"),
     ]
 
@@ -51,13 +50,13 @@ class Runs(LabScreen):
         self._wake.set()
 
     async def _watch_runs(self) -> None:
-        shelf, listed = Shelf(), list[str]()
+        reader, listed = RunReader(), list[str]()
         while True:
             self._wake.clear()
             if self.is_current:
                 compared = self.list.compared()
                 listed += (reference for reference in compared if reference not in listed)
-                entries = await asyncio.to_thread(shelf.poll, listed, compared)
+                entries = await asyncio.to_thread(reader.poll, listed, compared)
                 if entries != self.list.entries:
                     self.list.entries = entries
                     self.lab.changed()
@@ -71,27 +70,26 @@ class Runs(LabScreen):
         self.lab.open(self.list.chosen())
         await self.shell.show("train")
 
-    def action_compare(self) -> None:
+    def action_switch(self) -> None:
         reference, compared = self.list.chosen().reference, self.lab.state.compared
         others = tuple(other for other in compared if other != reference)
         self.lab.change(compared=others if reference in compared else (*others, reference))
         self._wake.set()
 
-    def action_measure(self, by: int) -> None:
+    def action_view(self, by: int) -> None:
         if names := self.overlay.measures():
             self.overlay.measure = after(self.overlay.measure, names, by)
             self.lab.changed()
 
-    async def action_add(self) -> None:
+    async def action_open_file(self) -> None:
         def take(typed: str) -> None:
             self.lab.open(open_run(typed.strip()))
             self._wake.set()
 
-        await self.ask("form:prompt", "run", "", "A run's folder or name.", take)
+        await self.app.push_screen(prompt("Run", "", "A run's folder or name.", take))
 
-    def action_stop(self) -> None:
-        trainers.stop(self.list.chosen())
-        self.shell.tell(f"{self.list.chosen().name} will save and stop after this step.")
+    async def action_stop(self) -> None:
+        await self.app.push_screen(ask_to_stop(self.shell, self.list.chosen()))
 
     def action_resume(self) -> None:
         self.lab.trainings.resume(self.list.chosen())

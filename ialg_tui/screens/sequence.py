@@ -33,7 +33,10 @@ class SequenceScreen(LabScreen):
     ]
     main: Measured[Any]
     details: Sequence[Measured[Any]]
-    _detail = 0
+
+    @property
+    def _detail(self) -> int:
+        return self.lab.state.detail % len(self.details)
 
     def take(self, typed: str) -> None:
         """Show what was typed or pasted."""
@@ -77,10 +80,9 @@ class SequenceScreen(LabScreen):
         self.lab.toggle("{}.{}".format(*self._head()))
 
     def action_view(self, by: int) -> None:
-        self._detail = (self._detail + by) % len(self.details)
+        self.lab.change(detail=(self._detail + by) % len(self.details))
         if self.roomy:
             self.details[self._detail].focus()
-        self.lab.changed()
 
     def action_page(self, direction: int) -> None:
         pane = self.focused if self.focused in self.details else self.details[self._detail]

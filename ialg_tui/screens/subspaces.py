@@ -1,7 +1,7 @@
 """Subspaces: fit one, patch it, and compare it with its controls."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from msgspec.structs import replace
 from textual import on
@@ -13,6 +13,8 @@ from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.probes.subspaces.saved import saved_subspaces
+from ialg.probes.subspaces.fitting import SubspaceResult
+from ialg_tui.dialogs.options import options_form
 from ialg_tui.keys import after, key
 from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.base import LabScreen
@@ -24,7 +26,7 @@ from ialg_tui.worker.jobs import Answer, Failure, Job
 _KINDS = ("closure", "elimination")
 
 
-class ReportContext(Area):
+class FitStatus(Area):
     """The subspace that is chosen, and the fit that is under way."""
 
     fit: Job | None = None
@@ -60,12 +62,12 @@ class Subspaces(LabScreen):
         key("right", "choose(1)", "saved", "Choose among the saved subspaces", "← →"),
         key("left", "choose(-1)"),
         key("o", "options", "options", "Edit the layer, the rank and the other options"),
-        key("b", "examine", "pair", "Put the pair's base and source under the microscope"),
+        key("E", "examine", "pair", "Put the pair's base and source under the microscope"),
     ]
 
     def body(self) -> ComposeResult:
-        self.bench, self.pair = ReportContext(), Pair()
-        yield self.bench
+        self.status, self.pair = FitStatus(), Pair()
+        yield self.status
         yield Container(Shift(), Controls(), id="scores")
         yield self.pair
 
@@ -80,13 +82,13 @@ class Subspaces(LabScreen):
             self._choose(state.interventions.patch or next(reversed(saved), None))
 
     def arrange_for_state(self) -> None:
-        if (fit := self.bench.fit) and fit not in self.lab.worker.slow:
-            self.bench.fit, outcome = None, self.lab.worker.outcome(fit)
-            patch, self.bench.then_patch = self.bench.then_patch, False
+        if (fit := self.status.fit) and fit not in self.lab.worker.slow:
+            self.status.fit, outcome = None, self.lab.worker.outcome(fit)
+            patch, self.status.then_patch = self.status.then_patch, False
             if isinstance(outcome, Failure):
                 self.shell.warn(outcome.message)
             elif isinstance(outcome, Answer) and fit.run == self.lab.state.run:
-                self._choose(outcome.data["name"], patch=patch)
+                self._choose(cast(SubspaceResult, outcome.result).name, patch=patch)
 
     def _choose(self, name: str | None, *, patch: bool = False) -> None:
         self.lab.change(subspace=name)
@@ -94,15 +96,15 @@ class Subspaces(LabScreen):
             self.lab.intervene(replace(now, patch=name))
 
     def action_fit(self) -> None:
-        self.bench.fit = self.lab.job("subspace", self.lab.step, {"patch": None})
-        self.lab.worker.start(self.bench.fit)
+        self.status.fit = self.lab.job("subspace", self.lab.step, {"patch": None})
+        self.lab.worker.start(self.status.fit)
 
     def action_patch(self) -> None:
         name, now = self.lab.state.subspace, self.lab.state.interventions
         if name or now.patch:
             self.lab.intervene(replace(now, patch=None if now.patch else name))
-        elif self.bench.fit:
-            self.bench.then_patch = not self.bench.then_patch
+        elif self.status.fit:
+            self.status.then_patch = not self.status.then_patch
             self.lab.changed()
         else:
             raise InputError("There is no subspace to patch. Press Enter to fit one.")
@@ -117,10 +119,10 @@ class Subspaces(LabScreen):
             self._choose(after(self.lab.state.subspace, saved, by))
 
     async def action_options(self) -> None:
-        await self.ask("options:options_form", self.lab, "subspace")
+        await self.app.push_screen(options_form(self.lab, "subspace"))
 
     async def action_examine(self) -> None:
         if not (answer := self.pair.now.answer):
             raise InputError("There is no pair yet. Press Enter to fit a subspace.")
-        self.lab.examine(TypedPrompt(answer.data["example"]["base"], answer.data["example"]["source"]))
+        self.lab.examine(TypedPrompt(answer.result.example.base, answer.result.example.source))
         await self.shell.show("sequence")

@@ -73,7 +73,7 @@ class Measuring(Follows, Generic[R]):
             raise InputError(now.error or f"This has not been measured yet. {self.START}")
         raise Pending(now.job)
 
-    def export(self) -> Export | None:
+    def export(self) -> Export:
         return Export.of(self.require(final=True))
 
     def name_frame(self, width: int) -> None:

@@ -95,7 +95,7 @@ class Overlay(Pane):
 
     def _plot(self) -> Plot:
         comparison = self._runs.comparison()
-        traces = (Curve(label, curves, self.measure) for label, (_, curves) in comparison.items())
+        traces = (Curve(label, curves, self.measure, style) for style, (label, (_, curves)) in enumerate(comparison.items()))
         shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
         return Plot.of(self.measure, traces, shares, self.lab)
 
@@ -135,7 +135,7 @@ class Differences(Pane):
         references = [run.reference for run in runs]
         command = shlex.join(["ialg", "open", *references])
         python = f"import ialg\n\nconfigs = [ialg.open_run(run).config for run in {references!r}]"
-        return Export("configs", lambda: view, None, command, python)
+        return Export("configs", lambda: view, command, python)
 
 
 def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:

@@ -14,7 +14,7 @@ from ialg_tui.keys import key
 from ialg_tui.widgets.following import Follows
 from ialg_tui.widgets.lines import Part
 
-Cell = Part | Sequence[Part]
+Cell = Part | list[Part]
 _KEYS: list[BindingType] = [
     key("up", "cursor_up"),
     key("down", "cursor_down"),

@@ -1,12 +1,13 @@
 """The regions of the Subspaces screen. They show the chosen saved subspace, at the cursor."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from msgspec.structs import fields
 from textual.strip import Strip
 
-from ialg.probes.subspaces.fitting import Subspace
+from ialg.probes.subspaces.fitting import Subspace, SubspaceResult
 from ialg_tui.algebra.rows import side_by_side
 from ialg_tui.widgets.lines import ORANGE, bar, fit, line, number, signed, wrapped
 from ialg_tui.widgets.measured import Measured
@@ -22,7 +23,7 @@ _CONTROLS = {
 }
 
 
-class SubspacePane(Measured):
+class SubspacePane(Measured[SubspaceResult]):
     START = "Press Enter to fit a subspace at this checkpoint."
 
     @property
@@ -47,9 +48,9 @@ class Shift(SubspacePane):
         "the patch off and on. The bars show the side that is switched on now."
     )
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
-        off, on = answer.data["off"], answer.data["on"]
-        patched = self.lab.state.interventions.patch == answer.data["name"]
+    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+        off, on = asdict(answer.result.off), asdict(answer.result.on)
+        patched = self.lab.state.interventions.patch == answer.result.name
         styles = ("dim", "bold") if patched else ("bold", "dim")
         room = max(width - 31, 0)
         rows = {
@@ -86,14 +87,14 @@ class Controls(SubspacePane):
     START = "The fit will stand here beside five controls, which should all fail."
     LEADS = False
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
-        data, pinned = answer.data, self.pinned.current
-        intervals = {**data["control_intervals"], "fitted": (data["low"], data["high"])}
+    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+        data, pinned = answer.result, self.pinned.current
+        intervals = {**data.control_intervals, "fitted": (data.low, data.high)}
         now, then = (
-            {"fitted": found.data["accuracy"], **found.data["controls"]} if found else {}
+            {"fitted": found.result.accuracy, **found.result.controls} if found else {}
             for found in (answer, pinned)
         )
-        self.remark = self.remark or f"chance {number(data['chance'], 0)}"
+        self.remark = self.remark or f"chance {number(data.chance, 0)}"
         return [
             line(
                 (fit(_CONTROLS.get(name, name), 13), "bold" * (name == "fitted")),
@@ -108,7 +109,7 @@ class Controls(SubspacePane):
 
 class Pair(SubspacePane):
     TITLE = "one pair"
-    HELP = "The pair is the first that was scored. b opens it on screen 5."
+    HELP = "The pair is the first that was scored. l opens it on screen 5."
     START = (
         "If a few directions inside the model hold the set of possible answers, then copying them "
         "from one sequence (the source) into another (the base) should make the model say a "
@@ -116,14 +117,14 @@ class Pair(SubspacePane):
     )
     LEADS = False
 
-    def draw_answer(self, answer: Answer, width: int, height: int) -> Sequence[Strip]:
-        pair = answer.data["example"]
+    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+        pair = answer.result.example
         said = line(
-            *("target ", (pair["target"], "bold")),
-            *("   the model says ", (pair["off"], "bold"), " with the patch off, and "),
-            *((pair["on"], "bold"), " with it on"),
+            *("target ", (pair.target, "bold")),
+            *("   the model says ", (pair.off, "bold"), " with the patch off, and "),
+            *((pair.on, "bold"), " with it on"),
         )
-        lines = [said, *side_by_side(pair["base"], pair["source"], width)]
+        lines = [said, *side_by_side(pair.base, pair.source, width)]
         lines += wrapped(answer.view.measured_on, width, "dim")
         for note in answer.view.notes:
             lines += wrapped(note, width, ORANGE)
