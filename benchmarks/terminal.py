@@ -107,10 +107,15 @@ class Terminal:
         while (end := self.output.find(_FRAME_END, self._drawn)) >= 0:
             yield self.text(end + len(_FRAME_END))
 
+    def rows(self) -> list[list[pyte.screens.Char]]:
+        """The whole screen, with its colours."""
+        self.text()
+        screen = self._screen
+        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
+
     def cells(self) -> list[pyte.screens.Char]:
         """Each character that is on the screen, with its colours."""
-        self.text()
-        return [c for row in self._screen.buffer.values() for c in row.values() if c.data.strip()]
+        return [cell for row in self.rows() for cell in row if cell.data.strip()]
 
     def wait_for(self, *texts: str, patience: float = 60) -> str:
         """The screen, once it shows all of these."""

@@ -49,7 +49,9 @@ def _commands(screen: LabScreen) -> Iterator[Command]:
         yield Command("tour", title, partial(act, f"app.tour({name!r})"))
     for name, kind in lab.offered().items():
         text = f"{name}: {(kind.__doc__ or kind.title).partition(chr(10))[0]}"
-        yield Command("experiment", text, partial(go, "mechanisms", partial(lab.change, experiment=name)))
+        yield Command(
+            "experiment", text, partial(go, "mechanisms", partial(lab.change, experiment=name))
+        )
     for name, score in head_scores(lab.task).items():
         choose = partial(lab.set_options, "heads", lab.options("heads") | {"score": name})
         yield Command("score", f"{name}: {score.about}", partial(go, "heads", choose))
@@ -89,7 +91,14 @@ class _Matches(Choices):
             return [(None, (self.fault or "Nothing has those words.", ORANGE))]
         room = max(self.size.width, 40) - 20
         return [
-            (f"{place} {self._query}", [(fit(one.kind, 11), "dim"), fit(one.text, room), (f" {one.key:>6}", f"bold {BLUE}")])
+            (
+                f"{place} {self._query}",
+                [
+                    (fit(one.kind, 11), "dim"),
+                    fit(one.text, room),
+                    (f" {one.key:>6}", f"bold {BLUE}"),
+                ],
+            )
             for place, one in enumerate(self.matches)
         ]
 

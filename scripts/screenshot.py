@@ -1,72 +1,88 @@
-"""Draw docs/images/heads.png: the real app on the shipped run, with its copying heads off.
+"""Draw docs/images/heads.png: the real app in a terminal, with demo's copying heads off.
 
-`python scripts/screenshot.py [RUN]`. The fonts are matplotlib's, so it looks the same anywhere.
+`python -m scripts.screenshot`. The fonts are matplotlib's, so it looks the same anywhere.
 """
 
-import asyncio
-import os
-import sys
+import re
+import time
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
-from rich.segment import Segment
-from textual.pilot import Pilot
 
-from ialg.runs.folder import open_run
-from ialg_tui.app import LabApp
-from ialg_tui.lab.state import State
-from ialg_tui.lab.tour import switch_off_copying
+from benchmarks.terminal import IALG, Terminal
 
 OUT = Path(__file__).parents[1] / "docs" / "images" / "heads.png"
-COLUMNS, ROWS = 132, 44
-WIDTH, HEIGHT, POINTS = 14, 28, 23  # of a cell, in pixels
+WIDTH, HEIGHT, POINTS = 12, 24, 20  # of a cell, in pixels
 BRAILLE_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
+BLOCKS = {  # left, top, right and bottom, as shares of a cell. A font's leave gaps
+    "▀": (0, 0, 1, 0.5),
+    "▌": (0, 0, 0.5, 1),
+    "▐": (0.5, 0, 1, 1),
+    **{chr(ord("█") - eighths): (0, eighths / 8, 1, 1) for eighths in range(8)},
+}
+BUSY = re.compile(r"[Mm]easuring|refining|Loading|old: |still being read|keys wait|fitting ")
 
 
-async def settle(app: LabApp, pilot: Pilot[None]) -> None:
-    await pilot.pause(2)
-    while not app.lab.worker.idle or any(job.group == "painting" for job in app.workers):
-        await pilot.pause(2)
+def launch(arguments: list[str], size: tuple[int, int], home: str) -> Terminal:
+    """`home` stands in for the user's data folder, so that their place is kept."""
+    return Terminal([*IALG, *arguments], size, {"IALG_HOME": home, "COLORTERM": "truecolor"})
 
 
-async def capture(name: str) -> list[list[Segment]]:
-    run = open_run(name)
-    app = LabApp(State(run=run.reference, screen="heads", theme="dark"), run)
-    async with app.run_test(size=(COLUMNS, ROWS)) as pilot:
-        await settle(app, pilot)
-        switch_off_copying(app.lab)
-        await pilot.press("a")
-        await settle(app, pilot)
-        return [list(strip) for strip in app.screen._compositor.render_strips()]
+def settle(app: Terminal, keys: str = "", patience: float = 300) -> None:
+    """Send the keys, and wait until nothing is being measured or drawn."""
+    app.send(keys)
+    end = time.monotonic() + patience
+    while app.read(1) or BUSY.search(app.text()) or not app.text().strip():
+        if time.monotonic() > end:
+            raise TimeoutError(f"The app is still busy:\n{app.text()}")
 
 
-def paint(lines: list[list[Segment]]) -> Image.Image:
-    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
-    fonts = [ImageFont.truetype(folder / f"DejaVuSansMono{b}.ttf", POINTS) for b in ("", "-Bold")]
-    image = Image.new("RGB", (COLUMNS * WIDTH, ROWS * HEIGHT))
-    for row, segments in enumerate(lines):
-        cells = [(glyph, style) for text, style, _ in segments for glyph in text]
-        for column, (glyph, style) in enumerate(cells):
-            colours = [tuple(colour.get_truecolor()) for colour in (style.color, style.bgcolor)]
-            ink, paper = reversed(colours) if style.reverse else colours
-            cell = Image.new("RGB", (WIDTH, HEIGHT), paper)
-            draw = ImageDraw.Draw(cell)
-            if "⠀" <= glyph <= "⣿":  # the font has none
-                for bit, (x, y) in enumerate(BRAILLE_DOTS):
-                    if ord(glyph) >> bit & 1:
-                        draw.circle(((x + 0.5) * WIDTH / 2, (y + 0.5) * HEIGHT / 4), 2.4, ink)
-            elif "▁" <= glyph <= "█":
-                draw.rectangle((0, HEIGHT * (ord("█") - ord(glyph)) / 8, WIDTH, HEIGHT), ink)
-            else:
-                draw.text((0, 0), glyph, ink, fonts[bool(style.bold)])
-            image.paste(cell, (column * WIDTH, row * HEIGHT))
+@cache
+def _font(bold: bool) -> ImageFont.FreeTypeFont:
+    name = "DejaVuSansMono-Bold.ttf" if bold else "DejaVuSansMono.ttf"
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), POINTS)
+
+
+def _colour(name: str, default: str) -> str:
+    return f"#{name}" if re.fullmatch("[0-9a-f]{6}", name) else default
+
+
+@cache
+def _cell(glyph: str, ink: str, paper: str, bold: bool, underlined: bool) -> Image.Image:
+    cell = Image.new("RGB", (WIDTH, HEIGHT), paper)
+    draw = ImageDraw.Draw(cell)
+    if "⠀" <= glyph <= "⣿":  # the font has none
+        for bit, (x, y) in enumerate(BRAILLE_DOTS):
+            if ord(glyph) >> bit & 1:
+                draw.circle(((x + 0.5) * WIDTH / 2, (y + 0.5) * HEIGHT / 4), 2, ink)
+    elif glyph in BLOCKS:
+        left, top, right, bottom = BLOCKS[glyph]
+        draw.rectangle((left * WIDTH, top * HEIGHT, right * WIDTH - 1, bottom * HEIGHT - 1), ink)
+    else:
+        draw.text((0, 0), glyph, ink, _font(bold))
+    if underlined:
+        draw.line((0, HEIGHT - 2, WIDTH, HEIGHT - 2), ink)
+    return cell
+
+
+def paint(app: Terminal) -> Image.Image:
+    rows = app.rows()
+    image = Image.new("RGB", (len(rows[0]) * WIDTH, len(rows) * HEIGHT))
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            colours = _colour(cell.fg, "#dde1e6"), _colour(cell.bg, "#14171c")
+            ink, paper = reversed(colours) if cell.reverse else colours
+            image.paste(_cell(cell.data, ink, paper, cell.bold, cell.underscore), (x * WIDTH, y * HEIGHT))
     return image
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as os.environ["IALG_HOME"]:  # so that the user's place is kept
-        screen = asyncio.run(capture(sys.argv[1] if sys.argv[1:] else "demo"))
-    OUT.parent.mkdir(exist_ok=True)
-    paint(screen).quantize(256).save(OUT, optimize=True)
+    with TemporaryDirectory() as home, launch(["open", "demo"], (160, 48), home) as app:
+        settle(app, "")
+        for keys in ("tttt", "\x1b", "a"):  # the tour switches the copying heads off
+            settle(app, keys)
+        OUT.parent.mkdir(exist_ok=True)
+        paint(app).quantize(256).save(OUT, optimize=True)

@@ -10,12 +10,12 @@ from textual.strip import Strip
 
 from ialg.algebra.tokens import TOKENS_PER_FACT
 from ialg.algebra.topics.sequence import Examined
-from ialg_tui.lab.lab import Pending
+from ialg_tui.algebra.microscope import OfSequence
+from ialg_tui.algebra.rows import FACT_WIDTH, abreast, plain_rows
 from ialg_tui.drawing import heat_style
 from ialg_tui.keys import key
-from ialg_tui.algebra.rows import FACT_WIDTH, abreast, plain_rows
+from ialg_tui.lab.lab import Pending
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight
-from ialg_tui.algebra.microscope import OfSequence
 from ialg_tui.worker.jobs import Answer
 
 _ROLE_LETTERS = {"same": "S", "commuted": "C", "identity": "I", "row": "r", "column": "c"}
@@ -117,7 +117,11 @@ class Facts(OfSequence):
 
 def _verdict(result: Examined) -> list[Part]:
     said, answer = result.prediction, result.answer
-    parts: list[Part] = ["model: ", (said, "bold"), f" ({number(float(result.probabilities.max()), 0)})"]
+    parts: list[Part] = [
+        "model: ",
+        (said, "bold"),
+        f" ({number(float(result.probabilities.max()), 0)})",
+    ]
     if answer is None:
         return parts
     right = (" right", BLUE) if said == answer else (" wrong", f"bold {ORANGE}")

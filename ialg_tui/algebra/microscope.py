@@ -43,7 +43,8 @@ class BySymbol(OfSequence):
 
     def heat(self, values: Floats, scale: float = 1) -> list[Part]:
         return [
-            (tight(value, min(self._cell - 1, 5)), heat_style(value, scale)) for value in values.tolist()
+            (tight(value, min(self._cell - 1, 5)), heat_style(value, scale))
+            for value in values.tolist()
         ]
 
     def draw_answer(self, answer: Answer[Examined], width: int, height: int) -> Sequence[Strip]:
@@ -57,9 +58,7 @@ class BySymbol(OfSequence):
 
         def row(label: str, cells: Sequence[Part], style: str) -> Strip:
             pairs = ((cell, "") if isinstance(cell := cells[t], str) else cell for t in tokens)
-            parts = (
-                (f"{text + margin:>{self._cell}}", style) for text, style in pairs
-            )
+            parts = ((f"{text + margin:>{self._cell}}", style) for text, style in pairs)
             return line((fit(label, _LABEL), style), *parts)
 
         names = [(s, f"bold reverse {BLUE}" if s == result.answer else "bold") for s in symbols]

@@ -10,14 +10,13 @@ from textual.strip import Strip
 
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY
 from ialg.algebra.topics.sequence import Examined
-from ialg_tui.dialogs.base import Dialog
 from ialg.errors import InputError
-from ialg_tui.keys import key
-from ialg_tui.lab.lab import Lab
-from ialg_tui.lab.measurement import Measurement
 from ialg_tui.algebra.puzzles import puzzle
-from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.algebra.rows import fact_rows
+from ialg_tui.dialogs.base import Dialog
+from ialg_tui.keys import key
+from ialg_tui.lab.measurement import Measurement
+from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, line, wrapped
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.worker.jobs import Job

@@ -4,7 +4,6 @@ from typing import Any
 
 from ialg_tui.algebra.facts import Facts
 from ialg_tui.screens.heads import Heads
-from ialg_tui.screens.subspaces import Subspaces
 from ialg_tui.widgets.attention import Matrix
 from ialg_tui.widgets.measured import Measured
 

@@ -26,7 +26,9 @@ class OneSequence(SequenceScreen):
         *SequenceScreen.BINDINGS,
         key("enter", "edit", "edit", "Edit the chosen fact"),
         key("d,delete", "delete", "delete", "Delete the chosen fact"),
-        key("j", "inject(0)", "false fact", "Inject a false fact: the first operand is the identity"),
+        key(
+            "j", "inject(0)", "false fact", "Inject a false fact: the first operand is the identity"
+        ),
         key("J", "inject(1)", "", "Inject a false fact: the second operand is the identity"),
         key("R", "rename", "rename", "Rename the symbols at random"),
     ]
@@ -35,7 +37,11 @@ class OneSequence(SequenceScreen):
     def body(self) -> ComposeResult:
         self.main = self.facts = Facts()
         by_symbol = Prediction(), LogitAttribution(), LogitLens()
-        table, matrix, thumbnails = CayleyTable(), Matrix(self.facts.text), Thumbnails(self.facts.text)
+        table, matrix, thumbnails = (
+            CayleyTable(),
+            Matrix(self.facts.text),
+            Thumbnails(self.facts.text),
+        )
         self.details = [*by_symbol, table, matrix, thumbnails]
         yield self.facts
         with Container(id="details"):

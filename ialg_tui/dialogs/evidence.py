@@ -1,7 +1,7 @@
 """The view behind a row of the report, measured exactly as the report did."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import ClassVar
 
 from msgspec import convert
 from textual.app import ComposeResult

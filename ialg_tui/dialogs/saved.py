@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.strip import Strip
 
 from ialg.errors import InputError, within
 from ialg_tui.dialogs.base import Dialog
@@ -14,7 +13,7 @@ from ialg_tui.keys import key
 from ialg_tui.lab import memory
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import Interventions
-from ialg_tui.widgets.lines import fit, line, wrapped
+from ialg_tui.widgets.lines import fit
 from ialg_tui.widgets.stock import Cell, Choices
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ialg.errors import InputError
 from ialg.runs import places
+from ialg.runs.folder import Run
 from ialg.runs.writer import check_free
 from ialg.training.recipes import DEFAULT_PRESET, make_config, presets
 from ialg_tui.dialogs.base import Confirm
-from ialg_tui.shell import Shell
-from ialg.runs.folder import Run
 from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.lab.lab import Lab
+from ialg_tui.shell import Shell
 
 _SETTINGS = "KEY=VALUE, with spaces between: model.layers=4 model.heads=8"
 
@@ -37,7 +37,11 @@ def new_run_form(lab: Lab) -> Form:
         Field("seed", about="It decides the first weights and the data.", usual="the preset's"),
         Field("steps", about="The schedule is rescaled to this many.", usual="the preset's"),
         Field("settings", about=_SETTINGS),
-        Field("config", about="A TOML file of settings, or another run's run.toml.", label="Config file"),
+        Field(
+            "config",
+            about="A TOML file of settings, or another run's run.toml.",
+            label="Config file",
+        ),
     ]
     return Form("train a new model", fields, accept)
 
@@ -51,7 +55,9 @@ def fork_form(lab: Lab) -> Form:
         arguments = [f"--set={setting}" for setting in _settings(typed["changes"])]
         if steps := typed["steps"].strip():
             arguments.append(f"--steps={steps}")
-        lab.trainings.start(out, ["fork", str(run.path), f"--step={step}", f"--out={out}", *arguments])
+        lab.trainings.start(
+            out, ["fork", str(run.path), f"--step={step}", f"--out={out}", *arguments]
+        )
         lab.changed()
 
     fields = [

@@ -4,4 +4,12 @@ from ialg_tui.drawing.chart import draw_chart, x_at
 from ialg_tui.drawing.grid import draw_grid, heat_legend, heat_style
 from ialg_tui.drawing.view import draw_table, draw_view
 
-__all__ = ["draw_chart", "draw_grid", "draw_table", "draw_view", "heat_legend", "heat_style", "x_at"]
+__all__ = [
+    "draw_chart",
+    "draw_grid",
+    "draw_table",
+    "draw_view",
+    "heat_legend",
+    "heat_style",
+    "x_at",
+]

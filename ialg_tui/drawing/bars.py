@@ -54,9 +54,13 @@ def draw_bars(panel: Bars, width: int, *, ascii_only: bool = ASCII) -> Text:
             row[min(cell(_finite(level)), cells - 1)] = mark(label)
         figure, interval = _figures(bar)
         label = set_cell_size("" if name == before else name, gutter)
-        lines.append(Text.assemble(label, " ", *row, (f"{figure:>7}", "bold"), (f"  {interval}", "dim")))
+        lines.append(
+            Text.assemble(label, " ", *row, (f"{figure:>7}", "bold"), (f"  {interval}", "dim"))
+        )
         before = name
-    legend = Text(f"{safe(panel.value_label, ascii_only)}, {low:z.3g} to {high:z.3g}".lstrip(", "), "dim")
+    legend = Text(
+        f"{safe(panel.value_label, ascii_only)}, {low:z.3g} to {high:z.3g}".lstrip(", "), "dim"
+    )
     for glyph, name in (*((fill(s), s) for s in series if s), *((mark(m), m) for m in marks)):
         legend = Text.assemble(legend, "  ", glyph, " ", safe(name, ascii_only))
     return Text("\n", overflow="fold").join([*lines, legend])

@@ -124,7 +124,9 @@ def glyph(series: int | None, ascii_only: bool = ASCII) -> Styled:
     return glyphs[series % len(glyphs)], COLOURS[series % len(COLOURS)]
 
 
-def _heading(chart: Chart, styles: Sequence[int | None], width: int, ascii_only: bool) -> list[Text]:
+def _heading(
+    chart: Chart, styles: Sequence[int | None], width: int, ascii_only: bool
+) -> list[Text]:
     """The title, what the axes are, and the legend, packed into as few lines as they fit."""
     y, x = (
         f"{label} (log)" if log else label
@@ -146,7 +148,14 @@ def _heading(chart: Chart, styles: Sequence[int | None], width: int, ascii_only:
     return lines
 
 
-def _curves(placed: _Placed, inks: Sequence[Styled], scatter: bool, columns: int, rows: int, ascii_only: bool) -> Cells:
+def _curves(
+    placed: _Placed,
+    inks: Sequence[Styled],
+    scatter: bool,
+    columns: int,
+    rows: int,
+    ascii_only: bool,
+) -> Cells:
     strokes = []
     for index, (x, y) in enumerate(placed.curves):
         x, y = placed.x.share(x), placed.y.share(y)
@@ -159,10 +168,7 @@ def _curves(placed: _Placed, inks: Sequence[Styled], scatter: bool, columns: int
         marker = inks[index][0] if scatter or ascii_only else "braille"
         strokes.append(Stroke(tuple(points), marker, joined=not scatter))
     painted = paint(tuple(strokes), columns, rows)
-    cells = [
-        [(c, "" if c == " " else inks[index][1]) for c, index in row]
-        for row in painted
-    ]
+    cells = [[(c, "" if c == " " else inks[index][1]) for c, index in row] for row in painted]
     if len(strokes) > 1 and not (scatter or ascii_only):
         for index, stroke in enumerate(strokes):
             if inks[index] == _FAINT:
@@ -197,7 +203,7 @@ def _tick_labels(ticks: dict[int, str], width: int) -> str:
 
 
 def _mark_labels(marks: dict[int, str], width: int, most: int) -> list[str]:
-    """Up to `most` lines. A label stands whole beside its caret, clear of the others, or not at all."""
+    """Up to `most` lines. A label stands whole and clear of the others, or not at all."""
     lines = [""] * most
     carets = sorted(_GUTTER + 1 + at for at in marks)
     for caret, following in zip(carets, [*carets[1:], width + 1], strict=False):

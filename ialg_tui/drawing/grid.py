@@ -67,5 +67,7 @@ def draw_grid(grid: Grid, width: int, *, ascii_only: bool = ASCII) -> Text:
                 line.append(f" {numbers[row][column]:>{inner}} ", style)
             lines.append(line)
     signed = any(value is not None and value < 0 for row in grid.values for value in row)
-    lines.append(Text.assemble(*heat_legend(scale, safe(grid.value_label, ascii_only), signed=signed)))
+    lines.append(
+        Text.assemble(*heat_legend(scale, safe(grid.value_label, ascii_only), signed=signed))
+    )
     return Text("\n", no_wrap=True, overflow="crop").join(lines)

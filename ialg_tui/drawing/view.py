@@ -10,10 +10,10 @@ from ialg.exports.cells import cell_text, is_numeric
 from ialg.exports.data import as_table
 from ialg.views import Bars, Chart, Diagram, Grid, Panel, ShadedText, Table, View
 from ialg_tui.drawing.bars import draw_bars
-from ialg_tui.drawing.diagram import draw_diagram
-from ialg_tui.drawing.passage import draw_shaded_text
 from ialg_tui.drawing.chart import draw_chart
+from ialg_tui.drawing.diagram import draw_diagram
 from ialg_tui.drawing.grid import draw_grid
+from ialg_tui.drawing.passage import draw_shaded_text
 from ialg_tui.drawing.text import ASCII, plain, safe
 
 _RULED = {

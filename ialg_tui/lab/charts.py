@@ -84,12 +84,16 @@ class Plot(Struct, frozen=True):
     on_top: str | None = None  # a curve's label
 
     @staticmethod
-    def of(label: str, curves: Iterable[Curve], shares: bool, lab: Lab, on_top: str | None = None) -> "Plot":
+    def of(
+        label: str, curves: Iterable[Curve], shares: bool, lab: Lab, on_top: str | None = None
+    ) -> "Plot":
         """With the user's axes and smoothing, and the open run's changes of training data."""
         recorded = tuple(one for one in curves if one.measure in one.curves.series)
         marks = stage_marks(lab.run, lab.snapshot.curves) if lab.run else []
         log_y = lab.state.log_y and not shares
-        return Plot(label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing, on_top)
+        return Plot(
+            label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing, on_top
+        )
 
     def chart(self, *, whole: bool) -> Chart:
         """Unless `whole`, it keeps only the points that a screen can show, spikes among them."""

@@ -11,7 +11,7 @@ from ialg.errors import InputError
 from ialg.runs.folder import Run
 from ialg.tasks import TASKS
 from ialg_tui.lab.follower import Curves, Follower, Snapshot
-from ialg_tui.lab.state import Interventions, TypedPrompt, State
+from ialg_tui.lab.state import Interventions, State, TypedPrompt
 from ialg_tui.lab.tour import Tour
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.worker.client import Worker
@@ -116,6 +116,10 @@ class Lab:
         if not (self.state.model and self.state.model in self.worker.shapes):
             raise InputError("No model is loaded yet.")
         return self.worker.shapes[self.state.model]
+
+    @property
+    def has_mlps(self) -> bool:
+        return not self.run or self.run.config.model.mlp_width > 0
 
     @property
     def head(self) -> tuple[int, int]:
@@ -236,7 +240,8 @@ class Lab:
         kinds = [
             kind
             for kind in self.catalog().values()
-            if not self.name or (kind.applies_to(self.task) and (self.run or not kind.spans_training))
+            if not self.name
+            or (kind.applies_to(self.task) and (self.run or not kind.spans_training))
         ]
         topics = list(dict.fromkeys(kind.topic for kind in kinds))
         return {kind.name: kind for kind in sorted(kinds, key=lambda k: topics.index(k.topic))}
@@ -285,8 +290,11 @@ class Lab:
     def checked_place(self, typed: str) -> str:
         """A place or an edge as results write it, if this model has it."""
         from ialg.probes.engine.interventions import ablate
+        from ialg.probes.engine.model import Shape
 
-        return ablate(typed, "zero").name.split()[0]
+        intervention = ablate(typed, "zero")
+        Shape(*self.shape(), width=0, vocabulary=0, has_mlps=self.has_mlps).check(intervention)
+        return intervention.name.removesuffix(" (zero)")
 
     def options(self, experiment: str) -> dict[str, Any]:
         return self.state.options.get(experiment, {})

@@ -64,7 +64,9 @@ class LabScreen(Following):
         key("t", "app.tour", "", "Take the tour"),
         key("escape", "escape", "", "End the tour or the film, or cancel slow measurements"),
         key("!", "app.puzzle", "", "Try a puzzle"),
-        key("colon,ctrl+p", "app.palette", "find", "Find and run anything, or type an intervention"),
+        key(
+            "colon,ctrl+p", "app.palette", "find", "Find and run anything, or type an intervention"
+        ),
         key("?", "app.help", "help", "Help: the keys and the terms"),
         key("q", "app.quit", "quit", "Quit. A training goes on"),
         key("ctrl+c", "app.quit"),

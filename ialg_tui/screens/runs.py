@@ -10,9 +10,9 @@ from textual.containers import Container
 from textual.events import ScreenResume
 
 from ialg.runs.folder import open_run
-from ialg_tui.keys import after, key
 from ialg_tui.dialogs.form import prompt
 from ialg_tui.dialogs.training import ask_to_stop
+from ialg_tui.keys import after, key
 from ialg_tui.lab.run_list import RunReader
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.runs import Differences, Overlay, RunList

@@ -51,7 +51,9 @@ class SequenceScreen(LabScreen):
     def about(self) -> str:
         listed, shown = self.lab.prompts, self.lab.state.prompt
         if len(listed) > 1 and shown in listed:
-            return f"Sequence {listed.index(shown) + 1} of {len(listed)}: . is the next, and , back."
+            return (
+                f"Sequence {listed.index(shown) + 1} of {len(listed)}: . is the next, and , back."
+            )
         return self.ABOUT
 
     def on_paste(self, event: events.Paste) -> None:

@@ -118,7 +118,9 @@ class AccuracyHistory(ChartPane):
         """Measure it, unless it is shown and up to date, or on its way. Then hide it."""
         self.lab.its_run()
         self.measure()
-        shown = self.lab.state.over_training and (self.now.final or self.now.job in self.lab.worker.slow)
+        shown = self.lab.state.over_training and (
+            self.now.final or self.now.job in self.lab.worker.slow
+        )
         self.lab.change(over_training=not shown)
         if shown:
             self.lab.worker.cancel(self.experiment)

@@ -57,7 +57,7 @@ class OfText(Measured[Reading]):
         if not self.ONE_HEAD:
             return {"text": text, "head": None, "thumbnails": _THUMBNAIL}
         head = lab.head if lab.knows_shape else lab.state.head
-        return {"text": text, "head": "{}.{}".format(*head), "thumbnails": 0}
+        return {"text": text, "head": "{}.{}".format(*head)}
 
     def cursor(self, result: Reading) -> tuple[int, int]:
         """The query, and the key."""
@@ -201,7 +201,10 @@ class Matrix(OfText):
         result, (query, to) = answer.result, self.cursor(answer.result)
         picture = self._drawn = _picture(answer, width, height - 1, self.ramp)
         share = number(float(result.attention[query, to]), 0)
-        said: list[Part] = [(share, "bold"), f" from {_quoted(result, query)} to {_quoted(result, to)}  "]
+        said: list[Part] = [
+            (share, "bold"),
+            f" from {_quoted(result, query)} to {_quoted(result, to)}  ",
+        ]
         top = line(*said)
         legend = line(*ramp_legend(self.ramp))
         lines = picture.with_cursor(query, to)
@@ -247,7 +250,9 @@ class _Picture:
         lines[row] = self._line(row, f"bold {ORANGE}", column)
         for glyphs in self._axis:
             left, right = "".join(glyphs[:column]), "".join(glyphs[column + 1 :])
-            lines.append(line(" " * self.gutter, (left, "dim"), (glyphs[column], _CHOSEN), (right, "dim")))
+            lines.append(
+                line(" " * self.gutter, (left, "dim"), (glyphs[column], _CHOSEN), (right, "dim"))
+            )
         return lines
 
 
@@ -292,7 +297,9 @@ class Thumbnails(OfText):
         if self._seen != (layer, tall):
             self._seen = layer, tall
             self.keep_in_view(layer * tall, (layer + 1) * tall - 1)
-        names = ((f"{at}".center(side + 1), _CHOSEN if at == head else "dim") for at in range(heads))
+        names = (
+            (f"{at}".center(side + 1), _CHOSEN if at == head else "dim") for at in range(heads)
+        )
         lines = [line("   ", *names)]
         for row, strips in enumerate(pictures):
             name = f"L{row // tall}" if row % tall == 0 else ""
@@ -301,7 +308,11 @@ class Thumbnails(OfText):
                 continue
             left = head * (side + 1)
             framed = [strips.crop(0, max(left - 1, 0)), line(("▐", ORANGE)) if head else line()]
-            framed += [strips.crop(left, left + side), line(("▌", ORANGE)), strips.crop(left + side + 1)]
+            framed += [
+                strips.crop(left, left + side),
+                line(("▌", ORANGE)),
+                strips.crop(left + side + 1),
+            ]
             lines.append(Strip.join([line((f"{name:3}", _CHOSEN if name else "")), *framed]))
         return lines
 
@@ -317,7 +328,10 @@ def _thumbnails(answer: Answer[Reading], side: int, tall: int, ramp: Ramp) -> li
     rows, columns = (_stretched(patterns.shape[-1], pixels) for pixels in (2 * tall, side))
     lines = []
     for layer in patterns:
-        pictures = [np.pad(levels(one, rows, columns), ((0, 0), (0, 1)), constant_values=-1) for one in layer]
+        pictures = [
+            np.pad(levels(one, rows, columns), ((0, 0), (0, 1)), constant_values=-1)
+            for one in layer
+        ]
         cells: list[list[Styled]] = half_blocks(np.hstack(pictures), ramp)
         lines += [line(*merged(row)) for row in cells]
     return lines

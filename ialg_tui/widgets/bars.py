@@ -97,7 +97,9 @@ class KeyBar(Area):
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         if self.lab.pending:
-            return [line((" Your keys wait for a figure that is on its way. Esc drops them.", "bold"))]
+            return [
+                line((" Your keys wait for a figure that is on its way. Esc drops them.", "bold"))
+            ]
         screen = self.screen
         keys = [key for _, key in declared([screen.focused or screen, screen]) if key.description]
         keys.sort(key=lambda key: (key.description != "step", key.description in _LAST_HINTS))

@@ -60,8 +60,7 @@ class HeadGrid(Measured[HeadScores]):
 
     def shape(self) -> tuple[int, int, bool]:
         """Layers, heads, and whether there is a column of MLPs."""
-        run = self.lab.run
-        return *self.lab.shape(), not run or run.config.model.mlp_width > 0
+        return *self.lab.shape(), self.lab.has_mlps
 
     def room(self) -> Size:
         """What it takes to show every cell and the text, with the frame."""

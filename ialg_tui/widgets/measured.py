@@ -22,7 +22,7 @@ class Measuring(Follows, Generic[R]):
     pinned: Measurement[R] = Measurement()
     TITLE = ""  # by default, the experiment's name
     START = "Press M to measure."
-    LEADS = True  # of the panes that share a job, only one shows its progress and its error
+    LEADS = True  # of the panes that share a job, only one shows its progress
 
     @property
     def experiment(self) -> str:
@@ -128,7 +128,7 @@ class Measured(Pane, Measuring[R]):
         self.name_frame(width)
         now = self.now
         if now.error:
-            return wrapped(now.error, width, f"bold {ORANGE}") if self.LEADS else []
+            return wrapped(now.error, width, f"bold {ORANGE}" if self.LEADS else "dim")
         if not now.answer:
             if self.LEADS and (advance := self.advance()):
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]

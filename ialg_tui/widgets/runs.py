@@ -12,7 +12,7 @@ from ialg.exports.cells import inert
 from ialg.runs.folder import Run
 from ialg.views import View
 from ialg_tui.lab import charts
-from ialg_tui.lab.charts import Plot, Curve
+from ialg_tui.lab.charts import Curve, Plot
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.follower import Curves
 from ialg_tui.lab.run_list import Entry, differences, labels
@@ -95,7 +95,10 @@ class Overlay(Pane):
 
     def _plot(self) -> Plot:
         comparison = self._runs.comparison()
-        traces = (Curve(label, curves, self.measure, style) for style, (label, (_, curves)) in enumerate(comparison.items()))
+        traces = (
+            Curve(label, curves, self.measure, style)
+            for style, (label, (_, curves)) in enumerate(comparison.items())
+        )
         shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
         return Plot.of(self.measure, traces, shares, self.lab)
 

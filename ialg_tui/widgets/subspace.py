@@ -48,7 +48,9 @@ class Shift(SubspacePane):
         "the patch off and on. The bars show the side that is switched on now."
     )
 
-    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+    def draw_answer(
+        self, answer: Answer[SubspaceResult], width: int, height: int
+    ) -> Sequence[Strip]:
         off, on = asdict(answer.result.off), asdict(answer.result.on)
         patched = self.lab.state.interventions.patch == answer.result.name
         styles = ("dim", "bold") if patched else ("bold", "dim")
@@ -87,7 +89,9 @@ class Controls(SubspacePane):
     START = "The fit will stand here beside five controls, which should all fail."
     LEADS = False
 
-    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+    def draw_answer(
+        self, answer: Answer[SubspaceResult], width: int, height: int
+    ) -> Sequence[Strip]:
         data, pinned = answer.result, self.pinned.current
         intervals = {**data.control_intervals, "fitted": (data.low, data.high)}
         now, then = (
@@ -117,7 +121,9 @@ class Pair(SubspacePane):
     )
     LEADS = False
 
-    def draw_answer(self, answer: Answer[SubspaceResult], width: int, height: int) -> Sequence[Strip]:
+    def draw_answer(
+        self, answer: Answer[SubspaceResult], width: int, height: int
+    ) -> Sequence[Strip]:
         pair = answer.result.example
         said = line(
             *("target ", (pair.target, "bold")),

@@ -9,7 +9,7 @@ from ialg.runs.folder import Run
 from ialg_tui.drawing import x_at
 from ialg_tui.drawing.chart import glyph
 from ialg_tui.lab import charts
-from ialg_tui.lab.charts import Plot, Curve
+from ialg_tui.lab.charts import Curve, Plot
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.terms import MEASURES
 from ialg_tui.widgets.background import BackgroundRenderer, draw_plot

@@ -1,11 +1,11 @@
 """Any experiment of the catalog, drawn from its View."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from textual.strip import Strip
 
+from ialg.results import Result
 from ialg.views import Chart, View
 from ialg_tui.drawing import draw_chart, draw_view
 from ialg_tui.widgets.background import BackgroundRenderer
@@ -14,12 +14,12 @@ from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import AnyAnswer
 
 if TYPE_CHECKING:
-    from ialg.results import Result
+    pass
 
 _ROOM_FOR_TWO = 120
 
 
-class ViewPane(Measured["Result"]):
+class ViewPane(Measured[Result]):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.renderer = BackgroundRenderer(self)
@@ -37,7 +37,9 @@ class ChartPane(ViewPane):
         chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
         chart = replace(chart, log_x=self.lab.log_x)
         self.renderer.show(_draw_chart, chart, width, height, self.lab.step)
-        return self.renderer.lines if self.renderer.subject == chart else dimmed(self.renderer.lines)
+        return (
+            self.renderer.lines if self.renderer.subject == chart else dimmed(self.renderer.lines)
+        )
 
 
 def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> list[Strip]:
