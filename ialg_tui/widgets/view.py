@@ -13,9 +13,6 @@ from ialg_tui.widgets.lines import beside, dimmed, line, rendered
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import AnyAnswer
 
-if TYPE_CHECKING:
-    pass
-
 _ROOM_FOR_TWO = 120
 
 

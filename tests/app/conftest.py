@@ -84,7 +84,12 @@ class User:
     def _calm(self):
         painting = any(worker.group in ("painting", "export") for worker in self.app.workers)
         busy = painting or self.app._following or self.app.message_queue_size
-        return not (busy or self.lab.snapshot.loading) and self.lab.worker.idle
+        lab = self.lab
+        return (
+            not (busy or lab.snapshot.loading or lab.pending)
+            and lab.worker.idle
+            and lab.has_catalog
+        )
 
 
 class WorkerThread:

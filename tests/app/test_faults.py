@@ -50,7 +50,7 @@ async def test_a_loss_that_is_nan_or_zero_draws_on_log_axes(using, run):
 async def test_a_name_with_markup_and_escape_codes_stays_text(using, run):
     hostile = open_run(shutil.copytree(run.path, run.path.with_name("[b]x[red]\x1b[2J")))
     async with using(hostile, size=(160, 48)) as user:
-        for keys in ("1", "3", "y", "qe", ["ctrl+c", "7"], "s"):
+        for keys in ("1", "3", "y", "qe", ["ctrl+c", "7"], "X"):
             text = await user.press(*keys)
             assert "[b]x[red]\\x1b[2J" in text
             assert "\x1b" not in text + user.notice

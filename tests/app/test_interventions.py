@@ -15,12 +15,12 @@ async def test_an_ablation_follows_the_cursor_and_leads_to_what_it_broke(using, 
             assert shown == [heat_text(result.intact), heat_text(result.accuracy)]
 
         assert "■ ablated" in await user.press("a")
-        history = user.app.screen.history.now.answer.data
-        assert history["steps"] == run.steps()
-        assert history["measured_on"]["request"]["ablate"] == ["1.1"]
+        history = user.app.screen.history.now.answer.result
+        assert list(history.steps) == run.steps()
+        assert history.measured_on.request.ablate == ("1.1",)
 
         row, broken = max(enumerate(expected.results), key=lambda pair: len(pair[1].examples))
-        await user.press("A", "tab", *["down"] * row, "w")
+        await user.press("a", "tab", *["down"] * row, "w")
         assert f"{len(broken.examples)} listed" in user.text
         await user.press("enter")
         assert broken.examples[0].text.split(",")[1] in user.text
@@ -72,6 +72,6 @@ async def test_a_subspace_is_fitted_patched_and_examined(using, run):
         assert user.row("fitted")[1] == heat_text(expected.accuracy)
         assert user.row("untrained")[1] == heat_text(expected.controls["untrained"])
         assert "patch ON" in await user.press(" ")
-        await user.press("b")
+        await user.press("E")
         assert "source" in user.text
         assert user.row("base")[1] == expected.example.on

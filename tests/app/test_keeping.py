@@ -21,10 +21,10 @@ async def copied(user):
 async def test_the_command_and_the_python_give_the_numbers_on_the_screen(using, run, command_line):
     async with using(run) as user:
         user.lab.set_options("eval", {"n": 100, "facts": 6, "seed": 3})
-        panes = (["3", "down", " ", "m", "[", "I", "s"], ["tab"], ["5", "left", "f"])
+        panes = (["3", "down", " ", "m", "[", "I", "s"], ["tab"], ["5", "left", "j"])
         for keys in panes:
             await user.press(*keys)
-            shown = user.app.focused.now.answer.data
+            shown = to_json(user.app.focused.now.answer.result)
             assert shown["measured_on"]["interventions"]
             command, python = await copied(user)
             assert command_line(command) == shown
@@ -54,7 +54,7 @@ async def test_a_pane_exports_its_data_and_its_figure_and_overwrites_nothing(usi
             assert (tmp_path / name).read_bytes().startswith(start)
         await user.press("e", "right", "enter")
         saved = json.loads((tmp_path / "tiny-heads-40.json").read_text())
-        assert saved["scores"] == user.app.screen.grid.now.answer.data["scores"]
+        assert saved["scores"] == user.app.screen.grid.now.answer.result.scores.tolist()
 
         await user.press("e", "down")
         assert "a.svg exists" in await user.enter("a.svg")
@@ -63,13 +63,13 @@ async def test_a_pane_exports_its_data_and_its_figure_and_overwrites_nothing(usi
 
 async def test_enter_on_a_finding_opens_its_evidence(using, run):
     async with using(run, size=(80, 24)) as user:
-        user.lab.set_options("report", {"only": ("copy",)})
-        await user.press("6", "f")
+        user.lab.set_options("report", {"only": ("copy",), "size": 0.1})
+        await user.press("6", "M")
         finding = user.app.screen.claims.chosen
-        assert finding["claim"] in user.words
+        assert finding.claim in user.words
         await user.press("enter")
-        (result,) = user.app.screen.view.now.answer.data["results"]
-        assert result["accuracy"] == finding["measured"]
+        (result,) = user.app.screen.view.now.answer.result.results
+        assert result.accuracy == finding.measured
         await user.press("enter")
         assert (user.lab.state.screen, user.lab.state.experiment) == ("mechanisms", "eval")
-        assert user.app.screen.pane.now.answer.data["results"] == [result]
+        assert user.app.screen.accuracy.now.answer.result.results == (result,)

@@ -19,7 +19,7 @@ from ialg_tui.widgets.lines import tight
 KEYS = [
     *"1234567" * 2,
     *"[]" * 5,
-    *"    {}gpPxmuUcieyzTt!?qnsSaAwIorlfFhHvVdbk+-.,=90é",
+    *"    {}gpPxmuUcieyzTt!?:qnsSaMwIoOrRlLfjJhHvVdbkKWXE+-.,=90é",
     *["up", "down", "left", "right", "enter", "escape", "escape", "tab"] * 3,
     *["home", "end", "pageup", "pagedown", "backspace", "delete", "ctrl+c"],
 ]

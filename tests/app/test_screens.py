@@ -1,20 +1,21 @@
 """Every screen and every experiment, on each kind of run."""
 
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import ialg
 from ialg.experiments import EXPERIMENTS
+from ialg.exports.cells import heat_text
 from ialg.probes.heads import head_scores
 from ialg.runs import places
 from ialg.training.loop import train
 from ialg.training.recipes import make_config
-from ialg_tui.app import LabApp
-from ialg_tui.lab.tour import STOPS
 from ialg_tui.screens import SCREENS
-from ialg_tui.screens.mechanisms import _offered
+from ialg_tui.tours.algebra import STOPS
 from tests.algebra.test_importing import foreign  # noqa: F401
 from tests.induction.models import write_pretrained
 
@@ -31,10 +32,11 @@ def induction_run(tmp_path_factory):
 
 async def visit_the_catalog(user, without=()):
     await user.press("2")
-    for name in _offered(user.lab)[1:]:
+    for name in [name for name in user.lab.offered() if name != "eval"]:
         fields = EXPERIMENTS[name].__struct_fields__
         user.lab.set_options(name, {key: SMALL[key] for key in SMALL if key in fields})
-        await user.press("down")
+        user.lab.change(experiment=name)
+        await user.settled()
         if name not in without:
             if EXPERIMENTS[name].slow:
                 await user.press("enter")
@@ -60,13 +62,13 @@ async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, i
             assert user.app.screen.grid.now.final, user.app.screen.grid.now.error
             await user.press("s")
 
-        await user.press("5", "n")
+        await user.press("5", "W")
         await user.enter("abcab")
         assert "^ a b c a [b]" in user.text
         assert "intact  ablated" in await user.press(" ")
         assert "does not apply" in await user.press("4", "c")
         await visit_the_catalog(user, without=("report", "induction-ablation"))
-        assert "head-paths" in _offered(user.lab)
+        assert "head-paths" in user.lab.offered()
 
 
 async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using, tmp_path):
@@ -74,12 +76,16 @@ async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using,
     async with using(model=model, size=(80, 24)) as user:
         assert "prefix-matching" in user.text
         assert len(user.row("L2")) == 3
-        await user.press("down", " ", "enter", "n")
+        await user.press("down", " ", "enter", "W")
         await user.enter("hot cold hot")
         expected = ialg.measure("attention", model=model, text="hot cold hot", ablate=["1.0"])
         best = expected.guesses[0]
         assert "attention of head 1.0" in user.text
-        assert f"{best.token!r} {best.intact:.3f} {best.probability:.3f}" in user.words
+        await user.press("V")
+        assert user.row(repr(best.token))[1:] == [
+            heat_text(best.intact),
+            heat_text(best.probability),
+        ]
         for number in range(1, len(SCREENS) + 1):
             assert "pretrained" in await user.press(str(number), "]", "p", "P")
 
@@ -105,7 +111,8 @@ async def test_every_screen_works_on_an_import(using, foreign, tmp_path):  # noq
 async def test_the_manuals_new_screen_draws(using, run, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs/app.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names := {"__name__": __name__})
-    monkeypatch.setitem(LabApp.MODES, "runs", names["Identity"])
+    monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(**names))
+    monkeypatch.setitem(SCREENS, "runs", "mine:Identity")
     async with using(run) as user:
         assert "step 40, n=" in await user.press("7")
         assert ialg.measure("identity-pca", run).view().title in user.words
@@ -117,7 +124,7 @@ async def test_each_screen_says_what_it_shows_and_explains_its_keys(using, run):
             await user.press(str(number))
             screen = user.app.screen
             assert screen.about() in user.text
-            assert re.search(r"\[ \] checkpoint .* \? help  q quit", user.text)
+            assert re.search(r"\[ \] step .* \? help  q quit", user.text)
             assert f"help: {name.title()}" in await user.press("?")
             assert screen.BINDINGS[0].tooltip in user.words
             assert "help:" not in await user.press("q")
@@ -143,9 +150,9 @@ async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
     demo = run.path.rename(places.SHIPPED / "demo")
     best = ialg.measure("heads", demo).joint[0].heads[0]
     async with using(size=(80, 24)) as user:
-        for stop in range(1, len(STOPS)):
+        for stop in range(1, len(STOPS) + 1):
             await user.press("t")
-            assert f"[{stop}/{len(STOPS) - 1}: t next" in user.words
+            assert f"[{stop}/{len(STOPS)}: t next" in user.words
             if off := user.lab.state.interventions.ablate:
                 copy = ialg.measure("eval", demo, ablate=off).results[0]
                 assert f"copy goes from {copy.intact:.0%} to {copy.accuracy:.0%}" in user.words
@@ -166,6 +173,6 @@ async def test_runs_are_listed_compared_and_opened(using, run, induction_run):
         assert user.row("unfinished")[0] == "died"
         await user.press("down", " ")
         await user.until(lambda: re.search(r"seed +0 +7", user.text))
-        await user.press("o")
+        await user.press("O")
         await user.enter(str(induction_run.path))
         await user.until(lambda: "● repeats" in user.text)

@@ -19,10 +19,12 @@ async def test_the_prediction_follows_each_edit(using, run):
             sure = heat_text(expected.probabilities.max())
             assert user.row("model:")[:2] == [expected.prediction, f"({sure})"]
 
-        await user.press("5", "n")
+        await user.press("5", "W")
         await user.enter("a*b=c; ac=d; ba=c; ab=?")
         check(",ab=c,ac=d,ba=c,ab=?")
-        assert all(title in user.text for title in ("Cayley table", "logit lens", "push on"))
+        assert all(
+            title in user.text for title in ("Cayley table", "logit lens", "logit attribution")
+        )
         assert user.row("closure").count("x") == 2  # c and d are answers in the row of a
         assert user.row("copy").count("●") == user.row("commute").count("●") == 1
 
@@ -32,10 +34,10 @@ async def test_the_prediction_follows_each_edit(using, run):
         await user.press("enter")
         await user.enter("bd=a")
         check(",ab=c,bd=a,ab=?")
-        await user.press("f")
+        await user.press("j")
         check(",ab=c,ac=c,bd=a,ab=?")
         assert user.row("identity").count("●") == 1
-        await user.press("r")
+        await user.press("R")
         assert len({*zip(user.lab.state.prompt.text, ",ab=c,ac=c,bd=a,ab=?", strict=True)}) == 7
         await user.press("u")
         check(",ab=c,ac=c,bd=a,ab=?")

@@ -149,7 +149,7 @@ def test_over_ssh_a_training_outlives_a_dropped_connection(run, ssh):
 
         with Terminal(command) as app:
             app.wait_for("ialg  live  step 0 of", "off: 0.0", "Which heads")
-            app.send("1s")
+            app.send("1Xy")
             app.wait_for("stopped", "r resumes it")
             app.send("r")
             app.wait_for("running")

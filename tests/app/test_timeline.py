@@ -54,7 +54,7 @@ async def test_no_figure_stands_under_another_step_while_a_key_is_held(using, ru
             user.send("]")
             await user.pilot.pause(0.002)
             for pane in panes:
-                on = pane.now.answer.data["measured_on"]["step"]
+                on = pane.now.answer.result.measured_on.step
                 old = "old: " * (on != user.lab.step)
                 assert pane.title_now.startswith(f"{old}step {on},")
                 seen.add(old)
@@ -68,7 +68,7 @@ async def test_the_film_shows_every_checkpoint(using, run, monkeypatch):
         shown, move = [], user.lab.move
         monkeypatch.setattr(user.lab, "move", lambda by: (shown.append(user.lab.step), move(by)))
         await user.press("p")
-        await user.until(lambda: not user.app.playing)
+        await user.until(lambda: not user.lab.playing)
     assert shown == run.steps()
 
 
