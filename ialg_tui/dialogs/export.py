@@ -24,7 +24,7 @@ from ialg_tui.widgets.lines import BLUE, line, wrapped
 def export_form(app: Shell, export: Export) -> Form:
     async def write(path: Path) -> None:
         with app.noticing():
-            await asyncio.to_thread(lambda: exports.save(export.view(), path, export.data))
+            await asyncio.to_thread(lambda: exports.save(export.view(), path, export.data()))
             app.tell(f"Saved {path.absolute()}")
 
     def accept(typed: dict[str, str]) -> None:

@@ -65,7 +65,7 @@ async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, i
         await user.press("5", "W")
         await user.enter("abcab")
         assert "^ a b c a [b]" in user.text
-        assert "intact  ablated" in await user.press(" ")
+        assert "intact ablated" in await user.press(" ", "V")
         assert "does not apply" in await user.press("4", "c")
         await visit_the_catalog(user, without=("report", "induction-ablation"))
         assert "head-paths" in user.lab.offered()

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import ialg
 from ialg.exports.cells import heat_text
@@ -84,6 +85,8 @@ async def test_a_late_onset_stands_apart_from_its_measures_value(using, run, siz
     (run.path / METRICS).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     manifest = run.path / MANIFEST
     manifest.write_text(manifest.read_text().replace("\nsteps = 40\n", "\nsteps = 25000\n"))
+    for step in run.steps():  # they record the old number of steps
+        save_file(load_file(run.checkpoint(step)), run.checkpoint(step))
     late = next(onset for onset in onsets(run) if onset.step)
     async with using(run, size=size) as user:
         assert late.step >= 10_000
