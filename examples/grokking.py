@@ -5,7 +5,8 @@
     ialg --plugin examples/grokking.py spectrum demo
 
 The measures are those of Nanda et al., "Progress measures for grokking via mechanistic
-interpretability" (2023). Here the key frequencies are each checkpoint's own.
+interpretability" (2023). The key frequencies are those with more than an even share of each
+checkpoint's own embedding.
 """
 
 from dataclasses import dataclass
@@ -16,8 +17,6 @@ from msgspec import Meta
 
 from ialg import InputError, plugin
 from ialg.views import Bar, Bars
-
-KEY_FREQUENCIES = 8
 
 
 class Addition(plugin.SampledTask):
@@ -58,7 +57,8 @@ def split_loss(task, model, restricted):
     """The loss with only the logits' key waves in a + b, or with all but those."""
     p, (a, b, _, answers) = task.options.modulus, task.table.T
     logits = model(task.table[:, :-1], last=True)
-    key = 1 + np.argsort(-power(model.weight("embed.weight")[:p]))[:KEY_FREQUENCIES]
+    shares = power(model.weight("embed.weight")[:p])
+    key = 1 + np.flatnonzero(shares > shares.mean())
     angles = 2 * np.pi * np.outer(a + b, key) / p
     waves = np.hstack([np.cos(angles), np.sin(angles)]) * np.sqrt(2) / p  # orthonormal columns
     carried = waves @ (waves.T @ logits)
@@ -108,10 +108,9 @@ plugin.add_experiments(EmbeddingSpectrum)
 plugin.add_preset(
     "grokking",
     """
-    # Modular addition: one layer memorises half of the table, and much later groks the rest.
+    # Modular addition: one layer memorises part of the table, and much later groks the rest.
     steps = 5000
     batch_tokens = 1536
-    others_scored = 0.0
     task = { name = "grokking" }
     tracking = { every = 50, sequences = 2000, jump = 100 }
     machine = { precision = "float32", compile = false }

@@ -59,7 +59,7 @@ def make_config(
     if "fork" in table:
         raise InputError("A fork begins from its parent's weights. Make one with ialg fork.")
     table |= {key: value for key, value in (("seed", seed), ("steps", steps)) if value is not None}
-    config = checked(_with_lengths(table))
+    config = checked(_fitted_to_task(table))
     check_reached(config, config.interventions)
     return config
 
@@ -94,13 +94,16 @@ def _preset(name: str, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
     return _merged(_preset(str(table.pop("preset")), (*heirs, name)), table)
 
 
-def _with_lengths(table: dict[str, Any]) -> RunConfig:
-    """A stage that states no lengths takes its task's. The algebra's is the config's default."""
+def _fitted_to_task(table: dict[str, Any]) -> RunConfig:
+    """The vocabulary and the lengths that a table leaves out. The defaults are the algebra's."""
     config, stages = convert(table, RunConfig), table.get("stages", [{}])
-    if config.task_name == DEFAULT_TASK or all("lengths" in stage for stage in stages):
+    if config.task_name == DEFAULT_TASK:
         return config
-    lengths = {"lengths": [make_task(config.task).training_length]}
-    return convert(table | {"stages": [lengths | stage for stage in stages]}, RunConfig)
+    if not all("lengths" in stage for stage in stages):
+        lengths = {"lengths": [make_task(config.task).training_length]}
+        stages = [lengths | stage for stage in stages]
+    model = {"vocabulary": 2, **table.get("model", {})}  # `checked` raises it to the task's
+    return convert(table | {"model": model, "stages": stages}, RunConfig)
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
