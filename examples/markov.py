@@ -86,7 +86,7 @@ plugin.add_preset(
     "markov",
     """
     # In-context Markov chains: two layers pass from unigram to bigram statistics.
-    steps = 2000
+    steps = 1000
     batch_tokens = 2048
     task = { name = "markov" }
     tracking = { every = 25, sequences = 512 }

@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import ModuleType
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ialg import limits
 from ialg.errors import InputError
@@ -37,6 +37,9 @@ class _Entry(NamedTuple, Generic[T]):
     origin: str  # the module that added it
 
 
+_REGISTRIES: list["Registry[Any]"] = []
+
+
 class Registry(Mapping[str, T]):
     """Things by name: ialg's own in the order that they were added, and then the plugins'.
 
@@ -46,6 +49,7 @@ class Registry(Mapping[str, T]):
     def __init__(self, kind: str = "entry", *, light: bool = False) -> None:
         self._kind, self._light = kind, light
         self._entries: dict[str, _Entry[T]] = {}
+        _REGISTRIES.append(self)
 
     def add(self, name: str, value: T) -> None:
         """A module or a notebook may replace its own entry, and no other."""
@@ -60,6 +64,9 @@ class Registry(Mapping[str, T]):
         self._load_studies()
         entry = self._entries.get(name)
         return entry.value if entry and _is_ours(entry.origin) else None
+
+    def forget(self, module: str) -> None:
+        self._entries = {k: entry for k, entry in self._entries.items() if entry.origin != module}
 
     def origin(self, name: str) -> str:
         return self._entries[name].origin
@@ -103,10 +110,17 @@ def load_plugin(file: str | Path, *, again: bool = True) -> ModuleType:
     """Run a plugin's file. If it has run before, run it `again` to take in any edits."""
     path = Path(file).expanduser().resolve()
     if again:
-        sys.modules.pop(_module_name(path), None)
+        unload(_module_name(path))
     module = _import_plugin(_module_name(path))
     os.environ[ENVIRONMENT] = os.pathsep.join(map(str, dict.fromkeys([*plugin_files(), path])))
     return module
+
+
+def unload(module: str) -> None:
+    """Take back all that a plugin's module has added."""
+    sys.modules.pop(module, None)
+    for registry in _REGISTRIES:
+        registry.forget(module)
 
 
 def plugin_files() -> list[Path]:
@@ -139,9 +153,10 @@ def plugin_fault(error: BaseException) -> InputError | None:
 def _import_plugin(module: str) -> ModuleType:
     try:
         return import_module(module)
-    except SyntaxError as error:
-        raise InputError(f"{error.filename}, line {error.lineno or 1}: {error.msg}.") from error
     except (Exception, SystemExit) as error:
+        unload(module)  # or half of it would stay
+        if isinstance(error, SyntaxError):
+            raise InputError(f"{error.filename}, line {error.lineno or 1}: {error.msg}.") from error
         raise plugin_fault(error) or InputError(f"Cannot load a plugin. {error}") from error
 
 

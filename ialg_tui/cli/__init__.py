@@ -111,7 +111,7 @@ class _Commands(TyperGroup):
             _load_plugins_of_runs(rest)
             if (command := self.get_command(ctx, name)) is None:
                 nearest = get_close_matches(name, self.list_commands(ctx), n=1)
-                hint = f"Did you mean {nearest[0]!r}?" if nearest else "A plugin's needs --plugin."
+                hint = f"Did you mean {nearest[0]!r}?" if nearest else "Is --plugin FILE missing?"
                 ctx.fail(f"No such command {name!r}. {hint}")
         return name if command else None, command, rest
 

@@ -18,10 +18,12 @@ from ialg import limits, tasks
 from ialg.config import RunConfig
 from ialg.errors import InputError
 from ialg.files import read_bytes, write_atomically
-from ialg.registry import file_of, load_plugin
+from ialg.registry import file_of, load_plugin, plugin_files
 from ialg.runs import places
 from ialg.runs.metrics import Metrics
 from ialg.task import Task
+
+_RECALLED: set[Path] = set()  # the plugins that this process loaded without being told to
 
 
 class MissingTask(Task):
@@ -57,11 +59,16 @@ def run_task(
     if record is None and tasks.TASKS.built_in(name):
         return tasks.plain_task(config.task, folder)
     failure = _load_remembered(manifest)
-    if record is None and name not in tasks.TASKS:
-        record = _guessed(config, metrics().names)
-    if record is not None and name not in tasks.TASKS:
+    if name not in tasks.TASKS or (failure and _of_another_run(name, manifest)):
+        record = record or _guessed(config, metrics().names)
         return MissingTask(record, _problem(f"task {name[:80]!r}", record, failure))
     task = tasks.make_task(config.task, folder)
+    if record is not None and tuple(task.vocabulary) != record.vocabulary:
+        return MissingTask(
+            record,
+            f"The task {name} that is loaded has another vocabulary than this run was trained "
+            "with. Pass the plugin as it was then.",
+        )
     _remember(manifest, name)
     if record is not None and (lacking := [m for m in record.measures if m not in task.measures]):
         return _without_measures(task, record, _problem(f"measure {lacking[0]!r}", record, failure))
@@ -121,10 +128,17 @@ def _load_remembered(manifest: Path) -> str:
     failure = ""
     for file in _remembered(manifest):
         try:
-            load_plugin(file, again=False)
+            if file not in plugin_files():
+                load_plugin(file, again=False)
+                _RECALLED.add(file)
         except InputError as error:
             failure = f"{str(error).rstrip('.')}. "
     return failure
+
+
+def _of_another_run(task: str, manifest: Path) -> bool:
+    """Whether the task is loaded only because another run has a plugin that names one alike."""
+    return file_of(tasks.TASKS.origin(task)) in _RECALLED.difference(_remembered(manifest))
 
 
 def _remember(manifest: Path, task: str) -> None:

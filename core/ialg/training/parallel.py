@@ -14,6 +14,7 @@ import torch
 
 from ialg.errors import InputError
 from ialg.model.memory import keep_freed_memory
+from ialg.registry import plugin_fault
 from ialg.runs.folder import MANIFEST
 from ialg.training import loop
 from ialg.training.machine import MOST_THREADS, chosen_device, cores
@@ -114,6 +115,10 @@ def _attempt(
         train_job(job, watch=lambda u: note(index, u.status.step), interrupted=interrupted)
     except InputError as error:
         note(index, str(error))
+    except Exception as error:
+        if (fault := plugin_fault(error)) is None:
+            raise
+        note(index, str(fault))
 
 
 def _work(jobs: Sequence[Job], number: int, pipe: Connection) -> None:

@@ -85,7 +85,7 @@ def _base(preset: str | None, task: str | None) -> dict[str, Any]:
 
 def _preset(name: str, heirs: tuple[str, ...] = ()) -> dict[str, Any]:
     if name not in (texts := _preset_texts()):
-        raise InputError(f"{unknown('preset', name, texts)} A plugin's needs --plugin FILE.")
+        raise InputError(f"{unknown('preset', name, texts)} A plugin's preset needs --plugin FILE.")
     if name in heirs:
         raise InputError(f"The preset {name} builds on itself.")
     table = tomli.loads(texts[name])
