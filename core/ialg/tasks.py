@@ -82,10 +82,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     usual_tokens: int
 
 
+class RecordedTask(Task):
+    """Stands in for a task whose code is not loaded. Nothing is added to it."""
+
+
 def extended(task: Task, name: str) -> Task:
     """The task with the pairs, roles and measures that plugins have added to it by now."""
     plain = task.plain if isinstance(task, _Extended) else task
-    if not plugins_of(name):
+    if isinstance(task, RecordedTask) or not plugins_of(name):
         return plain
     result = copy(plain)
     result.__class__ = type(type(plain).__name__, (_Extended, type(plain)), {})

@@ -26,7 +26,7 @@ from ialg.task import Task
 _RECALLED: set[Path] = set()  # the plugins that this process loaded without being told to
 
 
-class MissingTask(Task):
+class MissingTask(tasks.RecordedTask):
     """What a run recorded of its task. All that needs the task's code raises `problem`."""
 
     def __init__(self, record: tasks.Record, problem: str) -> None:
