@@ -22,7 +22,7 @@ if TYPE_CHECKING:
         train,
     )
     from ialg.errors import InputError
-    from ialg.exports.results import figure, records, save
+    from ialg.exports.results import figure, save, to_records
     from ialg.model.lens import to_transformer_lens
     from ialg.probes.engine.interventions import ablate, keep, patch, steer, swap
     from ialg.registry import load_plugin
@@ -46,11 +46,11 @@ __all__ = [
     "open_run",
     "parse",
     "patch",
-    "records",
     "sample",
     "save",
     "steer",
     "swap",
+    "to_records",
     "to_transformer_lens",
     "train",
 ]
@@ -58,7 +58,7 @@ __all__ = [
 _HOMES = {  # the rest are in ialg.api
     "InputError": "errors",
     "load_plugin": "registry",
-    **dict.fromkeys(("figure", "records", "save"), "exports.results"),
+    **dict.fromkeys(("figure", "save", "to_records"), "exports.results"),
     "sample": "algebra.sampler",
     "to_transformer_lens": "model.lens",
     "compare": "runs.comparison",

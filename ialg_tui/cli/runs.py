@@ -71,8 +71,8 @@ def metrics(
     ] = None,
 ) -> None:
     """Write a run's metrics as CSV, a row for each step."""
-    from ialg.files import write_atomically
     from ialg.runs.exporting import metrics_csv
+    from ialg.saving import save_file, user_path
 
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"Cannot save as {out}: end its name in .csv.")
@@ -80,7 +80,7 @@ def metrics(
     if recorded.damaged:
         say(f"Left out unreadable lines of {recorded.path}. The first is {recorded.damaged[0]}.")
     if out:
-        write_atomically(out, "".join(metrics_csv(recorded)).encode())
+        save_file(user_path(out), "".join(metrics_csv(recorded)).encode())
         say(f"Saved {out}")
     else:
         for rows in metrics_csv(recorded):

@@ -60,7 +60,11 @@ def test_standard_input_is_an_input(run):
 
 @pytest.mark.parametrize(
     "words",
-    ["solve s.txt --save out.csv", "metrics run --out out.csv", "report run --only coverage --size 0.01 --out out.html"],
+    [
+        "solve s.txt --save out.csv",
+        "metrics run --out out.csv",
+        "report run --only near-coverage --size 0.01 --out out.html",
+    ],
 )
 def test_saving_keeps_links_and_permissions(cli, run, words):
     link, real = Path(words.split()[-1]), Path("real")

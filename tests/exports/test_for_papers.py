@@ -1,4 +1,5 @@
 import csv
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import given
@@ -39,7 +40,11 @@ def test_axes_and_colour_bars_have_labels():
 
 def test_records_are_rows_that_say_what_they_were_measured_on():
     row = {"name": "copy", "accuracy": 0.5, "low": 0.4, "high": 0.7}
-    assert ialg.records(VIEW, 1)[0] == {"panel": "Accuracy", **row, "measured_on": "on these"}
+    assert ialg.to_records(VIEW, 1)[0] == {"panel": "Accuracy", **row, "measured_on": "on these"}
+
+
+def test_no_function_of_the_package_is_hidden_by_a_module_of_its_name():
+    assert not [name for name in ialg.__all__ if find_spec(f"ialg.{name}")]
 
 
 NAMES = st.sampled_from(["low", "high", "a", "a_2", "a_low", "panel", "row", "", "=a", "'=a"])

@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -64,7 +64,7 @@ def test_the_bigram_rule_is_the_exact_posterior(markov):
     task = markov.Markov({"states": 2})
     to_one = np.stack(np.meshgrid(*[(np.arange(400) + 0.5) / 400] * 2)).reshape(2, -1)
     for tokens in product((0, 1), repeat=5):
-        steps = [to_one[a] if b else 1 - to_one[a] for a, b in zip(tokens, tokens[1:])]
+        steps = [to_one[a] if b else 1 - to_one[a] for a, b in pairwise(tokens)]
         expected = np.average(to_one[tokens[-1]], weights=np.prod(steps, 0))
         found = task.predict("bigram", np.array([tokens]))[0, -1, 1]
         assert found == pytest.approx(expected, abs=1e-4)
@@ -78,7 +78,12 @@ def test_the_bigram_rule_is_calibrated_on_the_samplers_chains(markov):
 
 
 def test_the_markov_preset_passes_from_unigrams_to_bigrams(markov, tmp_path):
-    small = ["batch_tokens=1024", "machine.device=cpu", "tracking.every=50", "tracking.sequences=64"]
+    small = [
+        "batch_tokens=1024",
+        "machine.device=cpu",
+        "tracking.every=50",
+        "tracking.sequences=64",
+    ]
     faster = ["optimiser.matrix_rate=0.003", "optimiser.embedding_rate=0.003"]
     metrics = ialg.train("markov", tmp_path / "run", steps=400, settings=small + faster).metrics()
     uniform, unigram, bigram, induction = (

@@ -44,7 +44,7 @@ def figure(result: Result | View, **style: Any) -> "Figure":
     return figures.figure(_view(result), convert(style, Style))
 
 
-def records(result: Result | View, panel: Any = ()) -> list[dict[str, Cell]]:
+def to_records(result: Result | View, panel: Any = ()) -> list[dict[str, Cell]]:
     """A dict for each row of every panel, or of that `panel`, as `pandas.DataFrame` takes them."""
     return view_records(styled(_view(result), convert({"panel": panel}, Style)))
 
