@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+import ialg
 from ialg.algebra.closure import LOOSE, STRICT, closure_test
 from ialg.algebra.tokens import COMMA
 from ialg.errors import Unattainable
+from ialg.runs.onsets import onsets
 from tests.algebra import plain
 
 
@@ -35,3 +37,8 @@ def test_a_random_order_of_the_symbols_shown_scores_chance():
 def test_structures_too_large_to_mix_have_no_closure_test():
     with pytest.raises(Unattainable, match="two structures"):
         closure_test(8, 4, 0, ["C9"])
+
+
+def test_the_old_curve_at_the_equals_sign_gets_no_onset():
+    found = {onset.measure for onset in onsets(ialg.open_run("demo"))}
+    assert "closure" not in found and {"copy", "promotion"} <= found

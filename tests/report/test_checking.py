@@ -20,7 +20,7 @@ def test_claims_that_share_an_experiment_run_it_once(oracle):
             return super().forward(*arguments)
 
     one, two = Counting(), Counting()
-    report(replace(oracle, model=one), only=["query-promotion"])
+    report(replace(oracle, model=one), only=["identity-demotion"])
     report(replace(oracle, model=two), only=["query-promotion", "identity-demotion"])
     assert one.passes == two.passes > 0
 
@@ -72,7 +72,7 @@ def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
     page = Page(out.read_text("utf-8"))
     tags = [tag for tag, _ in page.tags]
     assert not {"script", "b", "link"} & set(tags) and f"Findings on {name}" in page.texts
-    assert (tags.count("figure"), tags.count("img")) == (2, 3)
+    assert (tags.count("figure"), tags.count("img")) == (3, 5)
     anchors = {f"#{a['id']}" for _, a in page.tags if "id" in a}
     assert {a["href"] for _, a in page.tags if "href" in a} <= anchors
     assert all(a["src"].startswith("data:image/svg+xml") for _, a in page.tags if "src" in a)

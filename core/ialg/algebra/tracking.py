@@ -58,13 +58,11 @@ class AlgebraTracker:
     def chance_levels(self) -> dict[str, float]:
         """Of a uniform guess among the symbols shown, or for `structure` among all tokens.
 
-        Most symbols shown are in the query's group, so such a guess scores well on `closure`.
+        `closure` has none, and so no onset: it is read at the `=`, where any skill raises it.
         """
-        levels = {
-            measure: _share(sample, _guess(sample), measure)
-            for measure, name in _SHARES.items()
-            if (sample := self.sets.get(name))
-        }
+        levels = {}
+        if sample := self.sets.get("identity"):
+            levels["promotion"] = _share(sample, _guess(sample), "promotion")
         guesses = {name: float(sample.batch.chance.mean()) for name, sample in self.sets.items()}
         closure = self.closure.chance_levels() if self.closure else {}
         return {"structure": 1 / len(VOCABULARY), **closure, **levels, **guesses}

@@ -58,4 +58,4 @@ def test_each_member_of_a_family_has_a_curve_on_its_own_sequences(oracle):
 def test_the_ceiling_lies_above_the_solvers_and_is_1_where_the_answer_is_shown(oracle):
     holdout, copy = run("lengths", oracle, dists=["holdout", "copy"], lengths=[20], n=60).curves
     assert holdout.points[0].coverage + 0.3 < holdout.points[0].ceiling < 1
-    assert copy.points[0].ceiling == 1
+    assert copy.points[0].ceiling == copy.ceiling_auc == 1

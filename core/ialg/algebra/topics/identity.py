@@ -15,6 +15,7 @@ from ialg.algebra.cells import at
 from ialg.algebra.queries import identity_queries
 from ialg.algebra.sampler import Sample
 from ialg.algebra.tokens import SYMBOLS
+from ialg.algebra.topics.copying_head import FactAttention, RoleAttention
 from ialg.algebra.topics.reading import best_head, mean_share, readings
 from ialg.algebra.topics.scope import (
     LEAST_EFFECT,
@@ -273,12 +274,25 @@ def _demotion(context: ReportContext) -> Verdict:
         f"{head.attention.value:.2f} of its attention, where an even head gives "
         f"{result.even_attention:.2f}."
     )
+    request = FactAttention(
+        head=head.part,
+        dist="identity",
+        n=context.n(128),
+        facts=up_to(context, SHORT),
+        seed=context.seed,
+    )
+    looks = context.measure(request, RoleAttention)
+    detail += (
+        f" It gives {looks.on_answers['identity'].value:.2f} to the answers of the facts that show "
+        "the identity."
+    )
     if best.demotion.value > head.demotion.value:
         detail += f" {best.part} lowers it more, by {best.demotion.value:z.2f}."
     choosing = max(result.parts, key=lambda part: part.on_other.value - part.on_identity.value)
     if (margin := choosing.on_other.value - choosing.on_identity.value) > 0:
         detail += f" {choosing.part} does most to part the two operands: {margin:.2f} logits."
-    return Verdict(demotes(head), gained, detail, result, what="identities gained by its ablation")
+    what = "identities gained by its ablation"
+    return Verdict(demotes(head), gained, detail, result, (looks,), what)
 
 
 CLAIMS = (

@@ -36,7 +36,7 @@ _USUAL_MIX = 0.5  # the paper's, for coverage
 
 
 class Lengths(Intervened, frozen=True, kw_only=True):
-    """Chart accuracy against the number of facts, beside what the five algorithms solve."""
+    """Chart accuracy against the number of facts, beside the five algorithms and the ceiling."""
 
     name = "lengths"
     title = "Accuracy by length"
@@ -103,6 +103,7 @@ class LengthCurve:
     auc: Estimate  # the mean over the range of lengths, by trapezoids
     coverage_auc: Estimate
     gap: Estimate  # the model's less the solvers'
+    ceiling_auc: float | None  # None unless every point has a ceiling
 
     def beside_its_bounds(self) -> list[Series]:
         model = self.series("model")
@@ -140,10 +141,18 @@ class LengthCurves(Result):
             lines = [c.series(c.structure or "") for c in self.curves if c.dist == dist]
             panels += [chart(f"{dist}, by structure", *lines), _grid(f"{dist}, in figures", lines)]
         rows = tuple(
-            (c.name, c.auc.value, c.coverage_auc.value, c.gap.value, c.gap.low, c.gap.high)
+            (
+                c.name,
+                c.auc.value,
+                c.ceiling_auc,
+                c.coverage_auc.value,
+                c.gap.value,
+                c.gap.low,
+                c.gap.high,
+            )
             for c in self.curves
         )
-        columns = ("set", "model", "solvers", "gap", "low", "high")
+        columns = ("set", "model", "ceiling", "solvers", "model less solvers", "low", "high")
         table = Table("Means over the range of lengths (AUC)", columns, rows)
         return self._view("Accuracy against the number of facts", *panels, table)
 
@@ -194,7 +203,11 @@ def _curve(
     model, solvers = (heights([p.facts for p in points], np.array(y, float)) for y in trials)
     areas = mean_share(model), mean_share(solvers), stats.mean(model - solvers)
     name = dist if structure is None else f"{dist} in {structure}"
-    return LengthCurve(name, dist, structure, points, *areas)
+    ceilings = np.array([[p.ceiling] for p in points], float)  # None becomes NaN
+    ceiling = float(heights([p.facts for p in points], ceilings)[0])
+    return LengthCurve(
+        name, dist, structure, points, *areas, None if np.isnan(ceiling) else ceiling
+    )
 
 
 def accuracy_by_length(loaded: LoadedModel, request: Lengths, progress: Progress) -> LengthCurves:
@@ -235,6 +248,8 @@ def accuracy_by_length(loaded: LoadedModel, request: Lengths, progress: Progress
         raise next(iter(refusals.values()))
 
     notes = loaded.length_notes(lengths[-1])
+    if request.structures:
+        notes += ("The ceiling is that of an observer who knows each curve's tables.",)
     if refusals:
         notes += (f"Left out, for want of sequences with so many facts: {', '.join(refusals)}.",)
     about = (

@@ -125,7 +125,8 @@ def _misled(context: ReportContext) -> Verdict:
         f"{result.model.answer.value:.2f}. On commutative pairs the head's effect is "
         f"{effect.value:z.2f}."
     )
-    holds = lure.value >= 0.5 and result.overruled.low > 0 and is_causal(effect)
+    corrected = result.overruled.low > 0 and result.model.answer.low > result.head_alone.answer.high
+    holds = lure.value >= 0.5 and corrected and is_causal(effect)
     return Verdict(holds, lure, detail, result, (effects,), "share of sequences that mislead it")
 
 
@@ -135,10 +136,10 @@ CLAIMS = (
         _misled,
         "In a dihedral group ba= misleads the copying head, and the model corrects it.",
         "other mechanisms refine the prediction",
-        "the head raises the wrong answer most on at least half of the sequences, the model gives "
-        "it less often by the paired interval, and the head's effect on commutative pairs is at "
-        f"least {LEAST_EFFECT:.2f}",
+        "the head raises the wrong answer most on at least half of the sequences, by the intervals "
+        "the model gives it less often and the right one more often, and the head's effect on "
+        f"commutative pairs is at least {LEAST_EFFECT:.2f}",
         cost=2,
-        revised="the causal effect was added",
+        revised="the causal effect and the right answer were added",
     ),
 )
