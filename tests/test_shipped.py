@@ -1,4 +1,7 @@
-"""The shipped algebra runs. Their bars leave room for these tests' few sequences."""
+"""The shipped algebra runs. Each bar is what so few sequences can show."""
+
+import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -7,6 +10,8 @@ import ialg
 from ialg.algebra.tracking import SEED
 from ialg.runs import places
 from ialg.training.recipes import make_config
+
+MANUAL = (Path(__file__).parents[1] / "docs" / "results.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", ["demo", "natural"])
@@ -29,20 +34,26 @@ def test_the_shipped_runs_keep_their_budgets():
 
 
 @pytest.mark.parametrize(
-    ("dist", "facts", "bar"),
+    ("dist", "facts", "n", "bar"),
     [
-        ("copy", 50, 0.98),
-        ("commute", 50, 0.98),
-        ("identity", 50, 0.98),
-        ("cancel", 25, 0.95),
-        ("associate", 10, 0.5),
-        ("holdout", 50, 0.83),
-        ("holdout", 200, 0.97),
+        ("copy", 50, 256, 0.97),
+        ("commute", 50, 256, 0.95),
+        ("identity", 50, 256, 0.97),
+        ("cancel", 25, 256, 0.97),
+        ("associate", 10, 1024, 0.6),
+        ("holdout", 50, 384, 0.76),
+        ("holdout", 200, 96, 0.9),
     ],
 )
-def test_the_demo_has_each_mechanism(dist, facts, bar):
-    measured = ialg.measure("eval", "demo", dist=dist, facts=facts, n=8000 // facts).results[0]
-    assert measured.high >= bar > measured.chance
+def test_the_demo_clears_each_bar_with_its_whole_interval_and_the_manual_has_it_right(
+    dist, facts, n, bar
+):
+    measured = ialg.measure("eval", "demo", dist=dist, facts=facts, n=n).results[0]
+    assert measured.low >= bar
+    row = re.search(
+        rf"^\| {dist.replace('holdout', 'hold-out')} \| {facts} \| ([\d.]+)", MANUAL, re.M
+    )
+    assert measured.low <= float(row[1]) <= measured.high
 
 
 @pytest.mark.parametrize("kind", ["closure", "elimination"])
@@ -51,8 +62,17 @@ def test_the_demo_has_each_subspace(kind):
     assert found.accuracy > 0.9 > 0.5 > max(found.controls.values())
 
 
-def test_three_heads_do_the_demos_copying():
-    best = ialg.measure("heads", "demo", score="copy-effect", n=64).joint[-1]
-    assert len(best.heads) == 3 and best.effect > 0.8
-    without = ialg.measure("eval", "demo", dist="copy", n=64, ablate=list(best.heads)).results[0]
+def test_one_head_is_specific_to_copying_and_three_carry_any_answer():
+    heads = ("3.4", "3.0", "3.1")
+    effects = ialg.measure("copy-control", "demo", heads=heads, n=64).effects
+    assert effects["copy"]["3.4"].low > 0.4 and effects["identity"]["3.4"].high < 0.2
+    assert all(effects[source][" ".join(heads)].low > 0.8 for source in ("copy", "identity"))
+    without = ialg.measure("eval", "demo", dist="copy", n=64, ablate=heads).results[0]
     assert without.high < 0.6
+
+
+def test_the_demo_steers_in_the_layer_before_the_last_and_not_at_the_papers_site():
+    found = ialg.measure("steering", "demo", n=48, scales=[1], facts=50)
+    assert found.in_last_layer.rates["operand"].high < 0.6
+    assert found.directions["component"].layer == 2
+    assert found.directions["component"].rates["operand"].low > 0.7
