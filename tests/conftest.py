@@ -25,3 +25,9 @@ def tiny_run(tmp_path_factory):
 
     config = make_config(file=Path(__file__).with_name("tiny.toml"))
     return train(config, tmp_path_factory.mktemp("runs") / "tiny")
+
+
+def pytest_configure(config):
+    """Only the tests marked `download` may reach the Hugging Face Hub."""
+    if "not download" in config.option.markexpr:
+        os.environ["HF_HUB_OFFLINE"] = "1"

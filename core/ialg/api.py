@@ -76,8 +76,8 @@ def measure(
     """What `ialg EXPERIMENT RUN` measures, with the same options."""
     from ialg import experiments
 
-    request = experiments.make_request(experiment, options, pretrained=model is not None)
-    return experiments.measure(run, step, request, progress, model=model, device=device)
+    found, request = experiments.prepare(experiment, options, run, step, model)
+    return experiments.measure(found, step, request, progress, device=device)
 
 
 def train(

@@ -5,15 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ialg.errors import unknown
-from ialg.opening import open_model
-from ialg.probes.loaded import LoadedModel
+from ialg.opening import Found, find_model, is_pretrained, open_model
 from ialg.probes.request import EXPERIMENTS, Request
 from ialg.results import Result
-from ialg.runs.folder import Run
 from ialg.settings import convert
 from ialg.task import Progress, silent
 
-__all__ = ["EXPERIMENTS", "Request", "make_request", "measure"]
+__all__ = ["EXPERIMENTS", "Request", "make_request", "measure", "prepare"]
 
 
 def make_request(name: str, options: Mapping[str, Any], *, pretrained: bool = False) -> Request:
@@ -25,8 +23,21 @@ def make_request(name: str, options: Mapping[str, Any], *, pretrained: bool = Fa
     return convert({**(kind.smaller_defaults() if pretrained else {}), **plain}, kind)
 
 
+def prepare(
+    name: str,
+    options: Mapping[str, Any],
+    run: str | Path | Found | None,
+    step: int | None = None,
+    model: str | None = None,
+) -> tuple[Found, Request]:
+    """What to measure on, and the request with its defaults for that. torch is not loaded yet."""
+    spans_training = name in EXPERIMENTS and EXPERIMENTS[name].spans_training
+    found = find_model(run, step, model, through_training=spans_training)
+    return found, make_request(name, options, pretrained=is_pretrained(found))
+
+
 def measure(
-    run: str | Path | Run | LoadedModel | None,
+    run: str | Path | Found | None,
     step: int | None,
     request: Request,
     progress: Progress = silent,
@@ -35,4 +46,5 @@ def measure(
     device: str = "auto",
 ) -> Result:
     """Run an experiment on a run at a step (None is the last), or on a pretrained `model`."""
-    return request.measure(open_model(run, step, model, device), progress)
+    found = find_model(run, step, model, through_training=request.spans_training)
+    return request.measure(open_model(found, step, None, device, progress), progress)

@@ -1,36 +1,74 @@
-"""Opening whatever a user names: one of our runs, or a pretrained model."""
+"""Opening whatever a user names: a run, a series of checkpoints, or a pretrained model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ialg.devices import choose_device
 from ialg.errors import InputError
+from ialg.pretrained.hub import open_pretrained, open_step
+from ialg.pretrained.series import Series, open_series
+from ialg.pretrained.store import CONFIG, Folder, NoSeries, Source, locate
+from ialg.probes.loaded import LoadedModel, load_run
 from ialg.runs.folder import Run, open_run
+from ialg.task import Progress, silent
 
-if TYPE_CHECKING:
-    from ialg.probes.loaded import LoadedModel
+Found = Run | Source | LoadedModel
 
-__all__ = ["open_model", "open_run"]
+
+def find_model(
+    run: str | Path | Found | None,
+    step: int | None = None,
+    model: str | Path | None = None,
+    *,
+    through_training: bool = False,
+) -> Found:
+    """What RUN or `model` names, without loading torch or weights. A bad step is refused.
+
+    A `model` that has checkpoints by step is their series only if those are asked for.
+    """
+    if run is not None and model is not None:
+        raise InputError("A pretrained model takes the place of a run: give one.")
+    if model is not None:
+        found: Found = locate(str(model))
+        only_series = isinstance(found, Folder) and not (found.path / CONFIG).exists()
+        if step is not None or through_training or only_series:
+            found = open_series(str(model)) or found
+    elif run is None:
+        raise InputError("Name a run, or a pretrained model.")
+    elif isinstance(run, Found):
+        found = run
+    else:
+        try:
+            found = open_run(run)
+        except NoSeries:
+            found = locate(str(run))
+    if isinstance(found, Run):
+        found.find_step(step)
+    elif isinstance(found, Source) and (step is not None or through_training):
+        raise InputError(f"{found} is one pretrained model, with no checkpoints by step.")
+    return found
+
+
+def is_pretrained(found: Found) -> bool:
+    if isinstance(found, LoadedModel):
+        return found.is_pretrained
+    return isinstance(found, Series | Source)
 
 
 def open_model(
-    run: "str | Path | Run | LoadedModel | None",
+    run: str | Path | Found | None,
     step: int | None = None,
-    model: str | None = None,
+    model: str | Path | None = None,
     device: str = "auto",
-) -> "LoadedModel":
+    progress: Progress = silent,
+) -> LoadedModel:
     """A run at a step (None is the last), or a pretrained `model`."""
-    from ialg.devices import choose_device
-    from ialg.pretrained.hub import open_pretrained
-    from ialg.probes.loaded import LoadedModel, load_run
-
-    if model is not None:
-        if run is not None or step is not None:
-            raise InputError("A pretrained model takes the place of a run and a step: give one.")
-        return open_pretrained(model, device=device)
-    if run is None:
-        raise InputError("Name a run, or a pretrained model.")
-    if not isinstance(run, LoadedModel):
-        return load_run(open_run(run), step, device)
-    if device != "auto" and not run.model.device.startswith(choose_device(device)):
-        raise InputError(f"This model is on {run.model.device}. Move it to {device} first.")
-    return run if step is None else run.at(step)
+    found = find_model(run, step, model)
+    if isinstance(found, Series):
+        return open_step(found, step, device, progress)
+    if isinstance(found, Run):
+        return load_run(found, step, device)
+    if isinstance(found, Source):
+        return open_pretrained(found, device=device, progress=progress)
+    if device != "auto" and not found.model.device.startswith(choose_device(device)):
+        raise InputError(f"This model is on {found.model.device}. Move it to {device} first.")
+    return found if step is None else found.at(step)

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 import typer
 from msgspec import NODEFAULT
 
-import ialg
 from ialg.errors import InputError
-from ialg.experiments import Request, make_request, measure
+from ialg.experiments import Request, measure, prepare
 from ialg.model.memory import keep_freed_memory
 from ialg.option_fields import OptionField, option_fields
 from ialg.probes.heads import HEAD_SCORES
@@ -42,17 +41,15 @@ def experiment_command(kind: type[Request]) -> Callable[..., None]:
     ) -> None:
         given = {name: value for name, value in options.items() if value is not None}
         lists = {name: split(value) for name, value in given.items() if isinstance(value, list)}
+        run = DEFAULT_RUN if run is None and model is None else run
         try:
-            request = make_request(kind.name, given | lists, pretrained=model is not None)
+            found, request = prepare(kind.name, given | lists, run, step, model)
         except InputError as error:  # say `--facts`, as the user did
             named = re.sub(r"(?<=^Bad value for )(\w+)(\[\d+\])?", lambda m: flag(m[1]), str(error))
             raise InputError(named) from error
-        if model is None:  # refuse a bad run or step before torch loads
-            run = DEFAULT_RUN if run is None else run
-            ialg.open_run(run).find_step(step)
         with progress("Loading the model") as report:
             keep_freed_memory()
-            result = measure(run, step, request, report, model=model, device=device)
+            result = measure(found, step, request, report, device=device)
         show(result.view(), to_json(result), as_json, save)
 
     fields = option_fields(kind)

@@ -46,7 +46,12 @@ def _sizes(c: Config) -> dict[str, int]:
 
 
 def _rotary(c: Config, shape: PretrainedShape | None) -> PretrainedShape | None:
-    rope = c.get("rope_parameters") or {}
+    older = {  # before transformers 5
+        "rope_theta": c.get("rope_theta") or c.get("rotary_emb_base") or 10_000,
+        "partial_rotary_factor": c.get("rotary_pct") or 1,
+        "rope_type": "scaled" if c.get("rope_scaling") else "default",
+    }
+    rope = c.get("rope_parameters") or older
     if shape is None or rope.get("rope_type", "default") != "default":
         return None
     dims = int(shape.head_width * rope.get("partial_rotary_factor", 1))
@@ -129,8 +134,9 @@ _LAYOUTS: dict[str, Callable[[Config], PretrainedShape | None]] = {
 
 
 def our_shape(config: Config) -> PretrainedShape | None:
-    """None for a layout that is not ours, or a config that leaves a size to its default."""
+    """None for a layout that is not ours, or a config whose sizes are left out or damaged."""
     try:
-        return _LAYOUTS[config["model_type"]](config)
-    except KeyError:
+        shape = _LAYOUTS[config["model_type"]](config)
+        return shape if shape and shape.parameters > 0 else None
+    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
         return None

@@ -19,8 +19,11 @@ from ialg.errors import InputError
 from ialg.pretrained.bridged import Bridged
 from ialg.pretrained.converting import Converted, convert
 from ialg.pretrained.language import Language
+from ialg.pretrained.layouts import PretrainedShape
 from ialg.pretrained.store import Source, first_line, stamps
 from ialg.pretrained.tokens import Tokenizer
+from ialg.probes.progress import announce_download
+from ialg.task import Progress, silent
 
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 # Older files hold masks and rotary tables, which are made again from the config.
@@ -42,11 +45,12 @@ def _room(loaded: _Loaded) -> int:
 _LOADED: LRUCache[object, _Loaded] = LRUCache(_KEPT_PARAMETERS, _room)
 
 
-def load(source: Source, device: str = "cpu") -> Converted | Bridged:
+def load(source: Source, device: str = "cpu", progress: Progress = silent) -> Converted | Bridged:
     """The latest few stay in memory, for as long as their files do not change."""
     with reading(source):
         if not source.is_local():  # refuse what is too large before fetching it
             read_config(source)
+            announce_download(str(source), source.download_bytes(), progress)
         words, folder = source.tokenizer(), source.weights()
         key = folder, stamps(folder), stamps(words), device
         if key not in _LOADED:
@@ -89,6 +93,22 @@ def read_config(source: Source) -> tuple[Any, int]:
             f"{source} has {size:,} parameters, past the limit of {limits.PRETRAINED_PARAMETERS:,}."
         )
     return config, size
+
+
+def any_shape(source: Source) -> PretrainedShape:
+    """The sizes of a model of any layout."""
+    with reading(source):
+        config, parameters = read_config(source)
+        text = config.get_text_config()
+        return PretrainedShape(
+            layers=text.num_hidden_layers,
+            heads=text.num_attention_heads,
+            width=text.hidden_size,
+            mlp_width=getattr(text, "intermediate_size", None) or 4 * text.hidden_size,
+            vocabulary=text.vocab_size,
+            context=context_of(config),
+            counted=parameters,
+        )
 
 
 def context_of(config: Any) -> int:

@@ -5,20 +5,18 @@ What is on this machine is used without the network.
 
 import fnmatch
 import json
-import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rich.filesize import decimal
-
 from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_bytes
+from ialg.files import read_bytes, write_atomically
+from ialg.runs.places import data_folder
 
 CONFIG = "config.json"
 TOKENIZERS = ("tokenizer.json", "tokenizer.model", "merges.txt")  # any one makes a tokenizer
@@ -28,11 +26,14 @@ _WEIGHTS = {  # in order of preference: one file, and the shards and index that 
     "model.safetensors": ("model.safetensors*", "model-*.safetensors"),
     "pytorch_model.bin": ("pytorch_model.bin*", "pytorch_model-*.bin"),
 }
-_log = logging.getLogger("ialg")
 
 
 class Absent(InputError):
     """The model's files are not all on this machine, and were not to be downloaded."""
+
+
+class NoSeries(InputError):
+    """What was named as a run can be opened only as a single pretrained model."""
 
 
 def read_json(path: Path, limit: int = 16 * limits.SMALL_FILE_BYTES) -> dict[str, Any]:
@@ -91,6 +92,9 @@ class Folder:
     def weights(self) -> Path:
         return self.path
 
+    def file(self, name: str) -> Path | None:
+        return self.path / name if (self.path / name).is_file() else None
+
     def is_local(self) -> bool:
         return True
 
@@ -114,14 +118,22 @@ class Revision:
     def tokenizer(self) -> Path:
         if not has_tokenizer(folder := self.settings()):
             folder = self._fetch(_matching(self, _TOKENIZER_FILES))
-        if not has_tokenizer(folder):
+        if has_tokenizer(folder):
+            return folder
+        if self.revision == "main":
             raise InputError(f"{self} has no tokenizer.")
-        return folder
+        return Revision(self.name).tokenizer()
+
+    def file(self, name: str) -> Path | None:
+        """One that it may lack, or that may be out of reach."""
+        if not (path := self.settings() / name).is_file():
+            with suppress(InputError):
+                path = self._fetch(_matching(self, (name,))) / name
+        return path if path.is_file() else None
 
     def weights(self) -> Path:
         if has_weights(folder := self.settings()):
             return folder
-        _log.warning("Fetching %s: %s", self, decimal(self.download_bytes()))
         return self._fetch(self._weight_files())
 
     def is_local(self) -> bool:
@@ -183,6 +195,30 @@ def _size(revision: Revision, file: str) -> int:
         return get_hf_file_metadata(url).size or 0
 
 
+@cache
+def revisions(name: str) -> tuple[str, ...]:
+    """A model's branches and tags. Where the Hub cannot say, those that it gave last time."""
+    from huggingface_hub import HfApi
+
+    kept = data_folder() / "hub" / name / "revisions.json"
+    try:
+        with asking_hub(name):
+            refs = HfApi().list_repo_refs(name)
+    except InputError:
+        if kept.is_file():
+            return tuple(read_json(kept))
+        Revision(name).settings()  # which says why, if the model itself is out of reach
+        raise NoSeries(
+            f"The Hugging Face Hub did not list the revisions of {name}. "
+            f"Open one with --model {name}@REVISION."
+        ) from None
+    commits = {ref.name: ref.target_commit for ref in (*refs.branches, *refs.tags)}
+    with suppress(InputError, OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(kept, json.dumps(commits).encode())
+    return tuple(commits)
+
+
 def as_folder(name: str) -> Path | None:
     path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
     return Path(path).resolve() if os.path.isdir(path) else None  # noqa: PTH112 (never raises)
@@ -197,6 +233,15 @@ def is_hub_name(name: str) -> bool:
     except HFValidationError:
         return False
     return True
+
+
+def names_a_model(name: str) -> bool:
+    """Whether it is a model's folder, or has the form OWNER/MODEL or MODEL@REVISION and no path."""
+    if folder := as_folder(name):
+        return (folder / CONFIG).is_file()
+    model, at, _ = name.partition("@")
+    owner, slash, _ = model.partition("/")
+    return bool(at or slash) and as_folder(owner) is None and is_hub_name(model)
 
 
 def locate(name: str) -> Source:

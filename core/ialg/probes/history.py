@@ -13,7 +13,7 @@ from ialg.probes.accuracy import before_and_after, drawn_about, summarise
 from ialg.probes.active import active
 from ialg.probes.heads import Heads, JointSize, measure_heads
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.progress import each, portion
+from ialg.probes.progress import announce_download, each, portion
 from ialg.probes.sets import Sets, named_sets
 from ialg.results import Result
 from ialg.task import Floats, Progress
@@ -62,7 +62,10 @@ def checkpoints(
     if not steps:
         raise InputError(f"{run.name} has no checkpoint.")
     picks = np.linspace(0, len(steps) - 1, min(most, len(steps))).round().astype(int)
-    for step, part in each([steps[pick] for pick in picks], progress):
+    steps = [steps[pick] for pick in picks]
+    sizes = [size for size in map(run.download_bytes, steps) if size]
+    announce_download(f"{len(sizes)} checkpoints of {run.name}", sum(sizes), progress)
+    for step, part in each(steps, progress):
         yield loaded.at(step), portion(part, 0, 1, f"Measuring step {step:,}")
 
 

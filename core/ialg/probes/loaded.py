@@ -47,6 +47,11 @@ class LoadedModel:
     def __post_init__(self) -> None:
         self.model.task = self.task  # with the roles that plugins have added
 
+    @property
+    def is_pretrained(self) -> bool:
+        """It may still have a run, which is then a series of its checkpoints."""
+        return self.task_name == "pretrained"
+
     def its_run(self) -> Run:
         if self.run is None:
             raise InputError(f"This needs a run with checkpoints, and {self.name} is pretrained.")
@@ -67,11 +72,12 @@ class LoadedModel:
         self, request: Options, sequences: str, interventions: Sequence[Intervention] = ()
     ) -> MeasuredOn:
         trained_with = self.run.config.trained_with(self.step or 0) if self.run else ""
+        reference = self.name if self.run is None else self.run.reference
         return MeasuredOn(
             name=self.name,
-            run=None if self.run is None else self.run.reference,
+            run=None if self.is_pretrained or self.run is None else reference,
             step=self.step,
-            model=self.name if self.run is None else None,
+            model=reference if self.is_pretrained or self.run is None else None,
             weights=self.model.key,
             device=self.model.device,
             request=request,

@@ -1,5 +1,6 @@
 """One job's progress, shared among its parts."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -21,3 +22,13 @@ def each(items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]
     """Each item, with an equal portion of the job."""
     for i, item in enumerate(items):
         yield item, portion(progress, i / len(items), (i + 1) / len(items))
+
+
+def announce_download(what: str, size: int, progress: Progress) -> None:
+    """Say how many bytes are about to be fetched, in the log too, which outlasts a progress bar."""
+    if size:
+        from rich.filesize import decimal
+
+        message = f"Fetching {what}: {decimal(size)}"
+        logging.getLogger("ialg").warning(message)
+        progress(0, message)

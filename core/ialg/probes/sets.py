@@ -59,7 +59,7 @@ def draw_set(
 ) -> Batch:
     """One of the task's test sets. `options` are those of the algebra's sampler."""
     task = loaded.task
-    of_task = loaded.name if loaded.run is None else repr(loaded.run.config.task)
+    of_task = loaded.model.key if loaded.is_pretrained else repr(loaded.its_run().config.task)
     key = of_task, name, n, length, seed, *options.items()
     if (batch := _DRAWN.get(key)) is not None:
         return batch

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ialg import limits
-from ialg.errors import within
+from ialg.errors import InputError, within
 from ialg.exports.data import csv_text
 from ialg.runs.folder import Run, open_run
 from ialg.runs.metrics import Metrics
@@ -27,6 +27,8 @@ def export_run(
     opened = open_run(run)
     step = opened.find_step(step)
     config = opened.config
+    if config.task_name == "pretrained":
+        raise InputError(f"TransformerLens loads the checkpoints of {opened.name} as they are.")
     trained = opened.task.tokens_in(max(max(stage.lengths) for stage in config.stages))
     context = max(config.model.context, trained) if context is None else context
     within("The context", context, 1, limits.CONTEXT)

@@ -102,7 +102,7 @@ class Run:
         """`step` if it has a checkpoint. None is the last."""
         steps = self.steps()
         if not steps:
-            gone = not (self.path / MANIFEST).exists()
+            gone = not self.is_there()
             raise InputError(
                 f"{self.path} was moved or deleted." if gone else f"{self.name} has no checkpoint."
             )
@@ -114,6 +114,17 @@ class Run:
                 f"{self.name} has no checkpoint at step {step}. The nearest is {nearest}."
             )
         return step
+
+    def is_there(self) -> bool:
+        """Whether its folder has been neither moved nor deleted."""
+        return (self.path / MANIFEST).exists()
+
+    @property
+    def tracked_on(self) -> str:
+        """What its curves were measured on."""
+        tokens = self.task.tokens_in(self.task.usual_length)
+        sequences = self.config.tracking.sequences
+        return f"Tracked on {sequences:,} sequences a set, of {tokens:,} tokens each"
 
     def download_bytes(self, step: int) -> int:
         """How much must be fetched before this checkpoint can be loaded."""

@@ -50,14 +50,15 @@ class Summary:
 
     def view(self) -> View:
         span = f", from step {self.steps[0]:,} to {self.steps[-1]:,}" if self.steps else ""
-        spent = f"{self.tokens:,} tokens, {self.flop or 0:.3g} FLOP" if self.tokens else ""
+        spent = [f"{self.tokens:,} tokens"] if self.tokens else []
+        spent += [f"{self.flop:.3g} FLOP"] if self.flop else []
         facts = {
             "state": f"{self.state}, at step {self.step:,} of {self.planned_steps:,}",
             "message": self.message,
             "task": self.task,
             "model": f"{self.layers} layers of {self.heads} heads, width {self.width}, "
             f"{self.parameters:,} parameters",
-            "training": spent,
+            "training": ", ".join(spent),
             "checkpoints": f"{len(self.steps)}{span}",
             "origin": self.origin,
             "changes": (", ".join(self.fork.changes) or "none") if self.fork else "",
@@ -68,7 +69,8 @@ class Summary:
         panels: list[Panel] = [Table("", ("property", "value"), stated)]
         if self.measures:
             rows = tuple((name, v, self.onsets.get(name)) for name, v in self.measures.items())
-            panels += [*self.charts, Table("Measures", ("measure", "latest", "onset step"), rows)]
+            panels += [chart for chart in self.charts if chart.series]
+            panels.append(Table("Measures", ("measure", "latest", "onset step"), rows))
         return View(self.name, self.measured_on, tuple(panels), self.notes)
 
 
@@ -115,7 +117,7 @@ def summarise(run: str | Path | Run) -> Summary:
         parameters=config.model.parameters,
         tokens=tokens,
         flop=flop,
-        measured_on=f"Tracked on {run.task.tracked_on(config.tracking.sequences)}",
+        measured_on=run.tracked_on,
         measures={name: metrics.finite_at(name, np.inf) for name in tracked},
         onsets={onset.measure: onset.step for onset in found},
         notes=tuple(notes),

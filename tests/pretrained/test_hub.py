@@ -1,0 +1,96 @@
+"""Models and their revisions, from a mock Hub on loopback."""
+
+import shutil
+from threading import Thread
+
+import pytest
+from huggingface_hub import constants
+
+from ialg import InputError, measure, open_run
+from ialg.pretrained import store
+from ialg.runs.summary import summarise
+from tests.pretrained.mock_hub import GATED, MockHub
+
+NAME = "someone/model"
+
+
+def forget():
+    for remembered in (store.revisions, store._listing, store._size):
+        remembered.cache_clear()
+
+
+@pytest.fixture
+def hub(series, tmp_path, monkeypatch):
+    steps = {f"step{step}": series / f"checkpoint-{step}" for step in (10, 20, 40)}
+    bare = shutil.copytree(steps["step10"], tmp_path / "bare", ignore=shutil.ignore_patterns("t*"))
+    main = {"main": steps["step40"]}
+    with MockHub({NAME: main | steps | {"step10": bare}, "someone/single": main}) as server:
+        for name, value in {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+    forget()
+
+
+def test_revisions_are_steps_and_opening_them_fetches_no_weights(hub):
+    summary = summarise(NAME)
+    assert (summary.name, summary.steps, summary.measures["loss"]) == (NAME, [10, 20, 40], 2.5)
+    assert hub.weights_served() == []
+
+
+@pytest.mark.parametrize(
+    "named", [{"run": NAME, "step": 20}, {"model": NAME, "step": 20}, {"model": f"{NAME}@step20"}]
+)
+def test_only_the_checkpoint_that_is_visited_is_fetched_after_its_size_is_shown(hub, series, named):
+    size, told = (series / "checkpoint-20/model.safetensors").stat().st_size, {}
+
+    def progress(done, what):
+        told.setdefault(what, hub.weights_served())
+
+    fetched = measure("heads", **named, n=2, progress=progress).measured_on
+    assert told[f"Fetching {NAME}@step20: {size / 1000:.1f} kB"] == []
+    assert hub.weights_served() == ["step20"]
+    assert fetched.weights == measure("heads", series, 20, n=2).measured_on.weights
+
+
+def test_a_history_says_its_whole_download_first_and_then_works_offline(hub, monkeypatch, caplog):
+    first = measure("heads-history", NAME, n=2)
+    said = [record.message for record in caplog.records if record.name == "ialg"]
+    assert said[0].startswith(f"Fetching 3 checkpoints of {NAME}: ")
+    assert hub.weights_served() == ["step10", "step20", "step40"]
+    forget()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert measure("heads-history", NAME, n=2).scores.tolist() == first.scores.tolist()
+
+
+def test_a_model_without_steps_is_no_run_and_is_still_measured(hub):
+    with pytest.raises(InputError, match="is one pretrained model"):
+        open_run("someone/single")
+    assert measure("heads", "someone/single", n=2).measured_on.model == "someone/single"
+
+
+@pytest.mark.parametrize("given_as", ["run", "model"])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [(GATED, "it is gated"), ("someone/absent", "no such model"), (f"{NAME}@step7", "no such rev")],
+)
+def test_what_the_hub_refuses_is_named(hub, given_as, name, message):
+    with pytest.raises(InputError, match=message):
+        measure("heads", **{given_as: name})
+
+
+def test_a_mistyped_path_under_a_folder_that_exists_is_not_sent_to_the_hub(
+    hub, tmp_path, monkeypatch
+):
+    (tmp_path / "someone").mkdir()
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=r"the folder does not exist\.$"):
+        open_run(NAME)
