@@ -61,11 +61,11 @@ def test_only_the_checkpoint_that_is_visited_is_fetched_after_its_size_is_shown(
     assert fetched.weights == measure("heads", series, 20, n=2).measured_on.weights
 
 
-def test_a_history_says_its_whole_download_first_and_then_works_offline(hub, monkeypatch, caplog):
+def test_a_history_sums_its_downloads_beforehand_and_then_works_offline(hub, monkeypatch, caplog):
     first = measure("heads-history", NAME, n=2)
     said = [record.message for record in caplog.records if record.name == "ialg"]
-    assert said[0].startswith(f"Fetching 3 checkpoints of {NAME}: ")
-    assert hub.weights_served() == ["step10", "step20", "step40"]
+    assert said[1].startswith(f"Fetching 2 checkpoints of {NAME}: ")  # the last is here by then
+    assert hub.weights_served() == ["step40", "step10", "step20"]
     forget()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert measure("heads-history", NAME, n=2).scores.tolist() == first.scores.tolist()

@@ -59,7 +59,7 @@ def test_a_step_gives_that_checkpoints_figures_however_it_is_named(series):
 
 
 def test_a_result_reproduces_with_a_runs_default_size_too(series):
-    data, again = to_json(measure("eval", series, 10, n=512, facts=16, dist=["repeat"])), {}
+    data, again = to_json(measure("eval", series, 10, n=512, facts=16, dist="repeat")), {}
     exec(data["reproduce"]["python"], again)
     assert to_json(again["result"]) == data
 

@@ -23,9 +23,13 @@ def given_path(digest: str) -> str:
     return f"given/{digest}.safetensors"
 
 
-def read_checkpoint(run: Run, step: int) -> bytes:
+def refuse_pretrained(run: Run) -> None:
     if run.config.task_name == "pretrained":
         raise InputError(f"{run.name} is pretrained, and ialg trains only its own models.")
+
+
+def read_checkpoint(run: Run, step: int) -> bytes:
+    refuse_pretrained(run)
     path = run.checkpoint(run.find_step(step))
     check_record(path, run.settings, step)
     return read_bytes(path, _CHECKPOINT_BYTES)

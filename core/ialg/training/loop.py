@@ -20,7 +20,7 @@ from ialg.runs.weights import model_from, read_tensors
 from ialg.runs.writer import create_run, rewind, write_status
 from ialg.tasks import make_task
 from ialg.training.distributed import Distributed, joined
-from ialg.training.given import files_to_keep, kept_checkpoints
+from ialg.training.given import files_to_keep, kept_checkpoints, refuse_pretrained
 from ialg.training.machine import prepared, settle
 from ialg.training.recorder import Recorder, TrainState, complete, diverged, saved_state
 from ialg.training.schedule import LOG_EVERY, measuring_steps, stage_steps
@@ -71,6 +71,7 @@ def resume(
     """Go on with a run, exactly as if it had never stopped. A finished run stays as it is."""
     with joined() as distributed, ExitStack() as held:
         opened = distributed.from_main(lambda: open_run(run))
+        refuse_pretrained(opened)
         if not distributed.from_main(lambda: complete(opened)):
             distributed.from_main(lambda: held.enter_context(locked(opened.path)))
             opened = distributed.from_main(partial(open_run, opened.path))  # as it is by now
