@@ -4,6 +4,7 @@ from ialg.probes import head_scores
 from ialg.probes.accuracy import Eval
 from ialg.probes.attention import Attention
 from ialg.probes.circuits.finding import Circuit
+from ialg.probes.circuits.forming import CircuitHistory
 from ialg.probes.heads import HEAD_SCORES, Heads, HeadScore, ablation_effect
 from ialg.probes.history import EvalHistory, HeadsHistory
 from ialg.probes.minimal import MinimalHeads
@@ -22,6 +23,7 @@ add_experiments(
     SubspaceRanks,
     Attention,
     Circuit,
+    CircuitHistory,
     HeadPaths,
     Composition,
 )

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import ialg
 from ialg import InputError
 from ialg.probes.circuits.contrast import Comparison
-from ialg.probes.circuits.scores import score_edges
+from ialg.probes.circuits.scores import estimate_edges
 from ialg.probes.engine.graph import Edge, Graph, parse_edge
 from ialg.probes.engine.metrics import metric
 from ialg.probes.engine.native import Native
@@ -158,8 +158,8 @@ def test_exact_effects_are_those_of_cutting_each_edge(any_module, shared):
 
 
 @pytest.mark.parametrize("shared", [2, LENGTH - 1])
-@pytest.mark.parametrize(("method", "shares"), [("attribution", [1]), ("integrated", [0, 0.5])])
-def test_estimates_are_differences_times_gradients(any_module, method, shares, shared):
+@pytest.mark.parametrize(("steps", "shares"), [(None, [1]), (2, [0, 0.5])])
+def test_estimates_are_differences_times_gradients(any_module, steps, shares, shared):
     pairs, edges = random_pairs(shared), edges_of(any_module)
     base, source = (plain(any_module, batch.tokens)[1] for batch in (pairs.base, pairs.source))
     dials = torch.zeros(len(edges), requires_grad=True)
@@ -172,7 +172,7 @@ def test_estimates_are_differences_times_gradients(any_module, method, shares, s
         logits = plain(any_module, pairs.base.tokens, change, embedding)[0]
         (logit_diff(logits, pairs).mean() / len(shares)).backward()
     comparison = Comparison(Native(any_module), [pairs], metric("logit-diff"))
-    found = score_edges(comparison, method, 2, silent).effects.means
+    found = estimate_edges(comparison, steps, silent)[0].means
     close(found[comparison.graph.every], dials.grad)
     assert not found[~comparison.graph.every].any()
 

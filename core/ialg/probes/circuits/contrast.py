@@ -4,10 +4,11 @@ Before the first token in which a base and its source differ, no edge can change
 pass starts there, and an edge's pass starts at its receiver.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import groupby
+from hashlib import sha256
+from itertools import chain, groupby
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hooks
 from ialg.probes.engine.edges import EMBEDDING, Cut, cutting_hooks, sender_sites, written
 from ialg.probes.engine.graph import LOGITS, ROUTES, Edge, Graph, depth
-from ialg.probes.engine.metrics import Answers, Metric
+from ialg.probes.engine.metrics import METRICS, Answers, Metric
 from ialg.probes.engine.model import Model, Projections
 from ialg.probes.engine.trace import recorders
 from ialg.probes.progress import each
@@ -46,6 +47,24 @@ class Comparison:
     @property
     def graph(self) -> Graph:
         return self.model.shape.graph
+
+    @cached_property
+    def key(self) -> Hashable:
+        """All that decides an effect. None where a caller's own model or metric may change."""
+        if not self.model.key or self.metric not in METRICS.values():
+            return None
+        content = sha256()
+        for side in (side for pairs in self.groups for side in (pairs.base, pairs.source)):
+            for array in (side.tokens, side.answers, *side.spans.values()):
+                content.update(repr(array.shape).encode() + array.astype(np.int32).tobytes())
+        names = tuple(self.groups[0].base.spans)
+        return self.model.key, self.model.device, self.metric.name, names, content.digest()
+
+    @property
+    def distinct(self) -> int:
+        """Pairs, not counting copies and reversals."""
+        both = (zip(pairs.base.tokens, pairs.source.tokens, strict=True) for pairs in self.groups)
+        return len({frozenset(x.tobytes() for x in pair) for pair in chain.from_iterable(both)})
 
     @cached_property
     def projections(self) -> list[Projections]:
@@ -148,6 +167,7 @@ class Contrast:
     ) -> Tensor:
         """[pair, edge]: each edge's effect. `where` has the positions [pair, position] of each."""
         differences, base = self.differences(), self.ends[0]
+        projections = self.comparison.projections  # not in a hook: checking them may take a pass
         effects, sites = base.new_zeros(len(base), len(edges)), [*map(self._site, edges)]
         order, done = sorted(range(len(edges)), key=sites.__getitem__), 0
         for site, members in groupby(order, sites.__getitem__):
@@ -158,7 +178,7 @@ class Contrast:
                 if where is not None:
                     marks = torch.as_tensor(where[i][:, -change.shape[1] :]).to(change)
                     change = change * marks[..., None]
-                logits = rest({site: partial(self._received, edges[i], change)})
+                logits = rest({site: partial(self._received, projections, edges[i], change)})
                 effects[:, i] = self.comparison.metric(logits, self._answers) - base
         return effects
 
@@ -168,7 +188,9 @@ class Contrast:
             return self.whole_inputs[receiver]
         return f"blocks.{depth(edge.receiver)}.attn.hook_{edge.route.lower()}"
 
-    def _received(self, edge: Edge, change: Tensor, activation: Tensor) -> Tensor:
+    def _received(
+        self, projections: Sequence[Projections], edge: Edge, change: Tensor, activation: Tensor
+    ) -> Tensor:
         """The receiver's site, when its input has changed by this much."""
         last = slice(-activation.shape[1], None)
         if edge.route is None:
@@ -176,6 +198,5 @@ class Contrast:
         layer, head = map(int, edge.receiver.split("."))
         read = self.base[f"blocks.{layer}.hook_resid_pre"][:, last] + change[:, last]
         activation = activation.clone()
-        project = self.comparison.projections[layer]
-        activation[:, :, head] = project(read, ROUTES.index(edge.route), head)
+        activation[:, :, head] = projections[layer](read, ROUTES.index(edge.route), head)
         return activation

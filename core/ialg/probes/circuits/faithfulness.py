@@ -8,6 +8,7 @@ import numpy as np
 
 from ialg import stats
 from ialg.probes.circuits.contrast import Comparison
+from ialg.probes.engine.graph import Edge
 from ialg.probes.progress import portion
 from ialg.task import Bools, Floats, Ints, Progress, silent
 
@@ -21,26 +22,75 @@ def is_clear(gap: stats.Estimate) -> bool:
     return abs(gap.value) > _NO_GAP and not gap.low <= 0 <= gap.high
 
 
+def ranked(among: Bools, keys: Floats) -> Ints:
+    """The edges, as flat indices of a mask, by falling key."""
+    edges = np.flatnonzero(among)
+    return edges[np.argsort(-keys.ravel()[edges], kind="stable")]
+
+
+@dataclass(frozen=True)
+class Point:
+    edges: int
+    value: float
+    low: float
+    high: float
+    random: float  # the mean of random circuits of as many edges
+
+    def __str__(self) -> str:
+        return f"{self.value:z.3f} ({self.low:z.3f} to {self.high:z.3f}), random {self.random:z.3f}"
+
+
 class Faithfulness:
     """(a circuit's metric - the source's) / (the base's - the source's), on some pairs."""
 
-    def __init__(self, comparison: Comparison, progress: Progress = silent) -> None:
-        self._comparison, self._graph = comparison, comparison.graph
-        base, source = comparison.ends(progress)
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison, self.graph = comparison, comparison.graph
+        base, source = comparison.ends(silent)
         self._source, self._gaps = source, base - source
         self.gap = stats.mean(self._gaps)
-        every = self._graph.every
+        every = self.graph.every
         self._known = {_key(every): base, _key(every & False): source}
 
     def of(self, circuits: Sequence[Bools], progress: Progress = silent) -> list[stats.Estimate]:
-        # An edge that is on no path from the embedding to the logits changes nothing.
-        connected = [self._graph.connected(circuit) for circuit in circuits]
-        new = {key: mask for mask in connected if (key := _key(mask)) not in self._known}
+        keys, new = [], {}
+        for circuit in circuits:
+            # An edge that is on no path from the embedding to the logits changes nothing.
+            connected = self.graph.connected(circuit)
+            keys.append(key := _key(connected))
+            if key not in self._known:
+                new[key] = connected
         if new:
             masks = list(new.values())
             found = self._comparison.by_pair(lambda c, p: c.keeping(masks, p), progress)
             self._known |= dict(zip(new, found.T, strict=True))
-        return [self._ratio(self._known[_key(mask)] - self._source) for mask in connected]
+        return [self._ratio(self._known[key] - self._source) for key in keys]
+
+    def ranking(self, keys: Floats) -> "Ranking":
+        return Ranking(self, ranked(self.graph.every, keys))
+
+    def beside_random(
+        self, circuits: Sequence[Bools], draws: int, seed: int, progress: Progress
+    ) -> tuple[Point, ...]:
+        sizes, rng = [int(circuit.sum()) for circuit in circuits], np.random.default_rng(seed)
+        found, chance = self.of(circuits, portion(progress, 0, 0.1)), np.zeros(len(sizes))
+        for draw in range(draws):
+            shuffled = self.ranking(rng.random(self.graph.every.shape))
+            part = portion(progress, 0.1 + 0.9 * draw / draws, 0.1 + 0.9 * (draw + 1) / draws)
+            chance += shuffled.values(sizes, part)
+        return tuple(
+            Point(size, own.value, own.low, own.high, float(total / draws))
+            for size, own, total in zip(sizes, found, chance, strict=True)
+        )
+
+    def areas(self, helps: Floats, progress: Progress) -> tuple[float, float]:
+        """MIB's CPR, under the curve of the edges that help most, and its CMD, between 1 and the
+        curve of the largest.
+        """
+        sizes = [int(share * len(self.graph)) for share in MIB_SHARES]
+        helping = self.ranking(helps).values(sizes, portion(progress, 0, 0.5))
+        largest = self.ranking(np.abs(helps)).values(sizes, portion(progress, 0.5, 1))
+        cpr, cmd = np.trapezoid([helping, np.abs(1 - largest)], MIB_SHARES)
+        return float(cpr), float(cmd)
 
     def _ratio(self, kept: Floats) -> stats.Estimate:
         """A ratio of means, with its interval by the delta method."""
@@ -54,77 +104,47 @@ def _key(mask: Bools) -> bytes:
     return np.packbits(mask).tobytes()
 
 
-def ranked(every: Bools, keys: Floats) -> Ints:
-    """The edges, as flat indices of a mask, by falling key."""
-    edges = np.flatnonzero(every)
-    return edges[np.argsort(-keys.ravel()[edges], kind="stable")]
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Circuits of the first so many edges in some order."""
 
+    faithfulness: Faithfulness
+    order: Ints  # flat indices of a mask
 
-def first(every: Bools, order: Ints, size: int) -> Bools:
-    mask = np.zeros_like(every)
-    mask.flat[order[:size]] = True
-    return mask
+    def first(self, size: int) -> Bools:
+        mask = np.zeros_like(self.faithfulness.graph.every)
+        mask.flat[self.order[:size]] = True
+        return mask
 
+    def connected(self, size: int) -> list[Edge]:
+        """Those of the first edges that lie on a path from the embedding to the logits."""
+        graph, first = self.faithfulness.graph, self.order[:size]
+        return graph.edges(first[graph.connected(self.first(size)).flat[first]])
 
-@dataclass(frozen=True)
-class Point:
-    edges: int
-    value: float
-    low: float
-    high: float
-    random: float  # the mean of random circuits of as many edges
+    def values(self, sizes: Sequence[int], progress: Progress) -> Floats:
+        found = self.faithfulness.of([self.first(size) for size in sizes], progress)
+        return np.array([one.value for one in found])
 
+    def usual_sizes(self, also: int) -> list[int]:
+        total = len(self.order)
+        return sorted({0, min(also, total), *(int(share * total) for share in MIB_SHARES)})
 
-@dataclass(frozen=True)
-class Curve:
-    points: tuple[Point, ...]
-    smallest: int | None  # the fewest edges found to reach the target
-    cpr: float  # the area under the curve, with the edges ranked by how much they help
-    cmd: float  # the area between the curve and 1, with the edges ranked by size
+    def smallest(self, target: float, progress: Progress, also: int = 0) -> int | None:
+        """The first usual size that reaches the target, narrowed by bisection to within 3%.
 
-
-def faithfulness_curve(
-    faithfulness: Faithfulness,
-    every: Bools,
-    helps: Floats,
-    *,
-    also: int,
-    target: float,
-    draws: int,
-    seed: int,
-    progress: Progress = silent,
-) -> Curve:
-    """For the edges that are largest in `helps` [receiver, sender]. `also` is one more size."""
-    total, by_size = int(every.sum()), ranked(every, np.abs(helps))
-    benchmark = [int(share * total) for share in MIB_SHARES]
-
-    def measure(order: Ints, sizes: Sequence[int], part: Progress) -> dict[int, stats.Estimate]:
-        found = faithfulness.of([first(every, order, size) for size in sizes], part)
-        return dict(zip(sizes, found, strict=True))
-
-    curve = measure(by_size, sorted({0, min(also, total), *benchmark}), portion(progress, 0, 0.3))
-    helping = measure(ranked(every, helps), benchmark, portion(progress, 0.3, 0.5))
-
-    smallest = next((size for size in curve if curve[size].value >= target), None)
-    if smallest is not None:
-        too_few = max((size for size in curve if size < smallest), default=0)
-        while smallest - too_few > max(1, smallest // 32):
-            size = (too_few + smallest) // 2
-            found = measure(by_size, [size], portion(progress, 0.55, 0.55))[size]
-            too_few, smallest = (too_few, size) if found.value >= target else (size, smallest)
-        curve |= measure(by_size, [smallest], silent)
-
-    sizes, rng = sorted(curve), np.random.default_rng(seed)
-    shuffles = [rng.permutation(by_size) for _ in range(draws)]
-    circuits = [first(every, order, size) for size in sizes for order in shuffles]
-    chance = [found.value for found in faithfulness.of(circuits, portion(progress, 0.6, 1))]
-    random = np.reshape(chance, (len(sizes), draws)).mean(1).tolist()
-    return Curve(
-        tuple(
-            Point(size, curve[size].value, curve[size].low, curve[size].high, value)
-            for size, value in zip(sizes, random, strict=True)
-        ),
-        smallest,
-        cpr=float(np.trapezoid([helping[size].value for size in benchmark], MIB_SHARES)),
-        cmd=float(np.trapezoid([abs(1 - curve[size].value) for size in benchmark], MIB_SHARES)),
-    )
+        The curve need not rise all the way, so a smaller circuit may reach it too.
+        """
+        too_few, waiting = 0, portion(progress, 0, 0)
+        for enough in self.usual_sizes(also):
+            if self.values([enough], waiting)[0] >= target:
+                break
+            too_few = enough
+        else:
+            return None
+        while enough - too_few > max(1, enough // 32):
+            size = (too_few + enough) // 2
+            if self.values([size], waiting)[0] >= target:
+                enough = size
+            else:
+                too_few = size
+        return enough

@@ -38,11 +38,13 @@ def _candidates(task: Task, pairs: Pairs) -> dict[str, Bools]:
     found |= {f"any {slot}": np.any(some, 0) for slot, some in slots.items() if len(some) > 1}
     found["duplicate token"] = patterns.duplicate_token(tokens)
     found["induction"] = patterns.prefix_matching(tokens)
-    return found | places | {
-        "answer token": (tokens == pairs.base.answers[:, None])[:, None],
-        "changed token": (tokens != pairs.source.tokens)[:, None],
-        "source's answer": (tokens == pairs.source.answers[:, None])[:, None],
-    }  # fmt: skip
+    found |= places
+    for name, token in (("answer", pairs.base.answers), ("source's answer", pairs.source.answers)):
+        # From that token itself, attention on it is a duplicate's, and has nothing of an answer.
+        is_it = tokens == token[:, None]
+        found[f"{name} token"] = is_it[:, None] & ~is_it[:, :, None]
+    changed = tokens != pairs.source.tokens
+    return found | {"changed token": changed[:, None] & ~changed[:, :, None]}
 
 
 def label_heads(
@@ -53,13 +55,14 @@ def label_heads(
     columns = [model.shape.graph.sender(head) for head in heads]
     attended: dict[str, Floats] = defaultdict(lambda: np.zeros(len(heads)))
     evenly: dict[str, Floats] = defaultdict(lambda: np.zeros(len(heads)))
-    total = np.full(len(heads), 1e-30)
+    total, resting = np.full(len(heads), 1e-30), np.zeros(len(heads))
     for pairs, sizes in activity:
         weights = sizes[:, :, columns]  # [pair, query, head]
         total += weights.sum((0, 1))
         weighted = head_patterns(model, pairs, heads) * weights.transpose(2, 0, 1)[..., None]
         by_key, even = weighted.sum(2), np.tri(weights.shape[1], dtype=np.float32)
         even /= even.sum(1, keepdims=True)
+        resting += by_key[:, :, 0].sum(1)
         for name, mask in _candidates(task, pairs).items():
             if mask.shape[1] == 1:  # the same keys for every query
                 attended[name] += (by_key * mask[:, 0]).sum((1, 2))
@@ -70,7 +73,9 @@ def label_heads(
             evenly[name] += (weights * chance[..., None]).sum((0, 1))
 
     def label(i: int) -> HeadLabel:
-        beyond = {name: (attended[name][i] - evenly[name][i]) / total[i] for name in attended}
+        # Many heads rest on the first token. Up to a point, that is not counted against them.
+        working = max(total[i] - resting[i], total[i] / 4)
+        beyond = {name: (attended[name][i] - evenly[name][i]) / working for name in attended}
         least = max(_LEAST, max(beyond.values()) - _TIE)
         name = next((name for name, value in beyond.items() if value >= least), "")
         return HeadLabel(heads[i], name, float(attended[name][i] / total[i]) if name else None)

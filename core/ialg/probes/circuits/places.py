@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -57,18 +57,23 @@ def _partition(task: Task, pairs: Pairs, by: By, from_end: bool) -> dict[str, Bo
     return places | {_ELSEWHERE: left}
 
 
+def check_places(task: Task, pairs: Pairs, by: By) -> None:
+    if by == "roles" and not task.role_names and not pairs.base.spans:
+        raise InputError("These pairs have no roles and no marked spans. Go by positions.")
+
+
 def locate_edges(
-    comparison: Comparison,
+    comparisons: Sequence[Comparison],
     task: Task,
     edges: Sequence[Edge],
     by: By,
-    steps: int,
+    steps: int | None,
     progress: Progress,
 ) -> list[Where]:
-    """Integrated gradients split each effect by place. The largest part is then patched exactly."""
-    graph, groups = comparison.graph, comparison.groups
-    if by == "roles" and not task.role_names and not groups[0].base.spans:
-        raise InputError("These pairs have no roles and no marked spans. Go by positions.")
+    """Gradients split each effect by place. The largest part is then patched exactly."""
+    groups = [pairs for one in comparisons for pairs in one.groups]
+    comparison = comparisons[0] if len(comparisons) == 1 else replace(comparisons[0], groups=groups)
+    graph = comparison.graph
     from_end = len({pairs.base.tokens.shape[1] for pairs in groups}) > 1
     receivers, senders = np.transpose([graph.index(edge) for edge in edges])
     carriers = sorted({edge.receiver for edge in edges if edge.route in ("K", "V")})

@@ -91,6 +91,8 @@ class _Cutting:
 
     def __init__(self, cut: Cut) -> None:
         self.cut = cut
+        # Now, since a pretrained model may run a pass of its own to check these weights.
+        self.outputs = [cut.outputs(layer) for layer in range(cut.graph.layers)].__getitem__
         self.replaced = cut.edges[-1]  # by sender: the stream carries its output on the source
         self.signs = (cut.edges.astype(np.int8) - self.replaced) * cut.graph.every
         self.needed = self.signs.any(0)  # by sender: some receiver needs its difference
@@ -108,7 +110,7 @@ class _Cutting:
             self.differences = own.new_empty(int(self.slots[-1]), *own.shape)
         if needed := np.flatnonzero(self.needed[senders]).tolist():
             slots = slice(self.slots[senders.start], self.slots[senders.stop])
-            terms = written(self.cut.outputs, site, difference, needed)
+            terms = written(self.outputs, site, difference, needed)
             self.differences[slots, :, -positions:] = terms
         return difference * torch.as_tensor(self.replaced[senders, None]).to(own)
 

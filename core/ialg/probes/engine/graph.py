@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ialg.errors import InputError
-from ialg.task import Bools
+from ialg.task import Bools, Ints
 
 EMBED, LOGITS = "embed", "logits"
 ROUTES = ("Q", "K", "V")
@@ -99,6 +99,10 @@ class Graph:
 
     def edge(self, receiver: int, sender: int) -> Edge:
         return Edge(self.senders[sender], *self.receivers[receiver])
+
+    def edges(self, indices: Ints) -> list[Edge]:
+        """From flat indices of a mask."""
+        return [self.edge(*divmod(index, len(self.senders))) for index in indices.tolist()]
 
     def index(self, edge: Edge) -> tuple[int, int]:
         """Its receiver and its sender."""
