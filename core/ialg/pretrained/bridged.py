@@ -5,8 +5,8 @@ that it is used, and refused unless it means what it does in our own Transformer
 """
 
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from ialg.errors import InputError
-from ialg.model.sites import Hook, Hooks, locate
+from ialg.model.sites import Hook, Hooks, in_turn, locate
 from ialg.pretrained.language import Language
 from ialg.probes.engine.model import Model, Projections, Shape, Unembedding
+from ialg.probes.engine.trace import recorders
 
 _INPUTS = ("hook_q_input", "hook_k_input", "hook_v_input")
 _PATTERN = "attn.hook_pattern"
@@ -35,10 +36,13 @@ _AXES = {  # of each site that is offered, after the sequence's
 class _WithGains(Projections):
     """Its weights include the gains of the norms on queries and keys, which follow their sites."""
 
-    at_sites: Callable[[Tensor, int, int], Tensor] = Projections.__call__  # type: ignore[assignment]
+    plain: Projections = field(kw_only=True)
+
+    def at_sites(self) -> Projections:
+        return self.plain
 
     def __call__(self, residual: Tensor, route: int, head: int) -> Tensor:
-        return self.at_sites(residual, route, head)
+        return self.plain(residual, route, head)
 
 
 class Bridged(Model):
@@ -68,7 +72,7 @@ class Bridged(Model):
         return self._run(tokens, checked)
 
     def _run(self, tokens: Tensor, hooks: Hooks) -> Tensor:
-        bridge = self.bridge
+        bridge, hooks = self.bridge, self._with_mlp_inputs(hooks)
         try:  # these sites slow every pass, so they are on only while they are hooked
             if any(site.endswith(_INPUTS) for site in hooks):
                 bridge.set_use_split_qkv_input(True)
@@ -79,6 +83,18 @@ class Bridged(Model):
         finally:
             bridge.cfg.use_split_qkv_input = bridge.cfg.use_hook_mlp_in = False
         return logits
+
+    def _with_mlp_inputs(self, hooks: Hooks) -> Hooks:
+        """In GPT-J, Phi and Cohere one norm serves attention and the MLP, so the bridge has no
+        `hook_mlp_in`. There the MLP is given its own copy of the stream, through that norm.
+        """
+        hooks = dict(hooks)
+        for site in [site for site in hooks if site.endswith("hook_mlp_in")]:
+            prefix = site.removesuffix("hook_mlp_in")
+            block = self.bridge.get_submodule(prefix.rstrip("."))
+            if self.bridge.cfg.parallel_attn_mlp and getattr(block, "ln2", None) is None:
+                hooks = in_turn(hooks, _own_input(prefix, block.ln1, hooks.pop(site)))
+        return hooks
 
     def _checked(self, site: str, hook: Hook) -> Hook:
         layer, name = locate(site)
@@ -214,7 +230,7 @@ class Bridged(Model):
             )
             if not (normed and close(_directions(ours), _directions(_like(normed[layer], ours)))):
                 raise self._refusal("norms its queries and keys in a way that weights cannot hold")
-        return _WithGains(gained.weight, gained.bias, plain.epsilon, plain.centres, plain)
+        return _WithGains(gained.weight, gained.bias, plain.epsilon, plain.centres, plain=plain)
 
     def _on_sample(self, projections: Projections, layer: int, route: int) -> Tensor:
         residual = self._sample("hook_resid_pre")[layer]
@@ -248,6 +264,14 @@ class Bridged(Model):
         if gain is not None and self.bridge.cfg.rmsnorm_uses_offset:
             gain = gain + 1
         return gain, shift
+
+
+def _own_input(block: str, norm: Any, hook: Hook) -> Hooks:
+    seen: dict[str, Tensor] = {}
+    stream = f"{block}hook_resid_pre"
+    return recorders([stream], seen, False) | {
+        f"{block}mlp.hook_in": lambda _: norm.original_component(hook(seen[stream]))
+    }
 
 
 def _call(function: Hook, activation: Tensor, hook: Any) -> Tensor:

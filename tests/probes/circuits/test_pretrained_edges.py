@@ -30,7 +30,7 @@ BASE, SOURCE, logit_diff = for_peer(PAIR)
 
 
 def compared(folder):
-    return Comparison(open_pretrained(folder).model, [PAIR], metric("logit-diff"))
+    return Comparison(open_pretrained(str(folder)).model, [PAIR], metric("logit-diff"))
 
 
 @pytest.fixture(scope="module", params=["gpt2", "neox"])
@@ -80,6 +80,16 @@ def test_with_shared_keys_and_values_the_three_methods_fit_together(layout, tmp_
     exact = patch_edges(ours, edges, silent).means
     np.testing.assert_allclose([exact[graph.index(e)] for e in edges], cut[:4] - base, atol=1e-4)
     assert cut[4] == pytest.approx(source, abs=1e-4)
+
+    def slopes(contrast, _):
+        near = {site: contrast.base[site].lerp(x, 3e-3) for site, x in contrast.source.items()}
+        contrast.source = near
+        return contrast.exact(edges, silent) / 3e-3
+
+    attributed = [estimate_edges(ours, None, silent)[0].means[graph.index(e)] for e in edges]
+    np.testing.assert_allclose(
+        attributed, compared(tmp_path).by_pair(slopes, silent)[0], 0.02, 2e-3
+    )
 
     # The gradient theorem: integrated along the path, the embedding's edges add up to the gap.
     integrated = estimate_edges(ours, 24, silent)[0].means[:, 0].sum()

@@ -68,7 +68,7 @@ class Comparison:
 
     @cached_property
     def projections(self) -> list[Projections]:
-        return [self.model.attention_input(layer) for layer in range(self.graph.layers)]
+        return [self.model.attention_input(layer).at_sites() for layer in range(self.graph.layers)]
 
     def contrasts(self, progress: Progress) -> Iterator[tuple["Contrast", Progress]]:
         for i, part in each(range(len(self._chunks)), progress):

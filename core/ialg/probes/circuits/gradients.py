@@ -39,8 +39,9 @@ def _backward(contrast: Contrast, metric: Metric, share: float) -> _Pass:
     def record(site: str, activation: Tensor) -> Tensor:
         if site == EMBEDDING:
             activation = contrast.source[site].lerp(contrast.base[site], share).requires_grad_()
-        values[site] = activation
-        return activation
+        # A node of its own, or the gradient would include other readers of the same tensor.
+        values[site] = activation.view_as(activation)
+        return values[site]
 
     residuals = [f"blocks.{layer}.hook_resid_pre" for layer in range(graph.layers)]
     with torch.enable_grad():

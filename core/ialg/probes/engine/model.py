@@ -108,6 +108,10 @@ class Projections:
         weight = weight if gain is None else gain[:, None] * weight
         return Projections(weight.detach(), bias.detach(), epsilon, centres)
 
+    def at_sites(self) -> "Projections":
+        """Those that give `hook_q`, `hook_k` and `hook_v`, before any norm of their own."""
+        return self
+
     def __call__(self, residual: Tensor, route: int, head: int) -> Tensor:
         x = centred(residual) if self.centres else residual
         x = x / (x.square().mean(-1, keepdim=True) + self.epsilon).sqrt()
