@@ -19,8 +19,13 @@ def open_app(
     """Open runs in the app."""
     if on_terminal := bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         gc.disable()  # until the first frame, which comes a tenth sooner. Imports leave no garbage
-    from ialg.runs.folder import open_run
+    from ialg.runs.folder import Run, open_run
 
+    if model is not None and not runs:
+        from ialg.opening import find_model
+
+        if isinstance(series := find_model(None, step, model), Run):
+            runs, model = [series.reference], None
     opened = [open_run(run) for run in runs or ()]
     if opened and step is not None:
         opened[0].find_step(step)

@@ -324,7 +324,8 @@ class Lab:
             if not on.ablate and "score" not in kind.__struct_fields__:  # a score may ablate
                 del switched["mode"]
             options |= switched
-        request = make_request(experiment, options | dict(fixed), pretrained=not run)
+        pretrained = self.task == "pretrained"
+        request = make_request(experiment, options | dict(fixed), pretrained=pretrained)
         if run and kind.spans_training:
             step = max(self.snapshot.steps, default=step)
         return job_on(request, run, step, state.model)

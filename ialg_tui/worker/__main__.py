@@ -108,7 +108,10 @@ class Server:
                 self._take_turn(job)
             if time.monotonic() - reported > _REPORT_EVERY_SECONDS:
                 reported = time.monotonic()
-                self._app.send(Advance(job, done, what))
+                announce(done, what)
+
+        def announce(done: float, what: str) -> None:
+            self._app.send(Advance(job, done, what))
 
         def answer(result: Result, *, partial: bool = False) -> AnyAnswer:
             shape = loaded.model.shape
@@ -123,7 +126,7 @@ class Server:
             from ialg.opening import open_model
 
             torch.set_num_threads(1 if self._orders.spare_cores else self._threads)
-            loaded = open_model(job.run, job.step, job.model)
+            loaded = open_model(job.run, job.step, job.model, progress=announce)
             return answer(job.request.measure(loaded, _Progress(progress, send_partial)))
         except InputError as error:
             return Failure(job, str(error))

@@ -140,7 +140,7 @@ def test_checkpoints_need_neither_a_log_nor_a_tokenizer_of_their_own(own):
     ],
 )
 def test_steps_are_read_from_names_and_two_series_are_never_mixed(names, steps, left_out):
-    found, others = by_step(names.split())
+    found, others = by_step(tuple(names.split()))
     assert (list(found), others) == (steps, left_out.split())
 
 

@@ -3,10 +3,11 @@
 Opening one reads its config and its log, and no weights.
 """
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ialg.config import RunConfig, Stage
@@ -37,7 +38,8 @@ _NUMBERED = re.compile(r"(.*?(?:step|checkpoint|ckpt|iter)[-_]?)(\d{1,15})(?!\d)
 _BOOKKEEPING = ("epoch", "learning_rate", "grad_norm", "num_input_tokens_seen")
 
 
-def by_step(names: Iterable[str]) -> tuple[dict[int, str], list[str]]:
+@lru_cache(maxsize=8)
+def by_step(names: tuple[str, ...]) -> tuple[dict[int, str], list[str]]:
     """The names of steps, and those left out: the longest series is kept where there are several,
     as in `stage1-step1000` and `stage2-step1000`, since each counts its steps anew.
     """
@@ -56,6 +58,7 @@ def by_step(names: Iterable[str]) -> tuple[dict[int, str], list[str]]:
 class Series(Run):
     hub_name: str | None = None
     listed: tuple[str, ...] = field(default=(), compare=False)  # its revisions on the Hub
+    _seen_whole: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -76,8 +79,8 @@ class Series(Run):
         with reading(last := self.source(None)):
             return read_tokenizer(last, self.config.model.vocabulary)
 
-    def _names(self) -> Iterable[str]:
-        return self.listed if self.hub_name else _whole_folders(self.path)
+    def _names(self) -> tuple[str, ...]:
+        return self.listed if self.hub_name else _whole_folders(self.path, self._seen_whole)
 
     def steps(self) -> list[int]:
         return list(by_step(self._names())[0])
@@ -126,12 +129,16 @@ class Series(Run):
         return "finished" if max(self.steps(), default=0) >= self.config.steps else "stopped"
 
 
-def _whole_folders(path: Path) -> list[str]:
-    """Not the checkpoint that a Trainer is still writing."""
+def _whole_folders(path: Path, seen: set[str]) -> tuple[str, ...]:
+    """Not the checkpoint that a Trainer is still writing. Those `seen` whole are not read again."""
     try:
-        return [f.name for f in path.iterdir() if _NUMBERED.match(f.name) and has_weights(f)]
+        names = set(os.listdir(path))  # noqa: PTH208 (the app asks at each key, and this is faster)
+        seen |= {
+            name for name in names - seen if _NUMBERED.match(name) and has_weights(path / name)
+        }
     except OSError:
-        return []
+        return ()
+    return tuple(sorted(names & seen))
 
 
 def _state_file(last: Source) -> Path | None:
@@ -146,7 +153,7 @@ def open_series(name: str) -> Series | None:
     """None if `name` is a single model."""
     found = locate(name)
     if isinstance(found, Folder):
-        path, hub_name, names = found.path, None, tuple(_whole_folders(found.path))
+        path, hub_name, names = found.path, None, _whole_folders(found.path, set())
     elif "@" in name:
         return None
     else:
@@ -172,7 +179,7 @@ def series_for_run(name: str) -> Series | None:
     if not names_a_model(name):
         if folder is None:
             return None
-        if any(folder.glob("*/adapter_config.json")) and not _whole_folders(folder):
+        if any(folder.glob("*/adapter_config.json")) and not _whole_folders(folder, set()):
             raise InputError(f"{name} holds adapters. Merge each into its model, and save that.")
         return open_series(name)
     try:

@@ -116,7 +116,9 @@ class Revision:
         return self._cached() or self._fetch([CONFIG])
 
     def tokenizer(self) -> Path:
-        if not has_tokenizer(folder := self.settings()):
+        """Main's, if it has none. It is fetched before the weights, so then that is known."""
+        folder = self.settings()
+        if not has_tokenizer(folder) and (self.revision == "main" or not has_weights(folder)):
             folder = self._fetch(_matching(self, _TOKENIZER_FILES))
         if has_tokenizer(folder):
             return folder
