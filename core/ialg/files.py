@@ -82,3 +82,8 @@ def _copy_permissions(path: Path, descriptor: int) -> None:
         if stat.S_ISREG(old.st_mode):
             os.fchmod(descriptor, old.st_mode & 0o777)
             os.fchown(descriptor, -1, old.st_gid)
+
+
+def user_path(name: str) -> Path:
+    """With `~` expanded. Path's own method raises on the home of a user who does not exist."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111

@@ -135,6 +135,8 @@ class Task(ABC):
     role_names: tuple[str, ...] = ()
     prompt_note = ""  # what `read_prompts` adds to a text, for a result to say
     interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
+    ordinary_set: str | None = None  # a test set of any length that is drawn as training's are
+    variable_pairs: str | None = None  # the pairs to fit a subspace on, if not the first
     notes: tuple[str, ...] = ()  # about its data, for whoever trains it or reads its figures
     folder: Path | None = None  # where its run keeps `kept_files`. None before there is a run
 

@@ -64,6 +64,8 @@ class Algebra(Task):
     pair_names = PAIR_NAMES
     role_names = ROLE_NAMES
     interchangeable = tuple(range(SYMBOLS))
+    ordinary_set = "train"
+    variable_pairs = "closure"
 
     def __init__(self, table: Mapping[str, Any]) -> None:
         self.settings = convert(table, AlgebraSettings, "task")

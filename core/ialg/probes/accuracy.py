@@ -1,45 +1,63 @@
-"""`eval`: accuracy on drawn sets or on a file, intact and under interventions."""
+"""`eval`: accuracy on drawn sets, a file or pairs, intact and under interventions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from math import isfinite
 from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from ialg.algebra import text
-from ialg.algebra.tokens import TOKENS_PER_FACT
 from ialg.errors import InputError
+from ialg.options import Topic
 from ialg.probes.active import active
-from ialg.probes.engine.evaluation import Evaluation, evaluate_each
+from ialg.probes.engine.evaluation import Evaluation, evaluate_each, pooled
 from ialg.probes.engine.interventions import Intervention
+from ialg.probes.engine.metrics import Metric, MetricName
+from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.examples import Example, examples
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.progress import each, portion
-from ialg.probes.sets import FEW, SPARE, Questions, Sets, draw_set, named_sets, sampler_options
-from ialg.reproduce import flag, options
-from ialg.results import Result
-from ialg.task import Batch, Progress
-from ialg.views import Cell, Table, View
+from ialg.probes.pairs import metric_of
+from ialg.probes.progress import each
+from ialg.probes.roles import RoleCounts
+from ialg.probes.sets import QuestionSet, Sets, named_sets
+from ialg.reproduce import refuse_unused
+from ialg.results import Result, partial
+from ialg.stats import Estimate
+from ialg.task import Progress, silent
+from ialg.views import Bar, Bars, Panel, Table, View
+
+ExtraMetric = Annotated[
+    MetricName, Meta(description="Also read this off the last logits. logit-diff needs pairs.")
+]
 
 
 class Eval(Sets, frozen=True, kw_only=True):
     """Measure each mechanism's accuracy, intact and with heads ablated."""
 
     name = "eval"
+    title = "Accuracy, intact and ablated"
+    topic = Topic.ACCURACY
 
-    file: Annotated[
-        str | None, Meta(description="A file of sequences, one a line, in place of drawn ones.")
-    ] = None
+    metric: ExtraMetric = "accuracy"
     show: Annotated[
         Literal["none", "wrong", "broken", "all"],
         Meta(description="List the sequences that were wrong, or that the interventions broke."),
     ] = "none"
     most: Annotated[int, Meta(ge=1, description="The most sequences to list for a set.")] = 20
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "Accuracies":
         return measure_accuracy(loaded, self, progress)
+
+
+@dataclass(frozen=True)
+class Score:
+    """A metric other than accuracy."""
+
+    metric: str
+    value: Estimate
+    intact: Estimate | None = None
+    change: Estimate | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +67,14 @@ class SetAccuracy:
     low: float
     high: float
     chance: float
+    baseline: float | None = None  # the best that a shallow rule scores
+    ceiling: float | None = None  # the ideal observer's accuracy
     n: int
     intact: float | None = None
     change: float | None = None
     change_low: float | None = None
     change_high: float | None = None
+    score: Score | None = None
     about: str
     examples: tuple[Example, ...] = ()
 
@@ -63,158 +84,184 @@ class Accuracies(Result):
     results: tuple[SetAccuracy, ...]
 
     def view(self) -> View:
-        columns: tuple[str, ...] = ("accuracy", "low", "high", "chance", "n")
-        if self.measured_on.interventions:
-            columns = ("intact", *columns[:3], "change", "change_low", "change_high", *columns[3:])
-        rows = tuple((r.name, *(getattr(r, column) for column in columns)) for r in self.results)
-        headings = ("set", *(column.replace("change_", "") for column in columns))
-        tables = [Table("Accuracy, with 95% intervals", headings, rows)]
+        panels: list[Panel] = [self._bars()]
+        if scores := [(r.name, r.score) for r in self.results if r.score is not None]:
+            rows = tuple(
+                (name, what, e.value, e.low, e.high)
+                for name, s in scores
+                for what, e in (("intact", s.intact), ("measured", s.value), ("change", s.change))
+                if e is not None
+            )
+            columns = "set", "model", scores[0][1].metric, "low", "high"
+            panels.append(Table(f"{scores[0][1].metric}, with 95% intervals", columns, rows))
         for result in self.results:
-            listed: list[tuple[Cell, ...]] = [
+            if listed := tuple(
                 (e.answer, e.prediction, e.intact_prediction, e.probability, e.text)
                 for e in result.examples
-            ]
-            headings = ("answer", "predicted", "intact", "p(answer)", "sequence")
-            tables += [Table(f"From {result.name}", headings, tuple(listed))] * bool(listed)
-        return self._view("Accuracy", *tables)
+            ):
+                headings = ("answer", "predicted", "intact", "p(answer)", "sequence")
+                panels.append(Table(f"From {result.name}", headings, listed))
+        return self._view("Accuracy", *panels)
+
+    def _bars(self) -> Bars:
+        changed = bool(self.measured_on.interventions)
+        offered = ("chance", "baseline", "ceiling")
+        levels = [
+            name for name in offered if any(getattr(r, name) is not None for r in self.results)
+        ]
+        columns = ["accuracy", "low", "high", *levels, "n"]
+        if changed:
+            columns = ["intact", *columns[:3], "change", "change_low", "change_high", *columns[3:]]
+        rows = tuple((r.name, *(getattr(r, column) for column in columns)) for r in self.results)
+        bars = []
+        for r in self.results:
+            known = ((getattr(r, name), name) for name in levels)
+            marks = tuple((x, name) for x, name in known if x is not None and isfinite(x))
+            if changed:
+                bars.append(Bar(r.name, r.intact, series="intact"))
+            series = "with the interventions" if changed else ""
+            bars.append(Bar(r.name, r.accuracy, r.low, r.high, series, marks))
+        table = Table("Accuracy, with 95% intervals", ("set", *columns), rows)
+        return Bars(table.title, "accuracy", tuple(bars), (0, 1), table)
+
+
+def evaluate_set(
+    loaded: LoadedModel,
+    asked: QuestionSet,
+    variants: Sequence[Sequence[Intervention]],
+    progress: Progress,
+    metric: Metric | None = None,
+    *,
+    keep_logits: bool = False,
+) -> list[Evaluation]:
+    """One Evaluation for each set of interventions, with its rows in the set's order.
+
+    A role may be absent from the set: `RoleCounts` tells.
+    """
+    parts = [
+        evaluate_each(
+            loaded.model,
+            group.batch,
+            variants,
+            paired=group.paired,
+            others=group.others,
+            metric=metric,
+            keep_logits=keep_logits,
+            absent_roles=True,
+            progress=part,
+        )
+        for group, part in each(asked.groups, progress)
+    ]
+    order = np.concatenate(asked.rows)
+    if len(parts) == 1 and np.array_equal(order, np.arange(len(order))):
+        return parts[0]
+    return [pooled(side, asked.name, asked.about, order) for side in zip(*parts, strict=True)]
 
 
 def before_and_after(
-    loaded: LoadedModel, asked: Questions, under: Sequence[Intervention], progress: Progress
+    loaded: LoadedModel,
+    asked: QuestionSet,
+    under: Sequence[Intervention],
+    progress: Progress,
+    metric: Metric | None = None,
 ) -> tuple[Evaluation, Evaluation]:
     """Intact, and under the interventions. Without any, the two are one."""
-    variants = [(), under] if under else [under]
-    found = evaluate_each(
-        loaded.model, asked.batch, variants, others=asked.others, progress=progress
-    )
+    found = evaluate_set(loaded, asked, [(), under] if under else [under], progress, metric)
     return found[0], found[-1]
 
 
-def summarise(intact: Evaluation, after: Evaluation) -> SetAccuracy:
+def summarise(asked: QuestionSet, intact: Evaluation, after: Evaluation) -> SetAccuracy:
     result = SetAccuracy(
-        name=after.batch.name,
+        name=asked.name,
         accuracy=after.accuracy,
         low=after.low,
         high=after.high,
         chance=after.chance,
         n=after.n,
-        about=after.batch.about,
+        score=None if after.values is None else Score(after.metric, after.score),
+        about=asked.about,
     )
     if not after.interventions:
         return result
-    change = after - intact
+    change = replace(after, values=None) - replace(intact, values=None)
     return replace(
         result,
         intact=intact.accuracy,
         change=change.value,
         change_low=change.low,
         change_high=change.high,
+        score=result.score and replace(result.score, intact=intact.score, change=after - intact),
     )
 
 
-def drawn_about(loaded: LoadedModel, request: Sets, sets: Sequence[SetAccuracy]) -> str:
+def levels(loaded: LoadedModel, asked: QuestionSet) -> tuple[float | None, float | None]:
+    """The baseline and the ceiling, where the task has them for each of the set's lengths."""
+    task = loaded.task
+    known = [g.batch[g.batch.answers >= 0] for g in asked.groups if (g.batch.answers >= 0).any()]
+    posteriors = map(task.ideal, known)
+    ceilings = [None if p is None else float(p.max(1).mean()) for p in posteriors]
+
+    def overall(shares: list[float | None]) -> float | None:
+        if not shares or None in shares:
+            return None
+        return float(np.average(np.array(shares), weights=[len(batch) for batch in known]))
+
+    return overall([task.baseline(batch) for batch in known]), overall(ceilings)
+
+
+def ready_sets(
+    loaded: LoadedModel,
+    request: Sets,
+    under: Sequence[Intervention],
+    notes: list[str],
+    progress: Progress = silent,
+) -> Iterator[tuple[QuestionSet, Progress]]:
+    """The request's sets, ready for these interventions. `notes` gets what a reader should know."""
+    longest = 0
+    for asked, part in named_sets(loaded, request, notes, progress):
+        if needs_stand_ins(under):
+            asked = asked.for_ablation(loaded, request.seed)
+        notes += asked.notes
+        longest = max(longest, asked.longest)
+        yield asked, part
+    notes += (*loaded.length_notes(loaded.task.length_of(longest)), *loaded.task.notes)
+
+
+def drawn_about(sets: Sequence[SetAccuracy]) -> str:
     """How these sets were drawn, in one phrase."""
     if len(sets) == 1:
         return sets[0].about
     if len(shared := {one.about.replace(f"{one.name} ", "", 1) for one in sets}) == 1:
         return f"in each set, {shared.pop()}"
-    length = loaded.length(request.facts)
-    return f"in each set, {request.n:,} sequences of length {length:,}, seed {request.seed}"
+    if len(shared := {one.about.partition(": ")[0] for one in sets}) == 1:
+        return f"in each set, {shared.pop()}"
+    return "; ".join(one.about for one in sets)
 
 
 def measure_accuracy(loaded: LoadedModel, request: Eval, progress: Progress) -> Accuracies:
-    under = active(loaded, request)
+    under, metric = active(loaded, request), metric_of(loaded, request)
     if request.show == "broken" and not under:
         raise InputError("Nothing is ablated, so nothing is broken. Add --ablate, or show `wrong`.")
-    if request.file is not None:
-        return _on_file(loaded, request, Path(request.file), under, progress)
+    if request.show == "none" and request.file is None:
+        refuse_unused(request, ["most"], "limits the sequences that --show lists. Add that")
+    results, notes, roles = list[SetAccuracy](), list[str](), RoleCounts(loaded, under)
 
-    results, notes = [], [*loaded.length_notes(loaded.length(request.facts))]
-    for asked, part in named_sets(loaded, request, notes, progress):
-        intact, after = before_and_after(loaded, asked, under, part)
-        listed = examples(loaded, request, asked, intact, after)
-        results.append(replace(summarise(intact, after), examples=tuple(listed.values())))
-    return Accuracies(
-        measured_on=loaded.measured_on(request, drawn_about(loaded, request, results), under),
-        notes=tuple(notes),
-        results=tuple(results),
-    )
-
-
-def _on_file(
-    loaded: LoadedModel,
-    request: Eval,
-    path: Path,
-    under: Sequence[Intervention],
-    progress: Progress,
-) -> Accuracies:
-    if loaded.task_name != "algebra":
-        raise InputError(f"--file holds facts, and the task of {loaded.name} is not algebra.")
-    drawing = {"dist", "facts", "n"} & options(request).keys() | sampler_options(request).keys()
-    if drawing:
-        raise InputError(f"{flag(min(drawing))} says how to draw sequences, and --file gives them.")
-    sequences = text.read(path)
-    groups = sequences.batches()
-    needs_others = any(i.source != "none" for i in under)
-    found, listed, facts, borrowed = [], list[Example](), 0, 0
-    for (rows, batch), part in each(groups, portion(progress, 0, 1, f"Evaluating {path.name}")):
-        facts, others = (batch.tokens.shape[1] + 1) // TOKENS_PER_FACT, None
-        if needs_others and _too_few(batch):
-            others = draw_set(loaded, "train", SPARE, facts, request.seed)
-            borrowed += len(rows)
-        asked = Questions(batch, others)
-        found.append(before_and_after(loaded, asked, under, part))
-        for i, example in examples(loaded, request, asked, *found[-1]).items():
-            listed.append(_as_written(example, loaded, sequences, int(rows[i])))
-
-    about = f"{len(sequences):,} sequences in {path}"
-    intact, after = (_pooled(side, path.name, about) for side in zip(*found, strict=True))
-    listed.sort(key=lambda example: example.line or 0)
-    notes = list(loaded.length_notes(facts))  # the groups come shortest first
-    if missing := len(sequences) - after.n:
-        notes.append(f"{missing:,} of the sequences have no answer, and are not in the accuracy.")
-    if borrowed:
-        notes.append(
-            f"For {borrowed:,} of the sequences the file has too few others of the same length, "
-            "so their ablations draw on the training distribution."
+    def so_far() -> Accuracies:
+        return Accuracies(
+            measured_on=loaded.measured_on(request, drawn_about(results), under),
+            notes=(*notes, *roles.notes()),
+            results=tuple(results),
         )
-    result = replace(summarise(intact, after), examples=tuple(listed[: request.most]))
-    return Accuracies(
-        measured_on=loaded.measured_on(request, about, under),
-        notes=tuple(notes),
-        results=(result,),
-    )
 
-
-def _pooled(parts: Sequence[Evaluation], name: str, about: str) -> Evaluation:
-    """Answers to prompts of several lengths as one set, without the prompts."""
-    answers = np.concatenate([part.batch.answers for part in parts])
-    chance = np.concatenate([part.batch.chance for part in parts])
-    return Evaluation(
-        Batch(name, about, np.empty((len(answers), 0), int), answers, chance),
-        parts[0].interventions,
-        np.concatenate([part.predictions for part in parts]),
-        np.concatenate([part.probabilities for part in parts]),
-    )
-
-
-def _too_few(batch: Batch) -> bool:
-    different = set()
-    for row in batch.tokens:
-        different.add(row.tobytes())
-        if len(different) == FEW:
-            return False
-    return True
-
-
-def _as_written(example: Example, loaded: LoadedModel, file: text.Sequences, row: int) -> Example:
-    """With its line, and in the user's own symbols."""
-    own = dict(zip(loaded.task.vocabulary, file.symbols(row), strict=True))
-    return replace(
-        example,
-        text=file.text(row),
-        answer=None if example.answer is None else own[example.answer],
-        prediction=own.get(example.prediction, example.prediction),
-        intact_prediction=own.get(example.intact_prediction, example.intact_prediction),
-        line=file.lines[row],
-    )
+    for asked, part in ready_sets(loaded, request, under, notes, progress):
+        roles.add(asked)
+        intact, after = before_and_after(loaded, asked, under, part, metric)
+        if missing := len(asked) - after.n:
+            notes.append(f"{missing:,} of the sequences have no answer, and are not counted.")
+        baseline, ceiling = levels(loaded, asked)
+        listed = examples(loaded, request, asked, intact, after)
+        found = summarise(asked, intact, after)
+        results.append(replace(found, baseline=baseline, ceiling=ceiling, examples=listed))
+        partial(progress, so_far())
+    roles.require()
+    return so_far()

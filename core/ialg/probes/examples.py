@@ -8,8 +8,7 @@ import numpy as np
 from ialg.probes.engine.evaluation import Evaluation
 from ialg.probes.engine.running import other_rows
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.sets import Questions
-from ialg.task import Batch
+from ialg.probes.sets import QuestionSet
 
 
 @dataclass(frozen=True)
@@ -19,38 +18,44 @@ class Example:
     prediction: str
     intact_prediction: str
     probability: float  # of the answer
-    source: str | None  # the sequence that activations were resampled from
+    source: str | None  # the sequence that activations were taken from
     line: int | None = None  # in the file
+    ideal: float | None = None  # the ideal observer's probability of the answer
 
 
 def examples(
-    loaded: LoadedModel, request: Any, asked: Questions, intact: Evaluation, after: Evaluation
-) -> dict[int, Example]:
-    """Those that the request shows, by row. A query without an answer is shown unasked."""
+    loaded: LoadedModel, request: Any, asked: QuestionSet, intact: Evaluation, after: Evaluation
+) -> tuple[Example, ...]:
+    """Those that the request shows. A query without an answer is shown unasked."""
     shown = {
         "none": ~after.known,
         "wrong": after.known & ~after.correct,
         "broken": intact.correct & ~after.correct,
         "all": np.ones(len(after.batch), bool),
     }
-    rows = np.flatnonzero(shown[request.show])[: request.most].tolist()
-    batch, pool = asked.batch, asked.batch if asked.others is None else asked.others
-    resampled = rows and after.interventions and request.mode == "resample"
-    donors = other_rows(batch.tokens, pool.tokens) if resampled else None
-    return {
-        row: Example(
-            text=_text(loaded, batch, row),
-            answer=loaded.token_text(int(batch.answers[row])) if batch.answers[row] >= 0 else None,
-            prediction=loaded.token_text(int(after.predictions[row])),
-            intact_prediction=loaded.token_text(int(intact.predictions[row])),
-            probability=float(after.probabilities[row]),
-            source=None if donors is None else _text(loaded, pool, donors[row]),
-        )
-        for row in rows
-    }
-
-
-def _text(loaded: LoadedModel, batch: Batch, row: int) -> str:
-    tokens = [*batch.tokens[row].tolist(), int(batch.answers[row])]
-    words = ("?" if token < 0 else loaded.token_text(token) for token in tokens)
-    return ("" if loaded.task_name == "algebra" else " ").join(words)
+    places, found = np.flatnonzero(shown[request.show])[: request.most], {}
+    for group, its_places in zip(asked.groups, asked.rows, strict=True):
+        if not len(rows := np.flatnonzero(np.isin(its_places, places))):
+            continue
+        batch, sources = group.batch[rows], None
+        if group.paired is not None:
+            sources = group.paired[rows]
+        elif request.mode == "resample" and (request.ablate or request.keep or request.patch):
+            pool = group.batch if group.others is None else group.others
+            sources = pool[other_rows(group.batch.tokens, pool.tokens)[rows]]
+        posterior = loaded.task.ideal(batch)
+        for row, place in enumerate(its_places[rows].tolist()):
+            own = None if asked.file is None else asked.file.symbols(place)
+            said = batch.answers[row], after.predictions[place], intact.predictions[place]
+            answer, *predictions = (loaded.token_text(int(token), own) for token in said)
+            found[place] = Example(
+                loaded.text(batch, row) if asked.file is None else asked.file.text(place),
+                answer if batch.answers[row] >= 0 else None,
+                predictions[0],
+                predictions[1],
+                probability=float(after.probabilities[place]),
+                source=None if sources is None else loaded.text(sources, row, own),
+                line=None if asked.file is None else asked.file.lines[place],
+                ideal=None if posterior is None else float(posterior[row, batch.answers[row]]),
+            )
+    return tuple(found[place] for place in places.tolist())

@@ -46,6 +46,7 @@ class Heads(Intervened, frozen=True, kw_only=True):
     """Score every head: its copying effect, what its ablation costs, and more."""
 
     name = "heads"
+    own_ablations = True
 
     score: Annotated[
         str | None,

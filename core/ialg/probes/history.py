@@ -9,12 +9,13 @@ from msgspec import Meta
 
 from ialg.errors import InputError
 from ialg.options import Count
-from ialg.probes.accuracy import before_and_after, drawn_about, summarise
+from ialg.probes.accuracy import before_and_after, drawn_about, ready_sets, summarise
 from ialg.probes.active import active
 from ialg.probes.heads import Heads, JointSize, measure_heads
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import announce_download, each, portion
-from ialg.probes.sets import Sets, named_sets
+from ialg.probes.roles import RoleCounts
+from ialg.probes.sets import Sets
 from ialg.results import Result
 from ialg.task import Floats, Progress
 from ialg.views import Chart, Grid, Series, View
@@ -125,12 +126,17 @@ def accuracy_history(
     loaded: LoadedModel, request: EvalHistory, progress: Progress
 ) -> AccuracyHistory:
     under = active(loaded, request)
-    notes = [*loaded.length_notes(loaded.length(request.facts))]
-    sets = [asked for asked, _ in named_sets(loaded, request, notes)]
+    notes, roles = list[str](), RoleCounts(loaded, under)
+    sets = [asked for asked, _ in ready_sets(loaded, request, under, notes)]
+    for asked in sets:
+        roles.add(asked)
+    notes += roles.require().notes()
     steps, found = [], []
     for then, part in checkpoints(loaded, request.checkpoints, progress):
         steps.append(then.step or 0)
-        found.append([summarise(*before_and_after(then, q, under, p)) for q, p in each(sets, part)])
+        found.append(
+            [summarise(q, *before_and_after(then, q, under, p)) for q, p in each(sets, part)]
+        )
     curves = tuple(
         Curve(
             points[0].name,
@@ -143,7 +149,7 @@ def accuracy_history(
         )
         for points in zip(*found, strict=True)
     )
-    about = _span(steps, drawn_about(loaded, request, found[-1]))
+    about = _span(steps, drawn_about(found[-1]))
     return AccuracyHistory(
         measured_on=loaded.measured_on(request, about, under),
         notes=tuple(notes),

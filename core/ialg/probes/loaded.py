@@ -64,9 +64,16 @@ class LoadedModel:
     def length(self, asked: int | None) -> int:
         return self.task.usual_length if asked is None else asked
 
-    def token_text(self, token: int) -> str:
-        vocabulary = self.task.vocabulary  # a model's may be padded
-        return vocabulary[token] if token < len(vocabulary) else f"<{token}>"
+    def token_text(self, token: int, names: Sequence[str] | None = None) -> str:
+        """`names` are a user's own for the task's tokens."""
+        vocabulary = names or self.task.vocabulary  # a model's may be padded
+        return vocabulary[token] if 0 <= token < len(vocabulary) else f"<{token}>"
+
+    def text(self, batch: Batch, row: int, names: Sequence[str] | None = None) -> str:
+        """A sequence with its answer."""
+        tokens = [*batch.tokens[row].tolist(), int(batch.answers[row])]
+        words = ("?" if token < 0 else self.token_text(token, names) for token in tokens)
+        return self.task.separator.join(words)
 
     def measured_on(
         self, request: Options, sequences: str, interventions: Sequence[Intervention] = ()
@@ -93,8 +100,8 @@ class LoadedModel:
         if length <= self._longest:
             return ()
         return (
-            f"A length of {length:,} {self.task.unit} is past the {self._longest:,} that this checkpoint "
-            "was trained on. Models seldom extrapolate.",
+            f"A length of {length:,} {self.task.unit} is past the {self._longest:,} that this "
+            "checkpoint was trained on. Models seldom extrapolate.",
         )
 
     @cached_property

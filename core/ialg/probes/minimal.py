@@ -10,14 +10,15 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from ialg.options import Count, Length, Mode, Seed
-from ialg.probes.engine.evaluation import Evaluation, evaluate_each
+from ialg.options import Count, Length, Mode, Seed, Topic
+from ialg.probes.accuracy import evaluate_set
+from ialg.probes.engine.evaluation import Evaluation
 from ialg.probes.engine.interventions import Part, ablate
-from ialg.probes.heads import Mechanism, Pure
 from ialg.probes.loaded import LoadedModel
+from ialg.probes.pairs import PairsName
 from ialg.probes.progress import portion
 from ialg.probes.request import Request
-from ialg.probes.sets import FITTING, Questions, questions
+from ialg.probes.sets import File, Mechanism, Pure, QuestionSet, fitting_and_scoring
 from ialg.results import Result
 from ialg.task import Progress
 from ialg.views import Chart, Series, Table, View
@@ -29,9 +30,13 @@ class MinimalHeads(Request, frozen=True, kw_only=True):
     """Search for the smallest set of heads that keeps a mechanism, and check it on fresh data."""
 
     name = "minimal-heads"
+    title = "The fewest heads that keep a skill"
+    topic = Topic.HEADS
     slow = True
 
     dist: Mechanism = None
+    file: File = None
+    pairs: PairsName = None
     pure: Pure = False
     keep: Annotated[
         float, Meta(gt=0, le=1, description="The share of the accuracy above chance to keep.")
@@ -44,7 +49,7 @@ class MinimalHeads(Request, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "MinimalSet":
         return minimal_heads(loaded, self, progress)
 
 
@@ -87,9 +92,8 @@ class MinimalSet(Result):
         path = self.path[::-1]
         series = Series("search", tuple(r.left for r in path), tuple(r.accuracy for r in path))
         chart = Chart("As heads are removed", "heads left", "accuracy", (series,), y_range=(0, 1))
-        return self._view(
-            f"The smallest set found: {len(self.heads)} heads", table, *[chart] * bool(path)
-        )
+        panels = (table, chart) if path else (table,)
+        return self._view(f"The smallest set found: {len(self.heads)} heads", *panels)
 
 
 def prune(
@@ -118,7 +122,8 @@ def prune(
                     group, keeping(sets, portion(part, start, end)), strict=True
                 ):
                     cost[head] = level - float(found.probabilities.mean())
-                    spare |= {head: found} if found.accuracy >= goal else {}
+                    if found.accuracy >= goal:
+                        spare[head] = found
         if not spare:
             break
         head = min(spare, key=cost.__getitem__)
@@ -141,14 +146,13 @@ def other_sets(heads: list[Part], found: list[Part], most: int, seed: int) -> li
 def minimal_heads(loaded: LoadedModel, request: MinimalHeads, progress: Progress) -> MinimalSet:
     heads = loaded.model.shape.all_heads
     off = {head: ablate(head, request.mode) for head in heads}
-    fresh = questions(loaded, request, request.dist)
-    searched = questions(loaded, request, request.dist, FITTING + request.seed)
+    searched, fresh = fitting_and_scoring(loaded, request)
+    if request.mode != "zero":
+        searched, fresh = (one.for_ablation(loaded, request.seed) for one in (searched, fresh))
 
-    def keeping(asked: Questions, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
+    def keeping(asked: QuestionSet, sets: list[list[Part]], progress: Progress) -> list[Evaluation]:
         variants = [[off[h] for h in heads if h not in kept] for kept in sets]
-        return evaluate_each(
-            loaded.model, asked.batch, variants, others=asked.others, progress=progress
-        )
+        return evaluate_set(loaded, asked, variants, progress)
 
     def goal(intact: Evaluation) -> float:
         return intact.chance + request.keep * (intact.accuracy - intact.chance)
@@ -163,12 +167,12 @@ def minimal_heads(loaded: LoadedModel, request: MinimalHeads, progress: Progress
     controls = other_sets(heads, kept, request.controls, request.seed)
     checking = portion(progress, 0.8, 1, "Checking on fresh sequences")
     intact, found, *random = keeping(fresh, [heads, kept, *controls], checking)
-    notes = loaded.length_notes(loaded.length(request.facts))
+    notes = fresh.notes + loaded.length_notes(loaded.task.length_of(fresh.longest))
     if not present:
         notes += ("The intact model is not above chance here, so there is no mechanism to keep.",)
     elif found.accuracy < goal(intact):
         notes += ("The set met the goal on the search's sequences, and misses it on fresh ones.",)
-    about = f"{fresh.batch.about}; the other heads ablated by {request.mode}, and every MLP kept"
+    about = f"{fresh.about}; the other heads ablated by {request.mode}, and every MLP kept"
     return MinimalSet(
         measured_on=loaded.measured_on(request, about),
         notes=notes,

@@ -9,7 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from ialg.errors import InputError, unknown
-from ialg.probes.prompts import Row, at_line, by_length, checked, span_names, spans_of, to_batch
+from ialg.files import user_path
+from ialg.probes.prompts import (
+    PromptFile,
+    Row,
+    at_line,
+    by_length,
+    checked,
+    span_names,
+    spans_of,
+    to_batch,
+)
 from ialg.records import Record, read_records
 from ialg.task import Ints, Pairs, Task
 
@@ -23,7 +33,7 @@ class PairSet:
     groups: tuple[Pairs, ...]  # each of one length, shortest first
     rows: tuple[Ints, ...]  # for each group, its pairs' places in the set
     drawn: bool = False  # by a task, which can draw more
-    records: Sequence[Record] = ()  # by place, where a user wrote them
+    file: PromptFile | None = None  # the bases by place, where a user wrote them
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -47,36 +57,44 @@ class PairSet:
 
     def halves(self, seed: int = 0) -> tuple["PairSet", "PairSet"]:
         """A split that does not depend on their order. A pair stays with its copies and reverse."""
-        keys = [
-            [
-                sha256(
-                    b"%d" % seed + b"".join(sorted(x.astype(np.int32).tobytes() for x in both))
-                ).digest()
-                for both in zip(pairs.base.tokens, pairs.source.tokens, strict=True)
-            ]
-            for pairs in self.groups
-        ]
-        different = sorted({key for group in keys for key in group})
-        if len(different) < 2:
-            raise InputError(f"This needs two different pairs or more, and {self.name} has one.")
+        sides = [[pairs.base.tokens, pairs.source.tokens] for pairs in self.groups]
 
-        def half(chosen: set[bytes]) -> PairSet:
-            picks = (
-                np.array(sorted((i for i, k in enumerate(its) if k in chosen), key=its.__getitem__))
-                for its in keys
-            )
+        def half(picks: list[Ints]) -> PairSet:
             kept = [(i, at) for i, at in enumerate(picks) if len(at)]
             groups = tuple(self.groups[i][at] for i, at in kept)
             return replace(self, groups=groups, rows=tuple(self.rows[i][at] for i, at in kept))
 
-        return half(set(different[::2])), half(set(different[1::2]))
+        first, second = split_by_content(sides, seed, f"pairs or more, and {self.name}")
+        return half(first), half(second)
+
+
+def split_by_content(
+    groups: Sequence[Sequence[Ints]], seed: int, what: str
+) -> tuple[list[Ints], list[Ints]]:
+    """For each half, each group's rows, shuffled. A group holds its sides' tokens."""
+
+    def key(sides: tuple[Ints, ...]) -> bytes:
+        content = sorted(tokens.astype(np.int32).tobytes() for tokens in sides)
+        return sha256(b"%d" % seed + b"".join(content)).digest()
+
+    keys = [list(map(key, zip(*sides, strict=True))) for sides in groups]
+    different = sorted({one for its in keys for one in its})
+    if len(different) < 2:
+        raise InputError(f"This needs two different {what} has one.")
+
+    def half(chosen: set[bytes]) -> list[Ints]:
+        rows = ((i for i, one in enumerate(its) if one in chosen) for its in keys)
+        pairs = zip(rows, keys, strict=True)
+        return [np.array(sorted(kept, key=its.__getitem__), int) for kept, its in pairs]
+
+    return half(set(different[::2])), half(set(different[1::2]))
 
 
 def names_a_file(name: str, task: Task) -> bool:
     """A task's own name wins. Write `./copy` for a file of that name."""
     if name in task.pair_names:
         return False
-    if os.path.lexists(os.path.expanduser(name)) or set(name) & {".", "/"}:  # noqa: PTH111
+    if os.path.lexists(user_path(name)) or set(name) & {".", "/"}:
         return True
     if not task.pair_names:
         raise InputError(f"There is no file {name[:80]!r}, and this task has no pairs of its own.")
@@ -127,7 +145,8 @@ def pairs_from(records: Sequence[Record], task: Task, origin: str) -> PairSet:
         notes.append(f"In {alike:,} of the pairs both answers are the same, so logit-diff is 0.")
     if alike := sum(int((p.base.tokens == p.source.tokens).all(1).sum()) for p in groups):
         notes.append(f"In {alike:,} of the pairs the source is the base, so patches do nothing.")
-    return PairSet(name, about, groups, tuple(places), records=records, notes=tuple(notes))
+    file = PromptFile(origin, bases, task, sources)
+    return PairSet(name, about, groups, tuple(places), file=file, notes=tuple(notes))
 
 
 def described(prompts: str, task: Task) -> str:

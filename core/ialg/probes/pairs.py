@@ -1,13 +1,12 @@
 """The pairs and the metric that a request names."""
 
-import os
-from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
 
 from ialg import limits
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg.options import Length, Seed
 from ialg.probes.engine.metrics import Metric, MetricName, metric
 from ialg.probes.loaded import LoadedModel
@@ -41,7 +40,7 @@ def own_pairs(loaded: LoadedModel, name: str | None) -> PairSet | None:
         return loaded.given.pairs
     if name is None or not names_a_file(name, loaded.task):
         return None
-    return read_pairs(Path(os.path.expanduser(name)), loaded.task)  # noqa: PTH111
+    return read_pairs(user_path(name), loaded.task)
 
 
 def draw_pairs(
@@ -68,7 +67,7 @@ def load_pairs(loaded: LoadedModel, request: Any) -> PairSet:
     if (own := own_pairs(loaded, request.pairs)) is None:
         return draw_pairs(loaded, request.pairs, request.n, request.facts, request.seed)
     why = f"says how to draw pairs, and {own.name} gives them"
-    refuse_unused(request, ("n", "facts"), why, pretrained=loaded.is_pretrained)
+    refuse_unused(request, ("n", "facts"), why, pretrained=loaded.task_name == "pretrained")
     return own
 
 

@@ -17,6 +17,7 @@ from ialg.records import Record, read_records
 from ialg.task import Batch, Bools, Ints, Prompt, SequenceFile, Task
 
 PROMPT_COLUMNS = ("prompt", "base")
+_ANSWERS = ("answer", "source_answer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,7 @@ class PromptFile:
     origin: str
     rows: Sequence[Row]
     task: Task
+    sources: Sequence[Row] = ()  # each row's, in a file of pairs
 
     @property
     def lines(self) -> list[int]:
@@ -119,18 +121,19 @@ class PromptFile:
         answer, texts = self.rows[row].answer, self.rows[row].prompt.texts
         return self.task.separator.join([*texts, "?" if answer < 0 else self.symbols(row)[answer]])
 
-    def symbols(self, row: int) -> list[str]:
-        found, symbols = self.rows[row], list(self.task.vocabulary)
-        if self.task.interchangeable:  # then a row may have its own names for them
-            for token in self.task.interchangeable:
-                symbols[token] = (
-                    f"<{token}>" if symbols[token] in found.prompt.texts else symbols[token]
-                )
-            for token, text in zip(found.prompt.tokens, found.prompt.texts, strict=True):
-                symbols[token] = text
-            if found.answer >= 0:
-                symbols[found.answer] = found.record.cells["answer"].strip()
-        return symbols
+    def symbols(self, row: int) -> Sequence[str]:
+        if not self.task.interchangeable:
+            return self.task.vocabulary
+        names = {}  # a row may have its own for the tokens that can be renamed
+        sides = zip((self.rows[row], *self.sources[row : row + 1]), _ANSWERS, strict=False)
+        for side, column in sides:
+            names.update(zip(side.prompt.tokens.tolist(), side.prompt.texts, strict=True))
+            if side.answer >= 0:
+                names[side.answer] = side.record.cells[column].strip()
+        return [
+            names.get(token, f"<{token}>" if text in names.values() else text)
+            for token, text in enumerate(self.task.vocabulary)
+        ]
 
 
 def prompts_from(records: Sequence[Record], task: Task, origin: str) -> PromptFile:

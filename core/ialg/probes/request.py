@@ -1,7 +1,7 @@
 """A request: an experiment's options, and the way to run it."""
 
 import re
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -9,6 +9,7 @@ from ialg.errors import InputError
 from ialg.options import Mode, Options, Topic
 from ialg.probes.loaded import LoadedModel
 from ialg.registry import Registry
+from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.task import Progress, silent
 
@@ -49,6 +50,8 @@ def by_topic() -> dict[str, list[type[Request]]]:
 class Intervened(Request, frozen=True, kw_only=True):
     """A request that is measured under the interventions that are switched on."""
 
+    own_ablations: ClassVar[bool] = False  # it ablates parts by itself, in the request's mode
+
     ablate: Annotated[
         tuple[str, ...],
         Meta(
@@ -68,3 +71,12 @@ class Intervened(Request, frozen=True, kw_only=True):
         str | None,
         Meta(description="A subspace saved with the run, by name, to swap at the last position."),
     ] = None
+    steer: Annotated[
+        tuple[str, ...],
+        Meta(description="Vectors to add, each as PLACE=FILE.npy, such as resid.2@-1=v.npy."),
+    ] = ()
+
+    def measure(self, loaded: LoadedModel, progress: Progress = silent) -> Result:
+        if not (self.own_ablations or self.ablate or self.keep or self.patch):
+            refuse_unused(self, ["mode"], "says what replaces a part, and none is ablated")
+        return super().measure(loaded, progress)

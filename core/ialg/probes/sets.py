@@ -1,28 +1,42 @@
-"""The test sets that a request names."""
+"""The sequences that a request names: drawn sets, a file, or the bases of some pairs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from cachetools import LRUCache
+import numpy as np
 from msgspec import Meta
 
-from ialg.algebra.sampler import sample
-from ialg.algebra.task import Algebra
 from ialg.errors import InputError, Unattainable
+from ialg.files import user_path
 from ialg.options import Count, Length, Seed
+from ialg.probes.engine.stand_ins import FEW, SPARE, stand_ins
 from ialg.probes.loaded import LoadedModel
+from ialg.probes.pair_sets import PairSet, described, split_by_content
+from ialg.probes.pairs import PairsName, draw_pairs, own_pairs
 from ialg.probes.progress import each
-from ialg.probes.request import Intervened, Request
-from ialg.reproduce import flag
-from ialg.task import Batch, Progress, silent
+from ialg.probes.prompts import read_sequences
+from ialg.probes.request import Intervened
+from ialg.reproduce import refuse_unused
+from ialg.task import Batch, Ints, Progress, SequenceFile, silent
 
-FEW = 8  # fewer sequences than this are too few to stand in for each other
-SPARE = 64  # drawn to take their place in ablations
+__all__ = ["FEW", "FITTING", "SPARE", "QuestionSet", "Questions", "Sets"]
+
 FITTING = 2**62  # added to a seed to fit or search on sequences that no request can score on
 
 _SAMPLER_OPTIONS = ("pure", "mix", "structures", "withhold_zero")
-_DRAWN: LRUCache[object, Batch] = LRUCache(2**23, lambda batch: batch.tokens.nbytes + 2**14)
+
+File = Annotated[
+    str | None,
+    Meta(
+        description="A file of yours, in place of drawn sequences: one a line with the answer "
+        "last, or JSON Lines or CSV with the columns prompt and answer."
+    ),
+]
+Mechanism = Annotated[
+    str | None, Meta(description="The test set to draw. By default, the first mechanism's.")
+]
+Pure = Annotated[bool, Meta(description="Only sequences that no other algorithm solves.")]
 
 
 class Sets(Intervened, frozen=True, kw_only=True):
@@ -31,16 +45,23 @@ class Sets(Intervened, frozen=True, kw_only=True):
     dist: Annotated[
         str | None, Meta(description="One distribution. By default, each mechanism's.")
     ] = None
-    pure: Annotated[bool, Meta(description="Only sequences that no other algorithm solves.")] = (
-        False
-    )
+    file: File = None
+    pairs: PairsName = None
+    patched: Annotated[
+        tuple[str, ...],
+        Meta(
+            title="Take from the source",
+            description="Places to take from each pair's source, such as 3.4@same.answer.",
+        ),
+    ] = ()
+    pure: Pure = False
     mix: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
         Meta(description="The probability of one more structure in a sequence. By default, 0.7."),
     ] = None
     structures: Annotated[
         tuple[str, ...],
-        Meta(description="Structures or families to draw from. By default, the training groups."),
+        Meta(description="Structures or families to draw from. By default, the run's own."),
     ] = ()
     withhold_zero: Annotated[bool, Meta(description="Never give symbol 0 to an identity.")] = False
     n: Count = 512
@@ -50,31 +71,76 @@ class Sets(Intervened, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, eq=False)
 class Questions:
+    """Prompts of one length."""
+
     batch: Batch
-    others: Batch | None  # what ablations draw on, unless that is the batch
+    others: Batch | None = None  # what ablations draw on, unless that is the batch
+    paired: Batch | None = None  # each one's source
+
+
+@dataclass(frozen=True, eq=False)
+class QuestionSet:
+    """Prompts of any lengths."""
+
+    name: str
+    about: str  # where they come from, in words
+    groups: tuple[Questions, ...]  # shortest first
+    rows: tuple[Ints, ...]  # for each group, its prompts' places in the set
+    file: SequenceFile | None = None  # by place, where a user wrote them
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return sum(map(len, self.rows))
+
+    @property
+    def longest(self) -> int:
+        """In tokens."""
+        return int(self.groups[-1].batch.tokens.shape[1])
+
+    @staticmethod
+    def of(groups: Sequence[Questions]) -> "QuestionSet":
+        ends, first = np.cumsum([len(group.batch) for group in groups]), groups[0].batch
+        rows = np.split(np.arange(ends[-1]), ends[:-1])
+        return QuestionSet(first.name, first.about, tuple(groups), tuple(rows))
+
+    @staticmethod
+    def of_pairs(pairs: PairSet) -> "QuestionSet":
+        groups = tuple(Questions(one.base, paired=one.source) for one in pairs.groups)
+        return QuestionSet(pairs.name, pairs.about, groups, pairs.rows, pairs.file, pairs.notes)
+
+    def halves(self, seed: int) -> tuple["QuestionSet", "QuestionSet"]:
+        """A split that does not depend on their order. A prompt stays with its copies."""
+        sides = [[group.batch.tokens] for group in self.groups]
+
+        def half(picks: list[Ints]) -> QuestionSet:
+            kept = [(i, at) for i, at in enumerate(picks) if len(at)]
+            groups = tuple(Questions(self.groups[i].batch[at]) for i, at in kept)
+            rows = tuple(self.rows[i][at] for i, at in kept)
+            about = f"{sum(map(len, rows)):,} of the {self.about}"
+            return replace(self, about=about, groups=groups, rows=rows)
+
+        first, second = split_by_content(sides, seed, f"sequences or more, and {self.name}")
+        return half(first), half(second)
+
+    def for_ablation(self, loaded: LoadedModel, seed: int) -> "QuestionSet":
+        """With sequences to stand in for each, where they cannot stand in for each other."""
+        if all(group.others is not None for group in self.groups):
+            return self
+        found, notes = stand_ins([group.batch for group in self.groups], loaded.task, seed)
+        groups = (replace(g, others=others) for g, others in zip(self.groups, found, strict=True))
+        return replace(self, groups=tuple(groups), notes=self.notes + notes)
 
 
 def draw_set(
     loaded: LoadedModel, name: str, n: int, length: int, seed: int, **options: Any
 ) -> Batch:
-    """One of the task's test sets. `options` are those of the algebra's sampler."""
-    task = loaded.task
-    of_task = loaded.model.key if loaded.is_pretrained else repr(loaded.its_run().config.task)
-    key = of_task, name, n, length, seed, *options.items()
-    if (batch := _DRAWN.get(key)) is not None:
-        return batch
-    if not options:
-        batch = task.test_set(name, n, length, seed)
-    elif isinstance(task, Algebra):
-        batch = sample(name, n, length, seed, **{"structures": task.structures, **options})
-    else:
-        raise InputError(f"{flag(min(options))} applies only to the algebra task.")
-    if batch.tokens.nbytes <= 2**20:
-        _DRAWN[key] = batch
-    return batch
+    """One of the task's test sets, under options of its sampler."""
+    if options:
+        return loaded.task.varied_set(name, n, length, seed, options)
+    return loaded.task.test_set(name, n, length, seed)
 
 
-def sampler_options(request: Request) -> dict[str, Any]:
+def sampler_options(request: Any) -> dict[str, Any]:
     values = {option: getattr(request, option, None) for option in _SAMPLER_OPTIONS}
     return {k: v for k, v in values.items() if v is not None and v is not False and v != ()}
 
@@ -83,28 +149,102 @@ def questions(
     loaded: LoadedModel, request: Any, name: str | None, seed: int | None = None
 ) -> Questions:
     """A set by a request's `n`, `facts`, `seed` and options. None is the first mechanism."""
-    name = loaded.task.mechanisms[0] if name is None else name
+    name = _first_mechanism(loaded) if name is None else name
     seed = request.seed if seed is None else seed
     length, options = loaded.length(request.facts), sampler_options(request)
     batch = draw_set(loaded, name, request.n, length, seed, **options)
-    few = len(batch) < (SPARE if request.mode == "mean" else FEW)  # a mean holds 1/n of its own
-    return Questions(
-        batch, draw_set(loaded, name, SPARE, length, seed + 1, **options) if few else None
+    mean = getattr(request, "mode", None) == "mean"  # which holds 1/n of a sequence's own value
+    if len(batch) >= (SPARE if mean else FEW):
+        return Questions(batch)
+    return Questions(batch, draw_set(loaded, name, SPARE, length, seed + 1, **options))
+
+
+def _first_mechanism(loaded: LoadedModel) -> str:
+    if not loaded.task.mechanisms:
+        raise InputError(f"The task of {loaded.name} has no test set. Give --file or --pairs.")
+    return loaded.task.mechanisms[0]
+
+
+def own_set(loaded: LoadedModel, request: Any) -> QuestionSet | None:
+    """What a request's `file` or `pairs` names, or a Python caller gave. None if there is none."""
+    file, name, given = (
+        getattr(request, "file", None),
+        getattr(request, "pairs", None),
+        loaded.given,
     )
+    sources = {"--file": file, "--pairs": given.pairs or name, "batch": given.batch}
+    named = [option for option, value in sources.items() if value is not None]
+    if not named:
+        return None
+    if len(named) > 1:
+        raise InputError(f"{named[0]} and {named[1]} both give the sequences. Choose one.")
+    drawing = ["dist", "n", "facts", *_SAMPLER_OPTIONS]
+    if given.batch is not None:
+        found = QuestionSet.of([Questions(given.batch)])
+    elif file is not None:
+        read = read_sequences(path := user_path(file), loaded.task)
+        rows, batches = zip(*read.batches(), strict=True)
+        about = described(f"{len(read.lines):,} sequences in {file}", loaded.task)
+        found = QuestionSet(path.name, about, tuple(map(Questions, batches)), rows, read)
+    elif (pairs := own_pairs(loaded, name)) is not None:
+        found = QuestionSet.of_pairs(pairs)
+    else:
+        options, drawing = sampler_options(request), ["dist"]
+        pairs = draw_pairs(loaded, name, request.n, request.facts, request.seed, options)
+        found = QuestionSet.of_pairs(pairs)
+    why = f"says how to draw sequences, and {named[0]} gives them"
+    refuse_unused(request, drawing, why, pretrained=loaded.task_name == "pretrained")
+    return found
+
+
+def drawn_set(
+    loaded: LoadedModel, request: Any, name: str | None, seed: int | None = None
+) -> QuestionSet:
+    """As `questions`, but with every length that the set has."""
+    name = _first_mechanism(loaded) if name is None else name
+    seed = request.seed if seed is None else seed
+    if not sampler_options(request):
+        batches = loaded.task.test_groups(name, request.n, request.facts, seed)
+        if len(batches) > 1 or len(batches[0]) >= SPARE:
+            return QuestionSet.of([Questions(batch) for batch in batches])
+    return QuestionSet.of([questions(loaded, request, name, seed)])
+
+
+def question_set(loaded: LoadedModel, request: Any, name: str | None) -> QuestionSet:
+    """The user's own sequences if the request has any, or else the set `name`.
+
+    Call its `for_ablation` before resampling or taking means.
+    """
+    return own_set(loaded, request) or drawn_set(loaded, request, name)
+
+
+def fitting_and_scoring(loaded: LoadedModel, request: Any) -> tuple[QuestionSet, QuestionSet]:
+    """Sequences to fit or search on, and others to score on. The user's own are halved."""
+    if (own := own_set(loaded, request)) is not None:
+        return own.halves(request.seed)
+    fitting = drawn_set(loaded, request, request.dist, FITTING + request.seed)
+    scoring = drawn_set(loaded, request, request.dist)
+    seen = {row.tobytes() for group in fitting.groups for row in group.batch.tokens}
+    if any(row.tobytes() in seen for group in scoring.groups for row in group.batch.tokens):
+        return scoring.halves(request.seed)  # the task has few sequences, as a file does
+    return fitting, scoring
 
 
 def named_sets(
     loaded: LoadedModel, request: Sets, notes: list[str], progress: Progress = silent
-) -> Iterator[tuple[Questions, Progress]]:
+) -> Iterator[tuple[QuestionSet, Progress]]:
     """The request's set, or each mechanism's, drawn when its turn comes.
 
     A mechanism that has no such sequences is left out, and `notes` gets the reason.
     """
-    names = loaded.task.mechanisms if request.dist is None else (request.dist,)
-    left_out = 0
+    if (own := own_set(loaded, request)) is not None:
+        yield own, progress
+        return
+    names = loaded.task.mechanisms or (_first_mechanism(loaded),)
+    names, left_out = names if request.dist is None else (request.dist,), 0
     for name, part in each(names, progress):
         try:
-            asked = questions(loaded, request, name)
+            asked = drawn_set(loaded, request, name)
         except Unattainable as error:
             left_out += 1
             if left_out == len(names):

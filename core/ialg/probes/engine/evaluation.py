@@ -149,6 +149,7 @@ def evaluate_each(
     others: Batch | None = None,
     metric: Metric | None = None,
     keep_logits: bool = False,
+    absent_roles: bool = False,
     progress: Progress = silent,
 ) -> list[Evaluation]:
     """One Evaluation for each set of interventions. They share every pass that they can."""
@@ -184,6 +185,7 @@ def evaluate_each(
         spans=batch.spans,
         progress=progress,
         what=f"Evaluating {batch.name}",
+        absent_roles=absent_roles,
     )
     probabilities[:, batch.answers < 0] = np.nan
     return [
@@ -219,7 +221,7 @@ def evaluate(
 
     engine, under = as_model(model), listed(interventions)
     if others is None and needs_stand_ins(under):
-        others = stand_ins(batch, engine.task)
+        (others,), _ = stand_ins([batch], engine.task)
     return evaluate_each(
         engine,
         batch,

@@ -79,15 +79,16 @@ _UNSAID: Any = object()
 
 
 def _placed(place: str | Part | Place, positions: Any, usual: Positions) -> tuple[Place, Positions]:
-    """The place, with any positions that were given apart, and the positions that apply."""
+    """The place with the positions that apply, and those. None is all."""
     found = parse_place(place)
     if positions is _UNSAID:
-        return found, usual if found.where is None else found.where
-    if found.where is not None:
+        where = usual if found.where is None else found.where
+    elif found.where is None:
+        where = parse_positions(positions)
+    else:
         raise InputError(f"{found} says where already, so it takes no `positions`.")
-    where = parse_positions(positions)
-    shown = slice(None) if where is None else where
-    return found if where == usual else replace(found, where=shown), where
+    where = None if where == slice(None) else where
+    return replace(found, where=where), where
 
 
 def _on_edge(text: object, positions: Any, source: Source, how: str) -> Compound:
@@ -167,7 +168,9 @@ def swap(
     return Intervention(name, place.site, change, source, place.index, where)
 
 
-def steer(site: str | Place, vector: Any, positions: Positions = _UNSAID) -> Intervention:
+def steer(
+    site: str | Place, vector: Any, positions: Positions = _UNSAID, name: str = "a vector"
+) -> Intervention:
     """Add the same vector to every sequence's activation. By default, at the last position."""
     place, where = _placed(site, positions, LAST)
     added = _numbers(vector, "vector")
@@ -180,9 +183,7 @@ def steer(site: str | Place, vector: Any, positions: Positions = _UNSAID) -> Int
             raise InputError(f"{place} has the shape {list(each)}, not {list(added.shape)}.")
         return base + added.to(base)
 
-    return Intervention(
-        f"a vector added at {place}", place.site, change, "none", place.index, where
-    )
+    return Intervention(f"{name} added at {place}", place.site, change, "none", place.index, where)
 
 
 def _numbers(given: Any, what: str) -> Tensor:

@@ -14,9 +14,9 @@ from cachetools import LRUCache
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.model.sites import BLOCK_SITES, by_position, locate
-from ialg.probes.engine.edges import Cut, sender_sites
-from ialg.probes.engine.edits import Edit
+from ialg.model.sites import BLOCK_SITES, Hooks, by_position, in_turn, locate
+from ialg.probes.engine.edges import EMBEDDING, Cut, sender_sites
+from ialg.probes.engine.edits import Edit, hooks_for
 from ialg.probes.engine.interventions import Compound, Intervention, Source
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.positions import marked, moved, spelled_out
@@ -61,6 +61,7 @@ class _Job:
     spans: Mapping[str, Bools]
     what: str
     progress: Progress
+    absent_roles: bool = False
     done: float = 0.0
     previous: list[tuple[slice, Trace]] = field(default_factory=list, init=False)  # the last chunk
     _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict, init=False)
@@ -110,7 +111,7 @@ class _Job:
         """[sequence, position]: where the whole set has a role or a span."""
         if name not in self._marks:
             self._marks[name] = marked(name, self.tokens, self.spans, self.model.task)
-            if not self._marks[name].any():
+            if not (self.absent_roles or self._marks[name].any()):
                 raise InputError(f"None of these sequences has {name}, so nothing would change.")
         return self._marks[name]
 
@@ -178,6 +179,21 @@ class Chunk:
         """The intact model from a site and a position on, to run with hooks and gradients."""
         with torch.no_grad():
             return self._trace.tail(self._job.model.shape.site(site), start % self._trace.length)
+
+    def run(self, hooks: Hooks, under: Sequence[Intervention] = (), paired: bool = False) -> Tensor:
+        """The last logits of one whole pass, with gradients if they are on. Or the source's.
+
+        `hooks` follow the interventions. In the last layer, they may see only the last position.
+        """
+        trace, edits = self._paired if paired else self._trace, self.bind([under], True)[0]
+        with torch.no_grad():
+            if all(
+                edit.intervention.pointwise and locate(edit.site)[0] is not None for edit in edits
+            ):
+                tail = trace.tail(EMBEDDING, 0)
+            else:
+                tail = Trace.tail(trace, EMBEDDING, 0)
+        return tail(in_turn(hooks_for(edits, trace.length), hooks))
 
     def _read(
         self, trace: Trace, sites: Collection[str], last: bool, edits: Sequence[Edit]
@@ -327,12 +343,15 @@ def map_chunks(
     spans: Mapping[str, Bools] | None = None,
     progress: Progress = silent,
     what: str = "Running the model",
+    absent_roles: bool = False,
 ) -> list[T]:
     """What `work` makes of each of `chunks`, with several at once where that is safe and faster.
 
-    `uses` are the interventions that it applies.
+    `uses` are the interventions that it applies. A role that no sequence has is refused, unless
+    the caller sees to `absent_roles`, as where these are only some of its sequences.
     """
     job = _checked(model, tokens, paired, others, spans, what, progress)
+    job.absent_roles = absent_roles
     shared = any(i.source == "mean" or not i.pointwise for i in uses)  # a mean, or a caller's state
     apart = model.reentrant and not job.keeps_traces and not shared
     threads = min(free_threads(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1
