@@ -15,3 +15,4 @@ METRICS_BYTES = 4 * 2**30
 EDGES = 2_000_000  # in a model whose circuits are looked for. GPT-2 has 32,491
 CIRCUIT_TOKENS = 2_048  # in a prompt whose circuit is looked for
 DRAWN_EDGES = 100  # in a diagram. Its table has the rest
+ACTIVATION_BYTES = 16 * 2**30  # that wait on disk for linear probes

@@ -38,13 +38,19 @@ def share(hits: Bools) -> Estimate:
 
 
 def paired(after: Bools, before: Bools) -> Estimate:
-    """The change in a share on the same trials, with Newcombe's (1998) paired score interval.
+    """The change in a share on the same trials."""
+    counts = after & before, after & ~before, ~after & before
+    both, gained, lost = (int(trials.sum()) for trials in counts)
+    return paired_counts(both, gained, lost, len(after))
+
+
+def paired_counts(both: int, gained: int, lost: int, n: int) -> Estimate:
+    """The change in a share, with Newcombe's (1998) paired score interval.
 
     Unlike a normal interval, it keeps a width when no trial changes, or when all do.
     """
-    a, b, n = share(after), share(before), len(after)
-    both, neither = int((after & before).sum()), int((~after & ~before).sum())
-    cross = both * neither - int((after & ~before).sum()) * int((~after & before).sum())
+    a, b = wilson(both + gained, n), wilson(both + lost, n)
+    cross = both * (n - both - gained - lost) - gained * lost
     spread = n**2 * sqrt(a.value * (1 - a.value) * b.value * (1 - b.value))
     correlation = (max(cross - n / 2, 0) if cross > 0 else cross) / spread if spread > 0 else 0
 
@@ -75,4 +81,11 @@ def mean(values: Floats) -> Estimate:
     n = len(values)
     centre = float(values.mean(dtype=np.float64)) if n else nan
     half = Z * float(values.std(ddof=1, dtype=np.float64)) / sqrt(n) if n > 1 else nan
+    return Estimate(centre, centre - half, centre + half, n)
+
+
+def mean_of_sums(total: float, squares: float, n: int) -> Estimate:
+    """As `mean`, from the sum of the values and the sum of their squares."""
+    centre = total / n if n else nan
+    half = Z * sqrt(max(squares - total * centre, 0) / (n - 1) / n) if n > 1 else nan
     return Estimate(centre, centre - half, centre + half, n)

@@ -24,7 +24,7 @@ from ialg.probes.engine.native import Native
 from ialg.probes.engine.running import chunks, other_rows
 from ialg.tasks import make_task
 
-BASE, SOURCE = (sample("train", 7, 4, seed) for seed in (0, 1))
+BASE, SOURCE = (sample("train", 8, 4, seed) for seed in (0, 1))
 CLOSE = {"atol": 2e-5, "rtol": 1e-4}
 
 

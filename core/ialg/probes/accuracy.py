@@ -104,7 +104,7 @@ class Accuracies(Result):
         return self._view("Accuracy", *panels)
 
     def _bars(self) -> Bars:
-        changed = bool(self.measured_on.interventions)
+        changed = any(r.intact is not None for r in self.results)
         offered = ("chance", "baseline", "ceiling")
         levels = [
             name for name in offered if any(getattr(r, name) is not None for r in self.results)

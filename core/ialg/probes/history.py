@@ -1,14 +1,14 @@
 """A measure at each checkpoint of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Meta
 
 from ialg.errors import InputError
-from ialg.options import Count
+from ialg.options import Count, Topic
 from ialg.probes.accuracy import before_and_after, drawn_about, ready_sets, summarise
 from ialg.probes.active import active
 from ialg.probes.heads import Heads, JointSize, measure_heads
@@ -16,24 +16,31 @@ from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import announce_download, each, portion
 from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import Sets
-from ialg.results import Result
+from ialg.results import MeasuredOn, Result, partial
+from ialg.stats import Estimate
 from ialg.task import Floats, Progress
 from ialg.views import Chart, Grid, Series, View
+
+Checkpoints = Annotated[
+    int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
+]
+_LEADING = 5  # the curves that a chart draws
+_MAPPED = 24  # the rows that a map shows
 
 
 class EvalHistory(Sets, frozen=True, kw_only=True):
     """Follow the ablated accuracy through training, beside the intact one."""
 
     name = "eval-history"
+    title = "Accuracy through training"
+    topic = Topic.ACCURACY
     slow = True
     spans_training = True
 
     n: Count = 128
-    checkpoints: Annotated[
-        int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
-    ] = 40
+    checkpoints: Checkpoints = 40
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> Result:
+    def run(self, loaded: LoadedModel, progress: Progress) -> "AccuracyHistory":
         return accuracy_history(loaded, self, progress)
 
 
@@ -41,14 +48,13 @@ class HeadsHistory(Heads, frozen=True, kw_only=True):
     """Map a head score by heads and checkpoints, to see when each head takes up its job."""
 
     name = "heads-history"
+    title = "Head scores through training"
     slow = True
     spans_training = True
 
     joint: JointSize = 0
     n: Count = 64
-    checkpoints: Annotated[
-        int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
-    ] = 40
+    checkpoints: Checkpoints = 40
 
     def run(self, loaded: LoadedModel, progress: Progress) -> Result:
         return heads_history(loaded, self, progress)
@@ -57,8 +63,12 @@ class HeadsHistory(Heads, frozen=True, kw_only=True):
 def checkpoints(
     loaded: LoadedModel, most: int, progress: Progress
 ) -> Iterator[tuple[LoadedModel, Progress]]:
-    """The run at up to `most` checkpoints, from its first to the subject's."""
+    """The run at up to `most` checkpoints, from its first to the one that is loaded."""
     run = loaded.its_run()
+    if loaded.given.changed_model:
+        raise InputError(
+            "This model was changed after loading, and its earlier checkpoints were not."
+        )
     steps = [step for step in run.steps() if step <= (loaded.step or 0)]
     if not steps:
         raise InputError(f"{run.name} has no checkpoint.")
@@ -67,7 +77,8 @@ def checkpoints(
     sizes = [size for size in map(run.download_bytes, steps) if size]
     announce_download(f"{len(sizes)} checkpoints of {run.name}", sum(sizes), progress)
     for step, part in each(steps, progress):
-        yield loaded.at(step), portion(part, 0, 1, f"Measuring step {step:,}")
+        then = replace(loaded.at(step), given=loaded.given)
+        yield then, portion(part, 0, 1, f"Measuring step {step:,}")
 
 
 def stage_marks(loaded: LoadedModel) -> tuple[tuple[float, str], ...]:
@@ -101,6 +112,7 @@ class Curve:
 class AccuracyHistory(Result):
     steps: tuple[int, ...]
     stages: tuple[tuple[float, str], ...]
+    intervened: bool
     curves: tuple[Curve, ...]
 
     def view(self) -> View:
@@ -110,7 +122,7 @@ class AccuracyHistory(Result):
         def line(name: str, curve: Curve) -> Series:
             return Series(name, self.steps, curve.accuracy, curve.low, curve.high)
 
-        if not self.measured_on.interventions:
+        if not self.intervened:
             charts = [chart("Accuracy", *(line(curve.name, curve) for curve in self.curves))]
         else:
             charts = [
@@ -155,6 +167,7 @@ def accuracy_history(
         notes=tuple(notes),
         steps=tuple(steps),
         stages=stage_marks(loaded),
+        intervened=bool(under),
         curves=curves,
     )
 
@@ -197,3 +210,77 @@ def heads_history(loaded: LoadedModel, request: HeadsHistory, progress: Progress
         stages=stage_marks(loaded),
         scores=np.stack([result.scores for result in found]),
     )
+
+
+class Measurement(Protocol):
+    """A result that can be followed through training."""
+
+    @property
+    def measured_on(self) -> MeasuredOn: ...
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+    @property
+    def value_label(self) -> str: ...
+    def curves(self) -> Mapping[str, Estimate]: ...
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class History(Result):
+    measure: str
+    steps: tuple[int, ...]
+    stages: tuple[tuple[float, str], ...]
+    parts: tuple[str, ...]
+    values: Floats  # [checkpoint, part]
+    low: Floats
+    high: Floats
+
+    def view(self) -> View:
+        order = np.argsort(-np.abs(np.nan_to_num(self.values)).max(0), kind="stable")
+        tables = self.values, self.low, self.high
+        series = tuple(
+            Series(self.parts[i], self.steps, *(tuple(x[:, i].tolist()) for x in tables))
+            for i in order[:_LEADING]
+        )
+        shown = np.sort(order[:_MAPPED])
+        rows = self.values.T[shown].tolist()
+        cells = tuple(tuple(x if np.isfinite(x) else None for x in row) for row in rows)
+        names = tuple(self.parts[i] for i in shown), tuple(map(str, self.steps))
+        which = "Each" if len(shown) == len(order) else f"The {len(shown)} largest"
+        return self._view(
+            self.measured_on.request.title,
+            Chart("The largest", "step", self.measure, series, self.stages),
+            Grid(f"{which}, by step", *names, cells, "part", "step", self.measure),
+        )
+
+
+R = TypeVar("R")
+
+
+def through_training(
+    loaded: LoadedModel,
+    request: R,
+    measure: Callable[[LoadedModel, R, Progress], Measurement],
+    progress: Progress,
+) -> History:
+    """The same measurement at each of the request's `checkpoints`."""
+    asked: Any = request
+    steps, table, stages = list[int](), list[Floats](), stage_marks(loaded)
+    for then, part in checkpoints(loaded, asked.checkpoints, progress):
+        found = measure(then, request, part)
+        curves, on = found.curves(), found.measured_on
+        steps.append(then.step or 0)
+        table.append(np.array([(e.value, e.low, e.high) for e in curves.values()]).T)
+        values, low, high = np.stack(table, 1)
+        history = History(
+            measured_on=replace(on, request=asked, sequences=_span(steps, on.sequences)),
+            notes=found.notes,
+            measure=found.value_label,
+            steps=tuple(steps),
+            stages=stages,
+            parts=tuple(curves),
+            values=values,
+            low=low,
+            high=high,
+        )
+        partial(progress, history)
+    return history

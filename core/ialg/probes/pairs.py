@@ -67,7 +67,7 @@ def load_pairs(loaded: LoadedModel, request: Any) -> PairSet:
     if (own := own_pairs(loaded, request.pairs)) is None:
         return draw_pairs(loaded, request.pairs, request.n, request.facts, request.seed)
     why = f"says how to draw pairs, and {own.name} gives them"
-    refuse_unused(request, ("n", "facts"), why, pretrained=loaded.task_name == "pretrained")
+    refuse_unused(request, ("n", "facts"), why, pretrained=loaded.is_pretrained)
     return own
 
 

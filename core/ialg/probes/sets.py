@@ -178,23 +178,22 @@ def own_set(loaded: LoadedModel, request: Any) -> QuestionSet | None:
         return None
     if len(named) > 1:
         raise InputError(f"{named[0]} and {named[1]} both give the sequences. Choose one.")
-    drawing = ["dist", "n", "facts", *_SAMPLER_OPTIONS]
+    pairs = own_pairs(loaded, name)
+    draws = name is not None and pairs is None
+    unused = ["dist"] if draws else ["dist", "n", "facts", *_SAMPLER_OPTIONS]
+    why = f"says how to draw sequences, and {named[0]} gives them"
+    refuse_unused(request, unused, why, pretrained=loaded.is_pretrained)
     if given.batch is not None:
-        found = QuestionSet.of([Questions(given.batch)])
-    elif file is not None:
+        return QuestionSet.of([Questions(given.batch)])
+    if file is not None:
         read = read_sequences(path := user_path(file), loaded.task)
         rows, batches = zip(*read.batches(), strict=True)
         about = described(f"{len(read.lines):,} sequences in {file}", loaded.task)
-        found = QuestionSet(path.name, about, tuple(map(Questions, batches)), rows, read)
-    elif (pairs := own_pairs(loaded, name)) is not None:
-        found = QuestionSet.of_pairs(pairs)
-    else:
-        options, drawing = sampler_options(request), ["dist"]
+        return QuestionSet(path.name, about, tuple(map(Questions, batches)), rows, read)
+    if pairs is None:
+        options = sampler_options(request)
         pairs = draw_pairs(loaded, name, request.n, request.facts, request.seed, options)
-        found = QuestionSet.of_pairs(pairs)
-    why = f"says how to draw sequences, and {named[0]} gives them"
-    refuse_unused(request, drawing, why, pretrained=loaded.task_name == "pretrained")
-    return found
+    return QuestionSet.of_pairs(pairs)
 
 
 def drawn_set(

@@ -7,7 +7,9 @@ from ialg.probes.circuits.finding import Circuit
 from ialg.probes.circuits.forming import CircuitHistory
 from ialg.probes.heads import HEAD_SCORES, Heads, HeadScore, ablation_effect
 from ialg.probes.history import EvalHistory, HeadsHistory
+from ialg.probes.linear import Probe, ProbeHistory
 from ialg.probes.minimal import MinimalHeads
+from ialg.probes.patching.sweep import Patch, PatchHistory
 from ialg.probes.request import add_experiments
 from ialg.probes.subspaces.fitting import Subspace
 from ialg.probes.subspaces.ranks import SubspaceRanks
@@ -19,6 +21,10 @@ add_experiments(
     Heads,
     HeadsHistory,
     MinimalHeads,
+    Patch,
+    PatchHistory,
+    Probe,
+    ProbeHistory,
     Subspace,
     SubspaceRanks,
     Attention,

@@ -1,0 +1,1 @@
+"""Activation patching: the effect of each part, exact or estimated from gradients."""
