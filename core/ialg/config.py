@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType, field
 
 from ialg import limits
+from ialg.devices import check_device
 from ialg.model.config import ModelConfig
 from ialg.model.parts import Pattern
 from ialg.settings import Settings
@@ -68,12 +69,19 @@ class TrackingConfig(Settings, frozen=True, kw_only=True):
 class MachineConfig(Settings, frozen=True, kw_only=True):
     """`auto` and 0 are settled when a run starts, and a resumed run keeps what they became."""
 
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    device: str = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     threads: Annotated[int, Meta(ge=0, le=1024)] = 0
     compile: bool | Literal["auto"] = "auto"
     processes: Annotated[int, Meta(ge=0, le=4096)] = 0
     pass_tokens: Annotated[int, Meta(ge=0)] = 0  # larger batches accumulate gradients
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
+
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
 
 
 class TrainingIntervention(Settings, frozen=True, kw_only=True):

@@ -21,7 +21,7 @@ Set = Annotated[
 ]
 Steps = Annotated[int | None, typer.Option(help="Rescale the schedule to this many steps.")]
 Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="auto (the default), cpu, cuda or mps.")
+    str | None, typer.Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or mps.")
 ]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder.")]
 Jobs = Annotated[

@@ -67,6 +67,7 @@ def test_a_fork_of_a_fork_can_bring_an_ablated_head_back(tiny_run, tmp_path):
     heads = [
         load_model(r, s).blocks[1].attn.out.weight[:, :8] for r, s in ((ablated, 42), (back, 42))
     ]
+    assert ablated.config.trained_with(42) == "trained with 1.0 ablated to zero from step 40"
     assert not heads[0].any()
     assert torch.equal(heads[1], load_model(tiny_run).blocks[1].attn.out.weight[:, :8])
     assert back.parent_metrics().curve("loss")[0][[0, -4, -3, -1]].tolist() == [0, 34, 40, 42]
@@ -76,6 +77,7 @@ def test_a_fork_of_a_fork_can_bring_an_ablated_head_back(tiny_run, tmp_path):
     ("setting", "message"),
     [
         ("model.heads=4", "cannot change the model"),
+        ("optimiser.warmup=0.02", "would do nothing"),
         ("steps=100", "--steps"),
         ("fork.step=1", "--step"),
         ("stages.0.data.mix=0.2", "earlier stage"),
@@ -84,7 +86,7 @@ def test_a_fork_of_a_fork_can_bring_an_ablated_head_back(tiny_run, tmp_path):
 )
 def test_a_change_that_cannot_apply_is_refused(tiny_run, setting, message):
     with pytest.raises(InputError, match=message):
-        fork_config(tiny_run, 40, [setting])
+        fork_config(tiny_run, tiny_run.steps()[-2], [setting])
 
 
 def test_a_fork_is_neither_put_in_its_parent_nor_trained_from_nothing(tiny_run, tmp_path):
@@ -99,6 +101,6 @@ def test_the_command_trains_the_twin_and_compares_them(tiny_run, tmp_path, monke
     monkeypatch.setattr("ialg.training.parallel.cores", lambda: 1)
     words = ["fork", str(tiny_run.path), "--set", ABLATE, "--steps", "2", "--twin"]
     result = CliRunner().invoke(app, [*words, "--out", str(tmp_path / "f")], catch_exceptions=False)
-    assert "Paired differences from interventions=none" in result.stdout
+    assert "Paired differences from interventions=none: interventions=1.0" in result.stdout
     fork, twin = (open_run(tmp_path / name) for name in ("f", "f-twin"))
     assert (twin.config.fork.changes, twin.steps(), fork.steps()) == ((), *[[40, 41, 42]] * 2)

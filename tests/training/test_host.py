@@ -1,5 +1,7 @@
 """A training leaves the process that calls it as it was, and runs on other devices."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,11 +26,14 @@ def test_a_training_ignores_and_keeps_the_callers_state(tiny_run, contents, tmp_
     try:
         torch.set_num_threads(3)
         torch.set_default_dtype(torch.float64)
+        torch.backends.mkldnn.matmul.fp32_precision = "bf16"
         with mode(), torch.autocast("cpu"):
             run = ialg.train(config=TINY, out=tmp_path)
             assert not torch.is_grad_enabled()
         assert (torch.get_num_threads(), torch.get_default_dtype()) == (3, torch.float64)
+        assert torch.backends.mkldnn.matmul.fp32_precision == "bf16"
     finally:
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
         torch.set_num_threads(threads)
         torch.set_default_dtype(torch.float32)
     assert torch.equal(torch.get_rng_state(), random)
@@ -87,3 +92,11 @@ def test_a_dry_run_builds_no_large_model(tmp_path, monkeypatch):
     cost = estimate.estimate(config, tmp_path, timed=True)
     assert config.model.parameters > 8e8 and built[0].model.parameters < 4e6
     assert cost.seconds > 86_400
+
+
+def test_a_training_without_the_compiler_never_imports_it(tmp_path):
+    code = (
+        f"import ialg, sys; ialg.train(config={str(TINY)!r}, out={str(tmp_path)!r}, steps=1);"
+        "sys.exit('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

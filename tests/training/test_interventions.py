@@ -109,7 +109,12 @@ def test_a_checkpoint_is_loaded_and_measured_as_it_was_trained(tiny_run, tmp_pat
 @pytest.mark.parametrize("optimiser", ["muon", "adamw"])
 def test_a_frozen_head_stays_bit_for_bit_between_its_steps(tiny, tmp_path, optimiser):
     frozen = setting("0.1", "freeze", start=3, end=7)
-    more = "steps=10", "tracking.checkpoints=11", "optimiser.matrix_decay=1", "optimiser.other_decay=1"
+    more = (
+        "steps=10",
+        "tracking.checkpoints=11",
+        "optimiser.matrix_decay=1",
+        "optimiser.other_decay=1",
+    )
     run = train(tiny(frozen, f"optimiser.name={optimiser}", *more), tmp_path)
 
     def head(step, number):
@@ -168,3 +173,24 @@ def test_a_clamp_is_not_exported_without_its_pattern(tiny, tmp_path):
 def test_an_intervention_that_cannot_apply_is_refused(tiny, intervention, message):
     with pytest.raises(InputError, match=message):
         tiny(intervention)
+
+
+@pytest.mark.parametrize(
+    ("other", "refused"),
+    [
+        ("{part='0.0', action='clamp', pattern='uniform', start=4}", True),
+        ("{part='0.0', action='ablate'}", True),
+        ("{part='attn.0', action='ablate'}", True),
+        ("{part='0.0', action='clamp', pattern='uniform', start=5}", False),
+        ("{part='0.1', action='ablate'}", False),
+        ("{part='0.0.v', action='ablate'}", False),
+        ("{part='attn.0', action='freeze'}", False),
+    ],
+)
+def test_an_intervention_that_another_would_undo_is_refused(tiny, other, refused):
+    both = f"interventions=[{{part='0.0', action='clamp', pattern='first-token', end=5}}, {other}]"
+    if refused:
+        with pytest.raises(InputError, match="cannot have both"):
+            tiny(both)
+    else:
+        assert len(tiny(both).interventions) == 2

@@ -20,7 +20,7 @@ from ialg.tasks import make_task
 from ialg.training.estimate import estimate
 from ialg.training.loop import train
 from ialg.training.machine import settle
-from ialg.training.optimisers import Muon
+from ialg.training.optimisers import Adam, Group, Muon
 from ialg.training.schedule import checkpoint_steps, measuring_steps, rate_factor
 from ialg.training.trainer import Trainer
 
@@ -30,7 +30,7 @@ def test_muon_follows_torchs(shape):
     generator = torch.Generator().manual_seed(0)
     start = torch.randn(shape, generator=generator)
     ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
-    group = {"params": [ours], "lr": 0.1, "weight_decay": 0.1, "parts": 1}
+    group = Group([ours], 0.1, 0.1, rate=0.1)
     optimisers = Muon([group], 0.95, torch.float32), torch.optim.Muon([theirs], 0.1, 0.1)
     for _ in range(3):
         ours.grad = torch.randn(shape, generator=generator)
@@ -38,6 +38,25 @@ def test_muon_follows_torchs(shape):
         for optimiser in optimisers:
             optimiser.step()
     assert (ours - theirs).norm() < 0.03 * (theirs - start).norm()  # torch's is in bfloat16
+
+
+def test_adam_is_torchs_bit_for_bit():
+    generator = torch.Generator().manual_seed(0)
+    ours, theirs = (torch.ones(5, 3, requires_grad=True) for _ in range(2))
+    adam = Adam([Group([ours], 0.2, 0.3)], (0.8, 0.9))
+    adam.scale_rates(0.5)
+    torchs = torch.optim.AdamW([theirs], 0.1, (0.8, 0.9), weight_decay=0.3, fused=True)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(5, 3, generator=generator)
+        adam.step()
+        torchs.step()
+    assert torch.equal(ours, theirs) and not torch.equal(ours, torch.ones(5, 3))
+
+
+def test_bfloat16_learns_as_float32_does(tiny, tiny_run, tmp_path):
+    lower = train(tiny("machine.precision=bfloat16"), tmp_path).metrics().curve("train_loss")[1]
+    usual = tiny_run.metrics().curve("train_loss")[1]
+    assert usual[0] - usual[-1] > 0.3 and lower == pytest.approx(usual, abs=0.03)
 
 
 @pytest.mark.parametrize("pass_tokens", [40, 4096])

@@ -75,11 +75,38 @@ def test_a_runs_own_file_serves_as_a_config(tiny_run):
         ("stages.0.until=loss", "a loss falls"),
         ("stages.3.until=copy", "takes no until"),
         ("steps", "KEY=VALUE"),
+        ("machine.device=gpu", "no device 'gpu'"),
+        ("stages.1.share=1", "stages.2 would never begin"),
+        ("stages.3.share=0.5", "runs to the end"),
+        ("stages.1.level=0.5", "has no until"),
     ],
 )
 def test_a_bad_setting_is_refused_with_its_cause(setting, message):
     with pytest.raises(InputError, match=message):
         make_config(settings=[setting])
+
+
+@pytest.mark.parametrize(
+    ("cause", "unused"),
+    [
+        ("optimiser.name='adamw'", "optimiser.momentum=0.5"),
+        ("optimiser.cooldown=0", "optimiser.cooldown_shape='cosine'"),
+        ("locality.toll=0", "locality.window=3"),
+        ("model.layers=1", "locality.toll=0.7"),
+        ("model.positions='learned'", "model.rotary_base=50"),
+        ("model.mlp_width=0", "model.activation='gelu'"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused_unless_a_later_one_undoes_it(
+    tmp_path, cause, unused
+):
+    file = tmp_path / "mine.toml"
+    file.write_text(f"{unused}\n{cause}")
+    for source in ({"settings": [cause, unused]}, {"file": file}):
+        with pytest.raises(InputError, match=f"{unused.partition('=')[0]} would do nothing"):
+            make_config(**source)
+    file.write_text(unused)
+    assert make_config(settings=[unused, cause]) == make_config(file=file, settings=[cause])
 
 
 KEYS = ["steps", "model", "model.width", "task", "task.name", "task.structures", "stages", "preset"]

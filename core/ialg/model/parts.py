@@ -16,6 +16,9 @@ class Weights(NamedTuple):
     prefix: str
     where: tuple[slice, ...] = (_ALL,)
 
+    def covers(self, other: "Weights") -> bool:
+        return other.prefix.startswith(self.prefix) and self.where in ((_ALL,), other.where)
+
 
 def weights_of(part: str, config: ModelConfig) -> list[Weights]:
     if part == "embed":

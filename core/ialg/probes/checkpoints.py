@@ -39,7 +39,7 @@ def load_checkpoint(run: Run, step: int, device: str = "cpu") -> Native:
         stat = path.stat()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, run.config.model, repr(run.config.task)
+    key = path, stat.st_ino, stat.st_ctime_ns, stat.st_size, repr(run.config)
     if (model := _MODELS.get((key, device))) is None:
         module = load_model(run, step)
         content = digest(module)

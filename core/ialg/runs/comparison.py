@@ -75,14 +75,11 @@ class Comparison:
         charts = (
             Chart(name, "step", name, self._curves(name), self.marks) for name in self.charted
         )
-        figures = ("final", "final low", "final high", "seeds")
-        figures += ("onset step", "onset low", "onset high", "seeds with onset")
-        rows = tuple((a.name, *_cells(o)) for a in self.arms for o in a.outcomes)
-        tables = [Table("Means over seeds", ("arm", "measure", *figures), rows)]
-        if self.differences:
-            rows = tuple((d.arm, *_cells(o)) for d in self.differences for o in d.outcomes)
-            title = f"Paired differences from {self.differences[0].against}"
-            tables.append(Table(title, ("arm", "measure", *figures), rows))
+        tables = [_table(f"Means over seeds: {arm.name}", arm.outcomes) for arm in self.arms]
+        tables += [
+            _table(f"Paired differences from {one.against}: {one.arm}", one.outcomes)
+            for one in self.differences
+        ]
         listed = tuple((Path(r.run).name, " ".join(r.settings)) for r in self.runs)
         tables.append(Table("Runs", ("run", "settings"), listed))
         sets = sorted({f"{r.sequences} sequences of length {r.length}" for r in self.runs})
@@ -92,6 +89,12 @@ class Comparison:
 
     def _curves(self, measure: str) -> tuple[Series, ...]:
         return tuple(arm.curves[measure] for arm in self.arms if measure in arm.curves)
+
+
+def _table(title: str, outcomes: Sequence[Outcome]) -> Table:
+    columns = ("measure", "final", "final low", "final high", "seeds")
+    onset = ("onset step", "onset low", "onset high", "seeds with onset")
+    return Table(title, columns + onset, tuple(map(_cells, outcomes)))
 
 
 def _cells(outcome: Outcome) -> tuple[Cell, ...]:
@@ -178,6 +181,10 @@ def compare(named: str | Path | Run | Iterable[str | Path | Run]) -> Comparison:
     )
     if doubtful := sorted({s.measure for run in compared for s in run.skills if s.on_boundary}):
         notes.append(f"In some runs the data changed just before these: {', '.join(doubtful)}.")
+    if len({(repr(run.config.task), run.config.tracking.sequences) for run in runs}) > 1:
+        notes.append("These runs differ in their task or tracking, and so in what is measured.")
+    if len({own["loss"].steps[-1] for own in curves.values() if "loss" in own}) > 1:
+        notes.append("The arms end at different steps, so their final values are not alike.")
     charted = dict.fromkeys(name for run in runs for name in ("loss", *run.task.mechanisms))
     marks = {(float(m.step), m.label) for run in runs for m in planned_marks(run.config) if m.step}
     return Comparison(

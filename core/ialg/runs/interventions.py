@@ -6,6 +6,7 @@ Checkpoints store the weights that an ablation sets aside, so that a fork can br
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations, permutations
 from typing import TYPE_CHECKING
 
 from ialg.config import TrainingIntervention
@@ -27,6 +28,21 @@ def check(intervention: TrainingIntervention, config: ModelConfig) -> None:
         raise InputError("A pattern cannot be zero. Ablate the head, or clamp it to uniform.")
     if intervention.action == "ablate" and part.endswith("embed"):
         raise InputError(f"A model cannot learn with {part} ablated. It can be frozen.")
+
+
+def check_together(interventions: Sequence[TrainingIntervention], config: ModelConfig) -> None:
+    """Refuse two that set the same weights at the same step, since only one of them could."""
+    setting = [one for one in dict.fromkeys(interventions) if one.action != "freeze"]
+    weights = {one: weights_of(_held_part(one), config) for one in setting}
+    for one, other in combinations(setting, 2):
+        step = max(one.start, other.start)
+        if one.action == other.action == "ablate" or not (one.binds(step) and other.binds(step)):
+            continue
+        for whole, part in permutations((one, other)):
+            # An ablation or a pattern inside given weights is a way to give all but those.
+            narrows = part.action == "ablate" or (part.pattern and whole.weights)
+            if not narrows and all(any(a.covers(b) for a in weights[whole]) for b in weights[part]):
+                raise InputError(f"At step {step:,} a model cannot have both {one} and {other}.")
 
 
 def held(

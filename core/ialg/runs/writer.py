@@ -46,7 +46,7 @@ def versions() -> dict[str, str]:
 def create_run(
     path: Path, manifest: Manifest, files: Mapping[str, bytes] | None = None
 ) -> Iterator[Run]:
-    """Make a new run, and hold its lock. `files`, by their paths in it, are there before it opens."""
+    """Make a new run, and hold its lock. `files`, by their paths, are there before it opens."""
     check_free(path)
     manifest = msgspec.structs.replace(manifest, versions=versions())
     try:

@@ -14,8 +14,9 @@ from ialg.runs.folder import TASK_FILES, Run, open_run
 from ialg.settings import convert
 from ialg.tasks import make_task
 from ialg.training.given import digest_of, read_checkpoint
-from ialg.training.recipes import apply_setting, check_reached, checked, listed
+from ialg.training.recipes import apply_setting, check_reached, checked, key_of, listed
 from ialg.training.schedule import schedule_span
+from ialg.training.unused import refuse_unused
 
 _SHARE_PAST_THE_END = 0.1  # of the parent's steps, for a fork of a run that has none left
 
@@ -26,7 +27,7 @@ def fork_config(
     settings: Sequence[str] = (),
     steps: int | None = None,
 ) -> RunConfig:
-    """The parent's config under `settings`, for `steps` further steps, by default those it had left.
+    """The parent's config under `settings`, for `steps` more, by default those it had left.
 
     The fork follows its parent's schedule. One that would go past its end gets a new schedule.
     """
@@ -46,7 +47,7 @@ def fork_config(
     stage_start, stage = max([(0, 0), *(s for s in metrics.stage_starts() if s[0] <= step)])
     if before.fork and stage == before.fork.stage:
         stage_start = before.fork.stage_start
-    if any(_key(setting) == "stages" for setting in settings):
+    if any(key_of(setting) == "stages" for setting in settings):
         stage_start, stage = step, 0
     if not 0 <= stage < len(config.stages):
         raise InputError(f"{parent.name} was in stage {stage}, which its run.toml no longer has.")
@@ -72,8 +73,14 @@ def fork_config(
     config = checked(replace(config, fork=fork), parent.path / TASK_FILES)
     if make_task(config.task, parent.path / TASK_FILES).vocabulary != parent.task.vocabulary:
         raise InputError("That task has other tokens than those that the parent was trained on.")
-    check_reached(config, (i for i in config.interventions if i not in before.interventions))
-    return config
+    refuse_unused(config, [key_of(setting) for setting in settings])
+    new = [one for one in config.interventions if one not in before.interventions]
+    check_reached(config, new)
+    dated = (  # so that no result says that the parent was trained with them
+        replace(one, start=max(one.start, step)) if one in new else one
+        for one in config.interventions
+    )
+    return replace(config, interventions=tuple(dated))
 
 
 def _changed(config: RunConfig, settings: Sequence[str]) -> dict[str, Any]:
@@ -82,14 +89,10 @@ def _changed(config: RunConfig, settings: Sequence[str]) -> dict[str, Any]:
     # The rest is this machine's to choose, and it would be slow to emulate a parent's bfloat16.
     table["machine"] = {"precision": "float32"} if config.machine.precision == "float32" else {}
     for setting in settings:
-        if _key(setting).partition(".")[0] in ("steps", "fork"):
-            raise InputError(f"{_key(setting)} follows from the fork's --step and --steps.")
+        if key_of(setting).partition(".")[0] in ("steps", "fork"):
+            raise InputError(f"{key_of(setting)} follows from the fork's --step and --steps.")
         apply_setting(table, setting)
     return table
-
-
-def _key(setting: str) -> str:
-    return setting.partition("=")[0].strip()
 
 
 def check_outside(parent: Run, out: Path) -> None:

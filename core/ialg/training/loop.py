@@ -152,7 +152,7 @@ def _restore(run: Run, trainer: Trainer, distributed: Distributed) -> TrainState
     if tensors:
         try:
             trainer.restore(tensors)
-        except (RuntimeError, ValueError, KeyError) as error:
+        except ValueError as error:
             raise InputError(f"{run.path / RESUME} does not fit this run's config.") from error
     distributed.from_main(lambda: rewind(run, state.step, state.metrics_length))
     return state

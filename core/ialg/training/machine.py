@@ -13,7 +13,8 @@ import torch
 from msgspec.structs import replace
 from torch.utils import deterministic
 
-from ialg.config import MachineConfig, RunConfig
+from ialg.config import RunConfig
+from ialg.devices import choose_device
 from ialg.errors import InputError
 from ialg.task import Task
 from ialg.training.schedule import planned_flop, planned_steps
@@ -21,10 +22,6 @@ from ialg.training.schedule import planned_flop, planned_steps
 _FLOP_TO_REPAY_A_COMPILE = 1.5e13  # for each length, since each is compiled apart
 _CUBLAS = "CUBLAS_WORKSPACE_CONFIG"
 MOST_THREADS = 8  # a small model's products are too small for more
-
-
-def _available(device: str) -> bool:
-    return bool(getattr(torch, device).is_available())
 
 
 def fast_bfloat16(device: str) -> bool:
@@ -44,39 +41,31 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def chosen_device(machine: MachineConfig) -> str:
-    if machine.device == "auto":
-        return next(name for name in ("cuda", "mps", "cpu") if _available(name))
-    if not _available(machine.device):
-        raise InputError(
-            f"machine.device is {machine.device}, and torch finds no such device here."
-        )
-    return machine.device
-
-
 def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:
     """Replace each `auto` by this machine's choice, and refuse what it cannot do."""
-    machine = replace(config.machine, device=chosen_device(config.machine))
+    machine = replace(config.machine, device=choose_device(config.machine.device))
     if machine.precision == "auto":
-        fast = fast_bfloat16(machine.device)
+        fast = fast_bfloat16(machine.device_type)
         machine = replace(machine, precision="bfloat16" if fast else "float32")
     if machine.compile == "auto":
         pays = planned_flop(config, task) > _FLOP_TO_REPAY_A_COMPILE * len(planned_steps(config))
-        machine = replace(machine, compile=pays and machine.device != "mps" and _has_compiler())
+        machine = replace(
+            machine, compile=pays and machine.device_type != "mps" and _has_compiler()
+        )
     if machine.compile and not _has_compiler():
         raise InputError("machine.compile is true, which needs a C++ compiler and Python.h.")
     if config.tracking.tensorboard and not find_spec("tensorboard"):
         raise InputError("tracking.tensorboard is true, which needs: pip install tensorboard")
     if machine.processes not in (0, processes):
         raise InputError(
-            f"machine.processes is {machine.processes}, and the training was started in {processes}."
+            f"machine.processes is {machine.processes}, but the training began in {processes}."
         )
     spare = (cores() - 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # one is the app's
     machine = replace(
         machine,
         processes=processes,
         threads=machine.threads or min(max(spare, 1), MOST_THREADS),
-        pass_tokens=machine.pass_tokens or (32_768 if machine.device == "cuda" else 4096),
+        pass_tokens=machine.pass_tokens or (32_768 if machine.device_type == "cuda" else 4096),
     )
     return replace(config, machine=machine)
 
@@ -92,7 +81,11 @@ def prepared(config: RunConfig) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
         undo.enter_context(torch.inference_mode(False))
         undo.enter_context(torch.enable_grad())  # type: ignore[no-untyped-call]
-        undo.enter_context(torch.autocast(machine.device, enabled=False))
+        undo.enter_context(torch.autocast(machine.device_type, enabled=False))
+        products = torch.backends.mkldnn.matmul  # a caller may have lowered float32 to bfloat16
+        if machine.device == "cpu" and products.fp32_precision != "none":
+            undo.callback(setattr, products, "fp32_precision", products.fp32_precision)
+            products.fp32_precision = "ieee"
         if torch.get_default_device().type != "cpu":
             undo.enter_context(torch.device("cpu"))
         if machine.compile:
@@ -100,10 +93,10 @@ def prepared(config: RunConfig) -> Iterator[None]:
             graphs = 6 * len(planned_steps(config)) * (1 + 2 * len(config.interventions))
             limits = dict.fromkeys(("recompile_limit", "accumulated_recompile_limit"), 256 + graphs)
             undo.enter_context(torch.compiler.config.patch(limits))
-        if machine.device == "cuda":
+        if machine.device_type == "cuda":
             undo.enter_context(_deterministic())
-            if "LOCAL_RANK" in os.environ:
-                undo.enter_context(torch.cuda.device(int(os.environ["LOCAL_RANK"])))
+            if index := machine.device.partition(":")[2] or os.environ.get("LOCAL_RANK"):
+                undo.enter_context(torch.cuda.device(int(index)))
         yield
 
 

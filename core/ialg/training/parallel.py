@@ -12,12 +12,13 @@ from typing import Any
 import msgspec
 import torch
 
+from ialg.devices import choose_device
 from ialg.errors import InputError
 from ialg.model.memory import keep_freed_memory
 from ialg.registry import plugin_fault
 from ialg.runs.folder import MANIFEST
 from ialg.training import loop
-from ialg.training.machine import MOST_THREADS, chosen_device, cores
+from ialg.training.machine import MOST_THREADS, cores
 from ialg.training.sweep import Job
 
 _POLL_SECONDS = 0.25
@@ -25,9 +26,8 @@ _POLL_SECONDS = 0.25
 
 def workers_for(jobs: Sequence[Job]) -> int:
     """One for each GPU, or as many as the cores allow. Under torchrun the processes share a run."""
-    machine = jobs[0].config.machine
-    device = chosen_device(machine)
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 or device == "mps":
+    device = choose_device(jobs[0].config.machine.device)
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 or device not in ("cpu", "cuda"):
         return 1
     if device == "cuda":
         return max(torch.cuda.device_count(), 1)

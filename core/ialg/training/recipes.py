@@ -1,5 +1,6 @@
 """From a preset, a file and single settings to one checked config."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -11,9 +12,11 @@ import tomli
 from ialg.config import RunConfig, TrainingIntervention
 from ialg.errors import InputError, unknown
 from ialg.runs import interventions
+from ialg.runs.record import flattened
 from ialg.settings import convert, read_toml
 from ialg.tasks import DEFAULT_TASK, PRESETS, make_task, task_class, task_name
 from ialg.training.given import pinned
+from ialg.training.unused import refuse_unreached, refuse_unused
 
 DEFAULT_PRESET = "quick"
 _PRESETS = Path(__file__).parents[1] / "presets"
@@ -47,11 +50,13 @@ def make_config(
     if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
         if preset:
             raise InputError(f"{file} holds every setting of its run, so it takes no preset.")
-        table = own["config"]
+        table, in_file = own["config"], []
     else:
         named = own.pop("preset", None)
         task = _task_named(own, settings)
-        table = _merged(_base(preset or named, task), own)
+        base = _base(preset or named, task)
+        in_file = _own_keys(own, base)
+        table = _merged(base, own)
         if file and isinstance(own.get("task"), dict):
             table["task"] |= task_class(task_name(table["task"])).beside(own["task"], file.parent)
     for setting in settings:
@@ -61,14 +66,25 @@ def make_config(
     table |= {key: value for key, value in (("seed", seed), ("steps", steps)) if value is not None}
     config = checked(_fitted_to_task(table))
     check_reached(config, config.interventions)
+    refuse_unused(config, [key_of(setting) for setting in settings], in_file)
     return config
+
+
+def _own_keys(own: Mapping[str, Any], base: Mapping[str, Any]) -> list[str]:
+    """Those at which a file neither repeats its preset nor spells out a default."""
+    inherited, usual = (dict(flattened(t)) for t in (base, msgspec.to_builtins(RunConfig())))
+    return [
+        key
+        for key, value in flattened(own)
+        if value not in (inherited.get(key), usual.get(re.sub(r"^stages\.\d+", "stages.0", key)))
+    ]
 
 
 def _task_named(own: Mapping[str, Any], settings: Iterable[str]) -> str | None:
     """The task that the user's file or settings ask for, if they do."""
     table = deepcopy({"task": own.get("task", {})})
     for setting in settings:
-        if setting.partition("=")[0].strip() in ("task", "task.name"):
+        if key_of(setting) in ("task", "task.name"):
             apply_setting(table, setting)
     return table["task"].get("name") if isinstance(table["task"], dict) else None
 
@@ -123,6 +139,10 @@ def listed(settings: Iterable[str]) -> list[str]:
     if not all(isinstance(setting, str) for setting in found):
         raise InputError("Settings are a list of strings, such as ['model.layers=4'].")
     return found
+
+
+def key_of(setting: str) -> str:
+    return setting.partition("=")[0].strip()
 
 
 def apply_setting(table: dict[str, Any], setting: str) -> None:
@@ -191,6 +211,7 @@ def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
                 longest = max(longest, task.tokens_in(length))
         except InputError as error:
             raise InputError(f"In stages.{number}: {error}") from error
+    refuse_unreached(config)
     model = config.model
     if model.positions == "learned" and longest > model.context:
         raise InputError(f"model.context is {model.context}, but sequences have {longest} tokens.")
@@ -207,4 +228,5 @@ def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
             interventions.check(intervention, config.model)
         except InputError as error:
             raise InputError(f"In interventions.{number}: {error}") from error
+    interventions.check_together(config.interventions, config.model)
     return pinned(config)

@@ -14,6 +14,7 @@ from ialg.errors import InputError, within
 from ialg.runs.folder import MANIFEST, open_run
 from ialg.runs.places import runs_in
 from ialg.runs.writer import check_free
+from ialg.training.recipes import key_of
 
 MOST_RUNS = 1000
 _PIECES = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # a quoted string is one
@@ -38,7 +39,7 @@ def grid(
 
     A run that `out` holds is known by its config, so a sweep can be taken up, reordered or widened.
     """
-    choices, keys = [], [setting.partition("=")[0].strip() for setting in settings]
+    choices, keys = [], [key_of(setting) for setting in settings]
     for axis in axes:
         key, _, values = (part.strip() for part in axis.partition("="))
         if key in keys:

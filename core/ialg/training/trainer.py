@@ -1,6 +1,5 @@
 """A model with its optimisers: one update at a time, and all that resuming needs of them."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from ialg.runs.interventions import enforce, held
 from ialg.task import Floats, Ints, Task, TrainBatch
 from ialg.training.distributed import Distributed
 from ialg.training.graphs import Replayed
-from ialg.training.optimisers import make_optimisers, set_rates
+from ialg.training.optimisers import make_optimisers
 from ialg.training.schedule import BatchSize, batch_size, is_compiled, rate_factor
 from ialg.training.symmetry import Symmetry
 
@@ -86,7 +85,8 @@ class Trainer:
         inputs = self._inputs(batch, config.answer_weight * stage.emphasis, rng)
         # DDP averages the processes' gradients.
         self.price.fill_(config.locality.toll * self.distributed.world_size / size.tokens)
-        set_rates(self.optimisers, rate_factor(config, step), self.device)
+        for optimiser in self.optimisers:
+            optimiser.scale_rates(rate_factor(config, step))
         interventions = config.in_force(step + 1)
         with self._intervening(interventions):
             if self._replays(step):
@@ -193,22 +193,19 @@ class Trainer:
     def state(self) -> dict[str, Tensor]:
         tensors = {f"model/{name}": weight for name, weight in self.model.state_dict().items()}
         for number, optimiser in enumerate(self.optimisers):
-            for index, slots in optimiser.state_dict()["state"].items():
+            for index, slots in enumerate(optimiser.state.values()):
                 tensors |= {f"{number}/{index}/{slot}": value for slot, value in slots.items()}
         return tensors
 
     def restore(self, tensors: StateDict) -> None:
-        weights = {}
-        states: dict[int, dict[int, dict[str, Tensor]]] = defaultdict(lambda: defaultdict(dict))
-        for key, tensor in tensors.items():
-            if key.startswith("model/"):
-                weights[key.removeprefix("model/")] = tensor
-            else:
-                number, index, slot = key.split("/")
-                states[int(number)][int(index)][slot] = tensor
-        self.model.load_state_dict(weights)
-        for place, optimiser in enumerate(self.optimisers):
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": dict(states[place])})
+        """ValueError if they are not this trainer's."""
+        own = self.state()
+        if all(name.startswith("model/") for name in tensors):  # format 1, before its first step
+            own = {name: tensor for name, tensor in own.items() if name.startswith("model/")}
+        if {n: t.shape for n, t in own.items()} != {n: t.shape for n, t in tensors.items()}:
+            raise ValueError("other tensors")
+        for name, tensor in own.items():
+            tensor.copy_(tensors[name])
 
 
 def _loss_weights(
