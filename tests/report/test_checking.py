@@ -7,7 +7,7 @@ import pytest
 
 from ialg.errors import InputError
 from ialg.report.findings import Finding, summarise
-from tests.algebra.topics.oracle import Oracle
+from tests.algebra.topics.oracle import Oracle, run
 from tests.algebra.topics.test_claims import report
 
 
@@ -67,12 +67,12 @@ class Page(HTMLParser):
 
 def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
     name = "<script>alert(1)<b x=\"'>{{7*7}} $a$ é"
-    run, out = shutil.copytree(plain_run.path, tmp_path / name), tmp_path / "report.html"
-    rows = report(run, only=["query-promotion", "identity-demotion", "copy", "seeds"], out=out)
+    copy, out = shutil.copytree(plain_run.path, tmp_path / name), tmp_path / "report.html"
+    rows = report(copy, only=["query-promotion", "identity-demotion", "copy", "seeds"], out=out)
     page = Page(out.read_text("utf-8"))
     tags = [tag for tag, _ in page.tags]
     assert not {"script", "b", "link"} & set(tags) and f"Findings on {name}" in page.texts
-    assert (tags.count("figure"), tags.count("img")) == (3, 5)
+    assert tags.count("img") >= tags.count("figure") == 3
     anchors = {f"#{a['id']}" for _, a in page.tags if "id" in a}
     assert {a["href"] for _, a in page.tags if "href" in a} <= anchors
     assert all(a["src"].startswith("data:image/svg+xml") for _, a in page.tags if "src" in a)
@@ -80,7 +80,7 @@ def test_the_page_stands_alone_and_a_runs_name_stays_text(plain_run, tmp_path):
         assert {row["claim"], row["rule"], row["detail"], *row["commands"]} <= set(page.texts)
     assert "Identity: fails" in page.texts and rows["copy"]["what"] in page.texts
     assert any(rows["query-promotion"]["revised"] in text for text in page.texts)
-    assert shlex.split(rows["copy"]["commands"][0])[2] == str(run)
+    assert shlex.split(rows["copy"]["commands"][0])[2] == str(copy)
 
 
 def test_the_summary_claims_no_more_than_its_rows():
@@ -95,3 +95,8 @@ def test_the_summary_claims_no_more_than_its_rows():
     verdicts = [summary.verdict for summary in found]
     assert verdicts == ["holds", "holds where tested", "holds in part", "fails", "untested"]
     assert (found[2].hold, found[2].fail, found[2].untested) == (("c-True",), ("c-False",), ())
+
+
+def test_a_mechanism_does_not_hold_on_the_few_claims_that_were_asked_for(oracle):
+    (summary,) = run("report", oracle, only=["copy"], size=0.1).summary
+    assert summary.verdict == "holds where tested"

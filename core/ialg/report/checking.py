@@ -57,10 +57,11 @@ def make_report(loaded: LoadedModel, request: Report, progress: Progress) -> Fin
     sequences = f"each row's own sequences, at size {request.size:g}, seed {request.seed}"
     rough = "Below size 1, figures are rough, and fits have less data."
     notes = (rough,) if request.size < 1 else ()
+    left_out = (claim for claim in claims_for(loaded.task_name) if claim not in claims)
     report = Findings(
         measured_on=loaded.measured_on(request, sequences),
         notes=notes,
-        summary=summarise(findings),
+        summary=summarise(findings, {claim.topic for claim in left_out}),
         findings=tuple(findings),
     )
     if out is not None:

@@ -1,6 +1,6 @@
 """A report's rows, and what they add up to for each mechanism."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,7 +61,8 @@ class Summary:
     untested: tuple[str, ...]
 
 
-def summarise(findings: Sequence[Finding]) -> tuple[Summary, ...]:
+def summarise(findings: Sequence[Finding], cut_short: Container[str] = ()) -> tuple[Summary, ...]:
+    """`cut_short` has the topics with claims that the report was not asked to test."""
     summaries = []
     for topic in dict.fromkeys(finding.topic for finding in findings):
         hold, fail, untested = (
@@ -71,7 +72,7 @@ def summarise(findings: Sequence[Finding]) -> tuple[Summary, ...]:
         if fail:
             verdict = "holds in part" if hold else "fails"
         elif hold:
-            verdict = "holds where tested" if untested else "holds"
+            verdict = "holds where tested" if untested or topic in cut_short else "holds"
         else:
             verdict = "untested"
         summaries.append(Summary(topic, verdict, hold, fail, untested))

@@ -15,7 +15,6 @@ from ialg.algebra.topics.scope import (
     up_to,
 )
 from ialg.probes.accuracy import Accuracies, Eval
-from ialg.probes.sets import draw_set
 from ialg.report.claim import Claim, Evidence, ReportContext, Verdict
 from ialg.stats import Estimate
 
@@ -78,14 +77,12 @@ def _accuracy(context: ReportContext, dist: str, facts: int, n: int, bar: float)
     request = Eval(dist=dist, facts=facts, n=context.n(n), seed=context.seed)
     result = context.measure(request, Accuracies)
     r = result.results[0]
-    baseline = context.loaded.task.baseline(
-        draw_set(context.loaded, dist, r.n, facts, context.seed)
-    )
-    detail = (
-        f"The bar is {bar:.2f}. Chance is {r.chance:.2f}, and a shallow rule gets {baseline:.2f}."
-    )
-    if baseline is not None and baseline >= bar:
-        detail += " So this accuracy shows no mechanism by itself."
+    detail = f"The bar is {bar:.2f}. Chance is {r.chance:.2f}."
+    if r.ceiling is not None:
+        detail += f" The ideal observer gets {r.ceiling:.2f}."
+    if r.baseline is not None:
+        detail += f" Counting symbols gets {r.baseline:.2f}"
+        detail += ", so this accuracy shows no mechanism by itself." if r.baseline >= bar else "."
     accuracy, what = Estimate(r.accuracy, r.low, r.high, r.n), f"accuracy at {facts} facts"
     return Verdict(r.accuracy >= bar, accuracy, detail, result, what=what)
 

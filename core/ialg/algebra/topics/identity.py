@@ -49,6 +49,7 @@ class IdentityHeads(Intervened, frozen=True, kw_only=True):
     title = "Promotion and demotion"
     topic = Topic.ALGEBRA
     tasks = ("algebra",)
+    own_ablations = True
 
     n: Several = 256
     facts: Length = None

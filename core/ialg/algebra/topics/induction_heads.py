@@ -1,10 +1,12 @@
 """Is the copying head an induction head, and what feeds it?"""
 
+from ialg.algebra.topics.copying import copy_effects
+from ialg.algebra.topics.scope import LEAST_EFFECT, is_causal
 from ialg.probes.engine.places import parse_part
 from ialg.probes.head_scores import INDUCTION_HEAD
 from ialg.probes.wiring import HeadPaths, Wiring
 from ialg.report.claim import Claim, ReportContext, Verdict
-from ialg.report.rules import BOTH_TESTS, both_tests
+from ialg.report.rules import BOTH_TESTS, both_tests, of_head
 
 
 def _wiring(context: ReportContext) -> Wiring:
@@ -27,8 +29,11 @@ def _on_facts(context: ReportContext) -> Verdict:
         f"all paths into its keys are patched. Heads that feed it, with the attention and the "
         f"nats that each path's patch costs: {feeders or 'no single one'}."
     )
-    holds = matching >= INDUCTION_HEAD and keys.value >= matching / 2
-    return Verdict(holds, keys, detail, result, what="attention lost")
+    effects = copy_effects(context)
+    effect = of_head(effects, parse_part(head))
+    detail += f" Its copying effect is {effect.value:z.2f}."
+    holds = matching >= INDUCTION_HEAD and keys.value >= matching / 2 and is_causal(effect)
+    return Verdict(holds, keys, detail, result, (effects,), "attention lost")
 
 
 def _on_random_tokens(context: ReportContext) -> Verdict:
@@ -41,9 +46,11 @@ CLAIMS = (
         _on_facts,
         "The copying head works as an induction head does, with ab= as its prefix.",
         "Olsson et al.: variants of the circuit may do more",
-        f"it gives {INDUCTION_HEAD} of its attention or more to the answer of the same fact, and "
-        "patching what earlier heads give its keys takes half of that",
+        f"it gives {INDUCTION_HEAD} of its attention or more to the answer of the same fact, "
+        "patching what earlier heads give its keys takes half of that, and its copying effect is "
+        f"at least {LEAST_EFFECT:.2f}",
         cost=5,
+        revised="the causal effect was added",
     ),
     Claim(
         "induction-on-random-tokens",

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits, stats
+from ialg.algebra.decoys import DECOYS
 from ialg.algebra.sampler import DISTRIBUTIONS
 from ialg.algebra.solvers import ALGORITHMS, solved
 from ialg.algebra.structures import expand, listed
@@ -25,6 +26,7 @@ from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.request import Intervened
 from ialg.probes.sets import draw_set
+from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Batch, Bools, Floats, Progress
@@ -217,6 +219,8 @@ def accuracy_by_length(loaded: LoadedModel, request: Lengths, progress: Progress
     for dist in dists:
         if dist not in DISTRIBUTIONS:
             raise unknown("distribution", dist, DISTRIBUTIONS)
+    if dists.keys() <= {"cancel", "associate", *DECOYS}:
+        refuse_unused(request, ["mix"], "changes nothing in sets that show one structure")
     mix = (_USUAL_MIX if own else 0.0) if request.mix is None else request.mix
     lengths = sorted(set(request.lengths or _usual_lengths(loaded)))
     within("The tokens in a curve", request.n * sum(lengths) * TOKENS_PER_FACT, 1, limits.TOKENS)

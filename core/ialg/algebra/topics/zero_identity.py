@@ -94,7 +94,13 @@ def _zero(context: ReportContext) -> Verdict:
         "Accuracy on identity queries whose identity is symbol 0. With another symbol in its "
         f"place it is {result.elsewhere.value:.2f}."
     )
-    return Verdict(result.at_zero.value >= 0.9, result.at_zero, detail, result, what="accuracy")
+    return Verdict(
+        result.at_zero.value >= 0.9,
+        result.at_zero,
+        detail,
+        result,
+        what="accuracy with the identity at symbol 0",
+    )
 
 
 CLAIMS = (
