@@ -12,6 +12,7 @@ _SHIPPED_FILES = (
     "task/*",
     "steps/*.safetensors",
     "subspaces/*.safetensors",
+    "results/*.json",
 )
 
 

@@ -100,7 +100,7 @@ class LabApp(Shell, inherit_bindings=False):
         jobs = [job for area in areas for job in area.jobs()]
         training = lab.snapshot.state == "running" or bool(lab.trainings.alive())
         ahead = self._ahead([area for area in areas if isinstance(area, Measuring)])
-        first = sorted((job.rough() for job in jobs), key=lambda job: hasattr(job.request, "n"))
+        first = sorted((job.rough() for job in jobs), key=lambda job: job.n > 0)
         lab.worker.want(
             [*awaited, *first, *jobs],  # one sequence, then a few, then all
             [*(job.rough() for job in ahead), *(() if training else ahead)],
@@ -110,7 +110,7 @@ class LabApp(Shell, inherit_bindings=False):
     def _ahead(self, panes: Sequence[Measuring[Any]]) -> list[Job]:
         """The same figures at the checkpoints on either side."""
         jobs = []
-        for by in (1, -1):
+        for by in () if self.lab.may_fetch else (1, -1):  # only what is visited is downloaded
             for pane in panes:
                 with suppress(InputError):
                     if pane.jobs():

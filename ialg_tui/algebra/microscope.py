@@ -9,6 +9,7 @@ from textual.strip import Strip
 from ialg.algebra.topics.sequence import Examined
 from ialg.task import Floats
 from ialg_tui.drawing import heat_legend, heat_style
+from ialg_tui.lab.lab import not_drawn
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, fit, line, tight
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
@@ -23,8 +24,14 @@ class OfSequence(Measured[Examined]):
         return "sequence"
 
     def fixed(self) -> Mapping[str, Any]:
-        prompt = self.lab.state.prompt
-        return {"text": prompt.text, "source": prompt.source}
+        prompt, on = self.lab.state.prompt, self.lab.state.interventions
+        fixed: dict[str, Any] = {"text": prompt.text, "source": None} | not_drawn(prompt.text)
+        if on.patched and prompt.source and (on.mode == "resample" or not (on.ablate or on.patch)):
+            places = *on.ablate, *on.patched  # to resample from the source is to patch
+            return fixed | {"source": prompt.source, "ablate": places, "mode": "resample"}
+        if (on.ablate or on.patch) and on.mode != "zero":
+            return fixed | {"source": prompt.source}
+        return fixed
 
 
 class BySymbol(OfSequence):
@@ -50,7 +57,12 @@ class BySymbol(OfSequence):
     def draw_answer(self, answer: Answer[Examined], width: int, height: int) -> Sequence[Strip]:
         result, symbols = answer.result, answer.result.symbols
         shown = {symbol for fact in result.facts.tolist() for symbol in fact if symbol >= 0}
-        likely = (token for token, p in enumerate(result.probabilities) if p >= _LIKELY)
+        most = (
+            result.probabilities
+            if result.ideal is None
+            else np.fmax(result.probabilities, result.ideal)
+        )
+        likely = np.flatnonzero(most >= _LIKELY).tolist()
         tokens = sorted({*shown, *likely, symbols.index(result.prediction)})
         self._cell = min(max((width - _LABEL) // len(tokens), 3), 7)
 
@@ -76,7 +88,8 @@ class BySymbol(OfSequence):
 class Prediction(BySymbol):
     TITLE = "prediction and solvers"
     HELP = (
-        "The prediction pane has the model's probability for each symbol, and each algorithm's "
+        "The prediction pane has the model's probability for each symbol, the ideal observer's "
+        "(the exact posterior, given how such sequences are drawn), and each algorithm's "
         "candidates (●). The closure (o) is the symbols seen with the query's operands. Of those, "
         "x marks the eliminated: answers already used in the query's row or column."
     )
@@ -88,6 +101,8 @@ class Prediction(BySymbol):
         rows = [("model", self.heat(result.probabilities))]
         if result.intact_probabilities is not None:
             rows.append(("intact", self.heat(result.intact_probabilities)))
+        if result.ideal is not None:
+            rows.append(("ideal", self.heat(result.ideal)))
         if pinned := self.pinned.current:
             rows.append((f"◆ {pinned.job.step:,}", self.heat(pinned.result.probabilities)))
         solvers = [(name, marks(found, ("●", BLUE))) for name, found in result.candidates.items()]

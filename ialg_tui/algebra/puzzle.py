@@ -22,8 +22,8 @@ from ialg_tui.widgets.pane import Pane
 from ialg_tui.worker.jobs import Job
 
 _RULES = (
-    "Each symbol stands for an element of one small group, in which ab=ba. "
-    "You are not told which. The facts are true. What is the last answer?"
+    "Each symbol stands for one of the {} elements of a group in which ab=ba. "
+    "You are not told for which. The facts are true. What is the last answer?"
 )
 
 
@@ -47,7 +47,12 @@ class Question(Pane):
         self.title_now = f"puzzle {self.number + 1}"
         facts = (posed.text[:-1] + "?").split(",")[1:]
         styles = ["bold"] * (len(facts) - 1) + [f"bold reverse {BLUE}"]
-        lines = [*wrapped(_RULES, width, "dim"), line(), *fact_rows(facts, styles, width), line()]
+        lines = [
+            *wrapped(_RULES.format(posed.elements), width, "dim"),
+            line(),
+            *fact_rows(facts, styles, width),
+            line(),
+        ]
         if self.guess is None:
             self.remark = "type your answer, n skips, q closes"
             return lines

@@ -1,7 +1,7 @@
 """Short queries for a person to answer, each solved by one algorithm alone."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import count, product
 
 from ialg.algebra import solvers
 from ialg.algebra.sampler import draw
@@ -10,12 +10,14 @@ from ialg.algebra.tokens import VOCABULARY
 from ialg.task import Bools, Ints
 
 _FACTS = {"copy": 7, "commute": 7, "identity": 7, "cancel": 7, "associate": 4}
-_GROUPS = ("C4", "C5", "C6")  # they commute, so a person can rely on that
+_ORDERS = (4, 5, 6)  # of cyclic groups
+_TRIED = 32
 
 
 @dataclass(frozen=True)
 class Puzzle:
     algorithm: str
+    elements: int  # in the group
     text: str
     reasoning: str
 
@@ -29,12 +31,19 @@ class Puzzle:
 
 
 def puzzle(number: int) -> Puzzle:
-    """They go through the algorithms in turn."""
+    """They go through the algorithms in turn. The facts always force the answer."""
     algorithm = solvers.ALGORITHMS[number % len(solvers.ALGORITHMS)]
-    facts = draw(
-        algorithm, 1, _FACTS[algorithm], number, pure=True, mix=0, structures=_GROUPS
-    ).facts
-    return Puzzle(algorithm, format_facts(facts)[0], _reasoning(algorithm, facts))
+    for attempt in count(number * _TRIED):
+        order = _ORDERS[(number + attempt % _TRIED) % len(_ORDERS)]
+        group = (f"C{order}",)
+        drawn = draw(
+            algorithm, _TRIED, _FACTS[algorithm], attempt, pure=True, mix=0, structures=group
+        ).facts
+        if algorithm == "cancel":  # it rules out all but one only if the whole group is shown
+            drawn = drawn[solvers.closure(drawn).sum(1) == order]
+        if len(drawn):
+            break
+    return Puzzle(algorithm, order, format_facts(drawn[:1])[0], _reasoning(algorithm, drawn[:1]))
 
 
 def _reasoning(algorithm: str, facts: Ints) -> str:

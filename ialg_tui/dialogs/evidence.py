@@ -15,10 +15,9 @@ from ialg.runs.folder import open_run
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.dialogs.export import Reproduce, export_form
 from ialg_tui.keys import key
-from ialg_tui.lab.lab import job_on
 from ialg_tui.lab.state import Interventions
 from ialg_tui.widgets.view import ViewPane
-from ialg_tui.worker.jobs import Job
+from ialg_tui.worker.jobs import Job, job_on
 
 
 class FixedView(ViewPane):

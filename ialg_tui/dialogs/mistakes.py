@@ -1,6 +1,7 @@
 """The sequences behind an accuracy: those that were wrong, or that the interventions broke."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -11,12 +12,21 @@ from ialg.probes.examples import Example
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
 from ialg_tui.lab.state import TypedPrompt
-from ialg_tui.widgets.lines import ORANGE, fit, number
+from ialg_tui.widgets.lines import BLUE, ORANGE, fit, number
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.stock import Cell, Choices
 from ialg_tui.worker.jobs import Answer
 
 _MOST = 200
+_FORCED = 0.99  # the ideal observer's probability from which the context gives the answer
+_PARTS = {
+    False: "that the model missed: the context gives the answer",
+    True: "that nobody could be sure of: the context leaves the answer open",
+}
+
+
+def _unanswerable(example: Example) -> bool:
+    return example.ideal is not None and example.ideal < _FORCED
 
 
 class MistakeList(Choices, Measuring[Accuracies]):
@@ -43,7 +53,7 @@ class MistakeList(Choices, Measuring[Accuracies]):
 
     def examples(self) -> list[Example]:
         results = self.now.current.result.results if self.now.current else ()
-        return [example for result in results for example in result.examples]
+        return sorted((one for result in results for one in result.examples), key=_unanswerable)
 
     def entries(self) -> Sequence[tuple[str | None, Cell]]:
         self.measure()
@@ -51,15 +61,25 @@ class MistakeList(Choices, Measuring[Accuracies]):
             return [(None, self.now.error or "Measuring…")]
         if not (examples := self.examples()):
             return [(None, "There are none.")]
-        rows = [(str(place), self._row(example)) for place, example in enumerate(examples)]
-        return [(None, "answer  said    p(answer)  sequence"), *rows]
+        judged = any(example.ideal is not None for example in examples)
+        ideal = "ideal  " if judged else ""
+        listed: list[tuple[str | None, Cell]] = [
+            (None, f"answer  said    p(answer)  {ideal}sequence")
+        ]
+        for hopeless, group in groupby(enumerate(examples), lambda row: _unanswerable(row[1])):
+            rows = [(str(place), self._row(example, judged)) for place, example in group]
+            if judged:
+                listed.append((None, (f"{len(rows)} {_PARTS[hopeless]}", f"bold {BLUE}")))
+            listed += rows
+        return listed
 
-    def _row(self, example: Example) -> Cell:
-        text, room = example.text, max(self.size.width - 29, 2)
+    def _row(self, example: Example, judged: bool) -> Cell:
+        text, room = example.text, max(self.size.width - (36 if judged else 29), 2)
         return [
             (fit(str(example.answer), 8), "bold"),
             (fit(example.prediction, 8), ORANGE),
             f"{number(example.probability, 9)}  ",
+            f"{number(example.ideal, 5)}  " if judged else "",
             text if len(text) <= room else "…" + text[1 - room :],
         ]
 

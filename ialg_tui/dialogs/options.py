@@ -12,9 +12,32 @@ from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import Interventions
 
+# For the options that many experiments share. Any option may give its own, as `Meta(title=...)`.
+_LABELS = {
+    "by": "Split by",
+    "check": "Check exactly",
+    "dist": "Test set",
+    "file": "File of sequences",
+    "into": "Paths into",
+    "joint": "Best heads together",
+    "keep": "Keep only these edges",
+    "mix": "Chance of another group",
+    "most": "Most to list",
+    "n": "Sequences",
+    "only": "Only these claims",
+    "others": "Other runs",
+    "out": "Write to",
+    "over": "Sweep over",
+    "pure": "One algorithm only",
+    "show": "List sequences",
+    "steer": "Vectors to add",
+    "withhold_zero": "No identity at 0",
+}
+
 
 def options_form(lab: Lab, experiment: str, without: Collection[str] = ()) -> Form:
-    info = inspect.type_info(EXPERIMENTS[experiment])
+    kind = EXPERIMENTS[experiment]
+    info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
     if any(option.name == "ablate" for option in info.fields):
         without = (*without, *Interventions.__struct_fields__)
@@ -32,13 +55,22 @@ def options_form(lab: Lab, experiment: str, without: Collection[str] = ()) -> Fo
         request = make_request(experiment, given)
         lab.set_options(experiment, {name: getattr(request, name) for name in given})
 
-    usual, own = make_request(experiment, {}, pretrained=not lab.run), lab.options(experiment)
+    usual, own = (
+        make_request(experiment, {}, pretrained=lab.task == "pretrained"),
+        lab.options(experiment),
+    )
     fields = [_field(lab, o, own.get(o.name), getattr(usual, o.name)) for o in options]
-    return Form(f"options of {experiment}", fields, accept)
+    return Form(f"options: {kind.title or experiment}", fields, accept)
 
 
 def _field(lab: Lab, option: inspect.Field, value: Any, usual: Any) -> Field:
-    shape, about = _unwrap(option.type)
+    shape, schema = _unwrap(option.type)
+    about, label = (
+        schema.get("description", ""),
+        schema.get("title") or _LABELS.get(option.name, ""),
+    )
+    if option.name == "facts":
+        label = f"Length in {lab.run.task.unit if lab.run else 'tokens'}"
     choices = dict.fromkeys(map(str, getattr(shape, "values", ())), "")
     if isinstance(shape, inspect.BoolType):
         choices = {"false": "", "true": ""}
@@ -46,7 +78,10 @@ def _field(lab: Lab, option: inspect.Field, value: Any, usual: Any) -> Field:
         about, choices = "", {name: f"{s.about}." for name, s in head_scores(lab.task).items()}
     elif option.name == "dist" and lab.run:
         choices = dict.fromkeys(lab.run.task.mechanisms, "")
-    return Field(option.name, _text(value), about, _text(usual), choices)
+    elif option.name == "pairs" and lab.run:
+        choices = {}
+        about += f" This task's: {', '.join(lab.run.task.pair_names) or 'none'}."
+    return Field(option.name, _text(value), about, _text(usual), choices, label)
 
 
 def _text(value: Any) -> str:
@@ -55,13 +90,13 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _unwrap(shape: inspect.Type) -> tuple[inspect.Type, str]:
-    """An option's type without None and its bounds, and its description."""
-    about = ""
+def _unwrap(shape: inspect.Type) -> tuple[inspect.Type, dict[str, Any]]:
+    """An option's type without None and its bounds, and its title and description."""
+    schema: dict[str, Any] = {}
     while isinstance(shape, inspect.Metadata | inspect.UnionType):
         if isinstance(shape, inspect.Metadata):
-            about = about or (shape.extra_json_schema or {}).get("description", "")
+            schema = (shape.extra_json_schema or {}) | schema
             shape = shape.type
         else:
             shape = next(t for t in shape.types if not isinstance(t, inspect.NoneType))
-    return shape, about
+    return shape, schema

@@ -1,7 +1,5 @@
 """An attention pattern in half-blocks: each character is two pixels, one above the other."""
 
-from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -63,12 +61,6 @@ def _cell(top: int, bottom: int, ramp: Ramp) -> Styled:
     if top > 0 or bottom > 0:
         return "▀" if top > 0 else "▄", f"{ramp.inks[max(top, bottom) - 1]} {floor}"
     return " ", floor
-
-
-def merged(cells: Sequence[Styled]) -> list[Styled]:
-    """Neighbours of one style as one part, which is far less to send."""
-    runs = groupby(cells, lambda cell: cell[1])
-    return [("".join(glyph for glyph, _ in run), style) for style, run in runs]
 
 
 def ramp_legend(ramp: Ramp) -> list[Styled]:

@@ -1,6 +1,8 @@
 """Text that any terminal shows as it is."""
 
 import locale
+from collections.abc import Sequence
+from itertools import groupby
 
 from rich.text import Text
 
@@ -19,3 +21,9 @@ def safe(text: str, ascii_only: bool = ASCII) -> str:
 def plain(text: str, style: str = "", ascii_only: bool = ASCII) -> Text:
     """Never markup, and never an escape code."""
     return Text(safe(text, ascii_only), style, overflow="fold")
+
+
+def merged(cells: Sequence[Styled]) -> list[Styled]:
+    """Neighbours of one style as one part, which is far less to send."""
+    runs = groupby(cells, lambda cell: cell[1])
+    return [("".join(glyph for glyph, _ in run), style) for style, run in runs]

@@ -5,9 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict, replace
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from ialg.errors import InputError
+from ialg.errors import InputError, unknown
 from ialg.runs.folder import Run
 from ialg.tasks import TASKS
 from ialg_tui.lab.follower import Curves, Follower, Snapshot
@@ -15,12 +16,13 @@ from ialg_tui.lab.state import Interventions, State, TypedPrompt
 from ialg_tui.lab.tour import Tour
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.worker.client import Worker
-from ialg_tui.worker.jobs import Failure, Job, R, stamp
+from ialg_tui.worker.jobs import Failure, Job, R, job_on
 
 if TYPE_CHECKING:
     from ialg.probes.request import Request
 
 _NOTHING = Snapshot()
+_OTHER_SEQUENCES = ("dist", "file", "text")  # options that take the place of pairs
 _LONG_RUN = 10_000  # steps
 
 Change = dict[str, Any]  # fields of the State
@@ -48,6 +50,7 @@ class Lab:
     def _enter(self, state: State, run: Run | None) -> None:
         self.state = state
         self.follower = Follower(run) if run else None
+        self.may_fetch = False  # the user has seen what a checkpoint costs to download, and agreed
         self.prompts: tuple[TypedPrompt, ...] = ()  # sequences to step through, such as mistakes
         self._undo: list[Change] = []
         self._redo: list[Change] = []
@@ -198,8 +201,12 @@ class Lab:
     def toggle(self, part: str) -> None:
         """Ablate a head or any other place, or restore it."""
         now = self.state.interventions
-        parts = sorted({*now.ablate} ^ {part}, key=lambda name: (len(name), name))
-        self.intervene(replace(now, ablate=tuple(parts)))
+        self.intervene(replace(now, ablate=_toggled(now.ablate, part)))
+
+    def toggle_patch(self, place: str) -> None:
+        """Take a place from each pair's source, or restore it."""
+        now = self.state.interventions
+        self.intervene(replace(now, patched=_toggled(now.patched, place)))
 
     def undo(self) -> None:
         self._rewind(self._undo, self._redo, "undo")
@@ -237,14 +244,15 @@ class Lab:
 
     def offered(self) -> dict[str, type["Request"]]:
         """The experiments that apply to what is open, topic by topic."""
-        kinds = [
-            kind
-            for kind in self.catalog().values()
+        from ialg.probes.request import by_topic
+
+        return {
+            kind.name: kind
+            for kinds in by_topic().values()
+            for kind in kinds
             if not self.name
             or (kind.applies_to(self.task) and (self.run or not kind.spans_training))
-        ]
-        topics = list(dict.fromkeys(kind.topic for kind in kinds))
-        return {kind.name: kind for kind in sorted(kinds, key=lambda k: topics.index(k.topic))}
+        }
 
     def kind(self, experiment: str) -> type["Request"]:
         if experiment not in self.catalog():
@@ -271,6 +279,15 @@ class Lab:
         job = self.pending.job
         return self.worker.outcome(job) is not None if job else not self.snapshot.loading
 
+    @property
+    def pairs(self) -> str | None:
+        """The user's file or choice, or else the task's first kind."""
+        return self.state.pairs or next(iter(self.run.task.pair_names if self.run else ()), None)
+
+    @property
+    def has_own_pairs(self) -> bool:
+        return os.path.isabs(self.state.pairs or "")  # noqa: PTH117
+
     def choose_pairs(self, pairs: str | None) -> None:
         self.change(pairs=pairs, pair=0)
 
@@ -294,6 +311,12 @@ class Lab:
 
         intervention = ablate(typed, "zero")
         Shape(*self.shape(), width=0, vocabulary=0, has_mlps=self.has_mlps).check(intervention)
+        role = intervention.positions
+        roles = self.run.task.role_names if self.run else ()
+        if (
+            isinstance(role, str) and role not in roles and not self.has_own_pairs
+        ):  # theirs mark spans
+            raise unknown("role", role, roles)
         return intervention.name.removesuffix(" (zero)")
 
     def options(self, experiment: str) -> dict[str, Any]:
@@ -303,7 +326,10 @@ class Lab:
         self.change(options={**self.state.options, experiment: dict(options)})
 
     def job(self, experiment: str, step: int | None, fixed: Mapping[str, Any] = {}) -> Job:
-        """An experiment with the user's options and interventions, and over those, `fixed`."""
+        """An experiment with the user's options and interventions, and over those, `fixed`.
+
+        There, UNSET takes an option out.
+        """
         from ialg.experiments import make_request
 
         run, state = self.run, self.state
@@ -313,25 +339,43 @@ class Lab:
             raise InputError(f"{run.path} was moved or deleted. Press 7 to open a run.")
         if run and step is None:
             raise InputError(f"{run.name} has no checkpoint.")
-        kind, on = self.kind(experiment), state.interventions
+        kind = self.kind(experiment)
         if not kind.applies_to(self.task):
             raise InputError(
                 f"{experiment} does not apply to {self.name}: its task is {self.task}."
             )
-        options = dict(self.options(experiment))
-        if "ablate" in kind.__struct_fields__:
-            switched = {name: value for name, value in asdict(on).items() if value}
-            if not on.ablate and "score" not in kind.__struct_fields__:  # a score may ablate
-                del switched["mode"]
-            options |= switched
-        pretrained = self.task == "pretrained"
-        request = make_request(experiment, options | dict(fixed), pretrained=pretrained)
+        options = self._with_interventions(kind, self.options(experiment), fixed)
+        request = make_request(experiment, options, pretrained=self.task == "pretrained")
         if run and kind.spans_training:
             step = max(self.snapshot.steps, default=step)
-        return job_on(request, run, step, state.model)
+        job = replace(job_on(request, run, step, state.model), may_fetch=self.may_fetch)
+        if run and run.shipped:
+            self.worker.take_stored(run, experiment)
+        return job
+
+    def _with_interventions(
+        self, kind: type["Request"], chosen: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """An option that would do nothing is left out, since a request refuses it."""
+        on, offered, options = self.state.interventions, kind.__struct_fields__, dict(chosen)
+        if "ablate" in offered:
+            options |= {"ablate": on.ablate, "patch": on.patch}
+        options = {name: value for name, value in {**options, **fixed}.items() if value is not UNSET}
+        replaces = options.get("ablate") or options.get("patch") or options.get("keep")
+        if "mode" in offered and (replaces or getattr(kind, "own_ablations", False)):
+            options.setdefault("mode", on.mode)
+        if "pairs" in offered and not any(options.get(name) for name in _OTHER_SEQUENCES):
+            if "patched" in offered and on.patched:
+                options = {"patched": on.patched, "pairs": self.pairs} | options
+            elif self.has_own_pairs or "dist" not in offered:
+                options.setdefault("pairs", self.state.pairs)
+        return options
 
 
-def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
-    files = [file for name in ("file", "pairs") if (file := getattr(request, name, None))]
-    files += [run.checkpoint(step)] if run and step is not None else []
-    return Job(request, run.reference if run else None, step, model, tuple(map(stamp, files)))
+def not_drawn(text: str | None) -> dict[str, Any]:
+    """For a pane's `fixed`: a typed text takes the place of the options that pick a sequence."""
+    return dict.fromkeys(("dist", "facts", "file", "pairs", "row"), UNSET) if text else {}
+
+
+def _toggled(places: Sequence[str], place: str) -> tuple[str, ...]:
+    return tuple(sorted({*places} ^ {place}, key=lambda name: (len(name), name)))

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
 
 from ialg.options import Mode
 
@@ -12,19 +11,22 @@ MOST_SMOOTHING = 6
 
 
 class Interventions(Struct, frozen=True):
-    """Its fields are those of an `Intervened` request."""
+    """Its fields are options of the requests that they apply to."""
 
     ablate: tuple[str, ...] = ()
     mode: Mode = "resample"
-    patch: str | None = None
+    patch: str | None = None  # a saved subspace
+    patched: tuple[str, ...] = ()  # places that are taken from each pair's source
 
     def __bool__(self) -> bool:
-        return bool(self.ablate or self.patch)
+        return bool(self.ablate or self.patch or self.patched)
 
     def __str__(self) -> str:
         parts = []
         if self.ablate:
             parts.append(f"off: {' '.join(self.ablate)} ({self.mode})")
+        if self.patched:
+            parts.append(f"from the source: {' '.join(self.patched)}")
         if self.patch:
             parts.append(f"patch: {self.patch}")
         if parts:
@@ -33,7 +35,7 @@ class Interventions(Struct, frozen=True):
 
 
 # Options that leave out whatever is switched on.
-INTACT = {name: value for name, value in asdict(Interventions()).items() if name != "mode"}
+INTACT: dict[str, Any] = {"ablate": (), "patch": None}
 
 
 class TypedPrompt(Struct, frozen=True):

@@ -12,7 +12,7 @@ from ialg.runs.folder import open_run
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import Interventions
 
-EXAMPLES = "ablate 3.4@same.answer, zero mlp.1, pairs FILE, open RUN, model NAME"
+EXAMPLES = "ablate 3.4@-1, patch mlp.1, pairs FILE, model NAME"
 
 
 def typed_command(lab: Lab, typed: str) -> tuple[str, Callable[[], None]] | None:
@@ -21,14 +21,11 @@ def typed_command(lab: Lab, typed: str) -> tuple[str, Callable[[], None]] | None
     verb, rest, now = verb.lower(), rest.strip(), lab.state.interventions
     if not rest:
         return None
-    if verb in ("ablate", "restore", *get_args(Mode)):
+    if verb in ("ablate", "patch", "restore", *get_args(Mode)):
         places = [lab.checked_place(place) for place in rest.replace(",", " ").split()]
-        if verb != "restore":
-            then = _ablated(now, places, now.mode if verb == "ablate" else verb)
-        elif still_on := [place for place in places if place not in now.ablate]:
-            raise InputError(f"{still_on[0]} is not switched off.")
-        else:
-            then = replace(now, ablate=tuple(one for one in now.ablate if one not in places))
+        if verb == "patch" and lab.pairs is None:
+            raise InputError("A patch needs pairs. First type: pairs FILE")
+        then = _intervened(now, verb, places)
         return str(then), partial(lab.intervene, then)
     if verb == "pairs":
         return f"use the pairs {rest}", partial(lab.choose_pairs, lab.checked_pairs(rest))
@@ -39,5 +36,14 @@ def typed_command(lab: Lab, typed: str) -> tuple[str, Callable[[], None]] | None
     return None
 
 
-def _ablated(now: Interventions, places: list[str], mode: str) -> Interventions:
-    return replace(now, ablate=tuple(dict.fromkeys((*now.ablate, *places))), mode=mode)
+def _intervened(now: Interventions, verb: str, places: list[str]) -> Interventions:
+    ablate, patched = (tuple(p for p in on if p not in places) for on in (now.ablate, now.patched))
+    places = list(dict.fromkeys(places))
+    if verb == "patch":
+        return replace(now, ablate=ablate, patched=(*patched, *places))
+    if verb == "restore":
+        if intact := [place for place in places if place not in (*now.ablate, *now.patched)]:
+            raise InputError(f"{intact[0]} is neither ablated nor patched.")
+        return replace(now, ablate=ablate, patched=patched)
+    mode = now.mode if verb == "ablate" else verb
+    return replace(now, ablate=(*ablate, *places), patched=patched, mode=mode)

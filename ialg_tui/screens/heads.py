@@ -59,7 +59,7 @@ class Heads(LabScreen):
         self.history.display = self.lab.run is not None and (tall or self.lab.state.over_training)
         self.lower.display = self.history.display or self.roomy
         with suppress(InputError):
-            room, rows = self.grid.room(), 3 + len(self.accuracy.sets())
+            room, rows = self.grid.room(), 4 + self.accuracy.row_count
             beside = room.width + _ACCURACY_WIDTH <= self.size.width
             chart = _CHART_ROWS if self.history.display else 0
             stacked = not beside and _GRID_ROWS + rows + chart <= self.body_rows

@@ -15,7 +15,7 @@ from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.stock import Cell, Choices
 from ialg_tui.widgets.view import ViewPane
 
-_SET_OPTIONS = ("dist", "pure", "mix", "structures", "facts", "seed")
+_SET_OPTIONS = ("dist", "file", "pairs", "pure", "mix", "structures", "facts", "seed")
 
 
 def _chosen(lab: Lab) -> str:
@@ -103,7 +103,7 @@ class Mechanisms(LabScreen):
             pane.display = pane is self.measuring()
         asked = self.has_class("-tall") or self.lab.state.over_training
         self.history.display = self.accuracy.display and asked and self.lab.run is not None
-        self.accuracy.styles.height = self.accuracy.rows_wanted if self.history.display else "1fr"
+        self.accuracy.styles.height = self.accuracy.row_count + 8 if self.history.display else "1fr"
 
     def action_over_training(self) -> None:
         self.lab.change(experiment="eval")

@@ -17,14 +17,14 @@ from ialg_tui.drawing.matrix import (
     Ramp,
     half_blocks,
     levels,
-    merged,
     pixel_of,
     pixel_starts,
     ramp_legend,
 )
 from ialg_tui.drawing.passage import passage_rows, token_text
-from ialg_tui.drawing.text import Styled
+from ialg_tui.drawing.text import Styled, merged
 from ialg_tui.keys import key
+from ialg_tui.lab.lab import not_drawn
 from ialg_tui.widgets.lines import ORANGE, Part, bar, fit, line, number
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
@@ -54,10 +54,11 @@ class OfText(Measured[Reading]):
     def fixed(self) -> Mapping[str, Any]:
         lab = self.lab
         text = self._text() if self._text else lab.state.prompt.text
+        fixed = {"text": text, "thumbnails": 0, **not_drawn(text)}
         if not self.ONE_HEAD:
-            return {"text": text, "head": None, "thumbnails": _THUMBNAIL}
+            return fixed | {"head": None, "thumbnails": _THUMBNAIL}
         head = lab.head if lab.knows_shape else lab.state.head
-        return {"text": text, "head": "{}.{}".format(*head)}
+        return fixed | {"head": "{}.{}".format(*head)}
 
     def cursor(self, result: Reading) -> tuple[int, int]:
         """The query, and the key."""

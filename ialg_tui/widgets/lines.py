@@ -15,6 +15,7 @@ from textual.strip import Strip
 
 from ialg.exports.cells import heat_text, inert
 from ialg_tui.drawing.chart import COLOURS
+from ialg_tui.drawing.text import merged
 
 BLUE, ORANGE = COLOURS[:2]  # for gain and loss: no common colour blindness confuses them
 Part = str | tuple[str, str]  # text, with or without a style
@@ -61,11 +62,21 @@ def _share(value: float | None) -> float:
     return 0 if value is None or math.isnan(value) else min(max(value, 0), 1)
 
 
-def bar(share: float | None, width: int, before: float | None = None) -> list[Part]:
-    """A share of 1. What was lost since `before` is hatched."""
+def bar(
+    share: float | None,
+    width: int,
+    before: float | None = None,
+    marks: Sequence[tuple[float | None, str]] = (),
+) -> list[Part]:
+    """A share of 1. What was lost since `before` is hatched. Each mark is a level and its glyph."""
     full, had = (round(_share(value) * width) for value in (share, before))
     lost = max(had - full, 0)
-    return [("▇" * full, BLUE), ("░" * lost, ORANGE), ("·" * (width - full - lost), "dim")]
+    cells = [("▇", BLUE)] * full + [("░", ORANGE)] * lost + [("·", "dim")] * (width - full - lost)
+    for level, glyph in marks if width else ():
+        if level is not None and math.isfinite(level):
+            at = max(round(_share(level) * width) - 1, 0)
+            cells[at] = glyph, f"bold #ffffff on {BLUE}" if at < full else "bold"
+    return list(merged(cells))
 
 
 def number(value: float | None, width: int = 5) -> str:

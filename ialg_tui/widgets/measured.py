@@ -12,7 +12,7 @@ from ialg_tui.lab.measurement import Measurement
 from ialg_tui.widgets.following import Follows
 from ialg_tui.widgets.lines import ORANGE, bar, dimmed, line, wrapped
 from ialg_tui.widgets.pane import Pane
-from ialg_tui.worker.jobs import Advance, Answer, Job, R
+from ialg_tui.worker.jobs import Advance, Answer, Failure, Job, R
 
 
 class Measuring(Follows, Generic[R]):
@@ -50,6 +50,10 @@ class Measuring(Follows, Generic[R]):
 
     def start(self, *, again: bool = True) -> None:
         job = self.job_at(self.lab.step)
+        outcomes = map(self.lab.worker.outcome, (job, job.rough()))
+        if any(isinstance(outcome, Failure) and outcome.needs_fetch for outcome in outcomes):
+            self.lab.may_fetch = True
+            job = self.job_at(self.lab.step)
         if again or not isinstance(self.lab.worker.outcome(job), Answer):
             self.lab.worker.start(job)
 
@@ -96,14 +100,25 @@ class Measuring(Follows, Generic[R]):
     def _title(self, answer: Answer[R], width: int) -> str:
         job = answer.job
         parts = [] if job.step is None or job.request.spans_training else [f"step {job.step:,}"]
-        size = [f"n={n:,}"] if (n := getattr(job.request, "n", None)) else []
+        size = [f"n={n:,}"] if (n := job.n) else []
         full = ", ".join([*parts, *size, self.heading(answer)])
         return full if len(full) + 4 <= width else ", ".join([*parts, self.heading(answer)])
 
+    def leaves_patches_out(self) -> bool:
+        """Only a measure on pairs can take places from their sources."""
+        patched, request = (
+            self.lab.state.interventions.patched,
+            self.now.job and self.now.job.request,
+        )
+        applied = {*getattr(request, "patched", ()), *getattr(request, "ablate", ())}
+        return not applied.issuperset(patched)
+
     def _remark(self) -> str:
         advance = self.advance()
+        if self.pinned.error:
+            return f"pinned: {self.pinned.error}"
         if self.now.final:
-            return self.pinned.error and f"pinned: {self.pinned.error}"
+            return "without the patches" if self.leaves_patches_out() else ""
         if self.waits and not advance:
             return self.START if self.LEADS else ""
         doing = "refining" if self.now.current else "measuring"

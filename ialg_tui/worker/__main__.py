@@ -10,12 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from threading import Condition, Thread
 
+from rich.filesize import decimal
+
 from ialg.errors import InputError
+from ialg.opening import open_model, open_run
 from ialg.results import Result
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Orders
 
 _REPORT_EVERY_SECONDS = 0.2
 _MOST_JOBS = 64  # running, paused or being cancelled
+_HOW_TO_FETCH = "M fetches it, and from then on each step that you visit."
 
 
 class Cancelled(BaseException):
@@ -32,6 +36,14 @@ class _Progress:
 
     def __call__(self, done: float, what: str) -> None:
         self._report(done, what)
+
+
+def _download_size(job: Job) -> str:
+    """Empty if its checkpoint is on this machine."""
+    if job.run is None or job.step is None:
+        return ""
+    size = open_run(job.run).download_bytes(job.step)
+    return decimal(size) if size else ""
 
 
 class Server:
@@ -123,9 +135,10 @@ class Server:
         try:
             import torch
 
-            from ialg.opening import open_model
-
             torch.set_num_threads(1 if self._orders.spare_cores else self._threads)
+            if not job.may_fetch and (size := _download_size(job)):
+                said = f"Step {job.step:,} is a download of {size}. {_HOW_TO_FETCH}"
+                return Failure(job, said, needs_fetch=True)
             loaded = open_model(job.run, job.step, job.model, progress=announce)
             return answer(job.request.measure(loaded, _Progress(progress, send_partial)))
         except InputError as error:

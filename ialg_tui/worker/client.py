@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
+from ialg.runs.folder import Run
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Message, Orders
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ class Worker:
         self._closed = False
         self._advance: Advance | None = None
         self.process: Process | None = None
-        self.stored: dict[Job, AnyAnswer] = {}  # results that came with the run
+        self._looked_up: set[tuple[str, str]] = set()
+        self._stored: dict[Job, AnyAnswer] = {}  # results that came with the run
         self.shapes: dict[str | None, tuple[int, int]] = {}  # of each pretrained model
         self.slow: dict[Job, Advance] = {}  # oldest first
 
@@ -44,7 +46,15 @@ class Worker:
     def outcome(self, job: Job) -> Outcome | None:
         if found := self._cache.get(job):
             return found[0]
-        return self._wanted.get(job) or self._slow_results.get(job) or self.stored.get(job)
+        return self._wanted.get(job) or self._slow_results.get(job) or self._stored.get(job)
+
+    def take_stored(self, run: Run, experiment: str) -> None:
+        """Know the results of an experiment that came with a run."""
+        from ialg_tui.worker.stored import stored_answers
+
+        if (run.reference, experiment) not in self._looked_up:
+            self._looked_up.add((run.reference, experiment))
+            self._stored |= {answer.job: answer for answer in stored_answers(run, experiment)}
 
     def partial(self, job: Job) -> AnyAnswer | None:
         """What a job that is under way has found so far."""
@@ -62,7 +72,7 @@ class Worker:
 
     def start(self, job: Job) -> None:
         """Run a job afresh, and to its end. It replaces any other of its experiment."""
-        for kept in (self._cache, self._slow_results, self._wanted, self.stored):
+        for kept in (self._cache, self._slow_results, self._wanted, self._stored):
             kept.pop(job, None)
         if job not in self.slow:
             self.cancel(job.request.name)

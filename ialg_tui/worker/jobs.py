@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ialg.runs.folder import Run
 from ialg.views import View
 
 if TYPE_CHECKING:  # the first frame does without them
@@ -36,12 +37,30 @@ class Job(Struct, frozen=True):
     step: int | None
     model: str | None
     files: tuple[Stamp, ...] = ()  # the weights, and whatever else the request reads
+    own_sequences: bool = False  # they come from the user's file, and none are drawn
+    may_fetch: bool = False  # a checkpoint that is not on this machine
+
+    @property
+    def n(self) -> int:
+        """How many sequences it draws, if it has that option."""
+        drawn = "n" in self.request.__struct_fields__ and not self.own_sequences
+        return getattr(self.request, "n", 0) if drawn else 0
 
     def rough(self) -> "Job":
         """The same job on so few sequences that it gives a first figure at once."""
-        if self.request.slow or getattr(self.request, "n", 0) <= 2 * _ROUGH_N:
+        if self.request.slow or self.n <= 2 * _ROUGH_N:
             return self
         return replace(self, request=replace(self.request, n=_ROUGH_N))
+
+
+def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
+    names = (getattr(request, option, None) for option in ("file", "pairs"))
+    own = run.task.pair_names if run else ()
+    files = [stamp(os.path.expanduser(name)) for name in names if name and name not in own]  # noqa: PTH111
+    weights = [stamp(run.checkpoint(step))] if run and step is not None else []
+    return Job(
+        request, run.reference if run else None, step, model, (*files, *weights), bool(files)
+    )
 
 
 class Orders(Struct, frozen=True):
@@ -69,6 +88,7 @@ class Answer(Struct, Generic[R], frozen=True, eq=False):
 class Failure(Struct, frozen=True):
     job: Job
     message: str
+    needs_fetch: bool = False
 
 
 AnyAnswer = Answer["Result"]
