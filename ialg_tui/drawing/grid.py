@@ -33,11 +33,11 @@ def heat_style(value: float | None, scale: float) -> str:
     return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
 
 
-def heat_legend(scale: float, label: str = "", *, signed: bool = True) -> list[Styled]:
+def heat_legend(scale: float, label: str = "", *, signed: bool = True, floor: float = 0) -> list[Styled]:
     """The scale of a heat map: each colour, with the size that it starts from."""
     sizes = [share * scale for share in _LEVELS]
     values = [*(-size for size in reversed(sizes)), *sizes] if signed else sizes
-    swatches = [(f" {heat_text(value)} ", heat_style(value, scale)) for value in values]
+    swatches = [(f" {heat_text(floor + value)} ", heat_style(value, scale)) for value in values]
     return [("scale ", "dim"), *swatches, (f" {label}", "dim")]
 
 

@@ -360,7 +360,9 @@ class Lab:
         on, offered, options = self.state.interventions, kind.__struct_fields__, dict(chosen)
         if "ablate" in offered:
             options |= {"ablate": on.ablate, "patch": on.patch}
-        options = {name: value for name, value in {**options, **fixed}.items() if value is not UNSET}
+        options = {
+            name: value for name, value in {**options, **fixed}.items() if value is not UNSET
+        }
         replaces = options.get("ablate") or options.get("patch") or options.get("keep")
         if "mode" in offered and (replaces or getattr(kind, "own_ablations", False)):
             options.setdefault("mode", on.mode)

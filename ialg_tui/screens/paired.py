@@ -1,5 +1,6 @@
 """A screen whose experiment runs on pairs: the task's own, or those in the user's file."""
 
+from pathlib import Path
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -22,6 +23,10 @@ class PairedScreen(LabScreen):
     def pair_names(self) -> list[str]:
         """Those that k goes round. The first is the default."""
         return list(self.lab.run.task.pair_names) if self.lab.run else []
+
+    def pairs_name(self) -> str:
+        chosen = self.lab.state.pairs or next(iter(self.pair_names()), "none yet. O opens a file")
+        return Path(chosen).name
 
     def action_pairs(self, by: int) -> None:
         if not (names := self.pair_names()):

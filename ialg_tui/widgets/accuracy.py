@@ -55,7 +55,8 @@ class Accuracy(Measured[Accuracies], Rows):
         self.choose_among(max(len(results), self.row_count))
         changed = any(result.intact is not None for result in results)
         name_width = min(max(len(result.name) for result in results) + 1, width // 3)
-        top = " intact ablated change     " if changed else "  acc.  interval"
+        word = "patched" if getattr(answer.job.request, "patched", ()) else "ablated"
+        top = f" intact {word} change     " if changed else "  acc.  interval"
         pin = "     ◆" if pinned else ""
         levels = [name for name in _LEVELS if any(getattr(r, name) is not None for r in results)]
         columns = list(levels)  # as many as leave room for the bars
@@ -85,7 +86,7 @@ class Accuracy(Measured[Accuracies], Rows):
         for name in levels:
             legend += [(_LEVELS[name], "bold"), (f" {name}  ", "dim")]
         scores = [_score(result.name, result.score) for result in results if result.score]
-        return [*lines, line(*legend), *scores, *self.provenance(answer, width)]
+        return [*lines, *scores, line(*legend), *self.provenance(answer, width)]
 
 
 def _intact(result: SetAccuracy) -> list[Part]:

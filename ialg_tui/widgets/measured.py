@@ -120,7 +120,7 @@ class Measuring(Follows, Generic[R]):
         if self.now.final:
             return "without the patches" if self.leaves_patches_out() else ""
         if self.waits and not advance:
-            return self.START if self.LEADS else ""
+            return "M measures it here" if self.LEADS else ""
         doing = "refining" if self.now.current else "measuring"
         return f"{doing} {advance.done:.0%}" if advance else doing
 

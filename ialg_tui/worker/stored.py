@@ -17,7 +17,7 @@ from ialg_tui.worker.jobs import Answer, AnyAnswer, job_on
 FOLDER = "results"  # of files named EXPERIMENT.json, or EXPERIMENT.VARIANT.json
 
 
-def _kinds(kind: type) -> Iterator[type[Result]]:
+def _kinds(kind: Any) -> Iterator[type[Result]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _kinds(subclass)
