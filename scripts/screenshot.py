@@ -23,7 +23,7 @@ BLOCKS = {  # left, top, right and bottom, as shares of a cell. A font's leave g
     "▐": (0.5, 0, 1, 1),
     **{chr(ord("█") - eighths): (0, eighths / 8, 1, 1) for eighths in range(8)},
 }
-BUSY = re.compile(r"[Mm]easuring|refining|Loading|old: |still being read|keys wait|fitting ")
+BUSY = re.compile(r"[Mm]easuring|refining|Loading|still being read|keys wait|fitting ")
 
 
 def launch(arguments: list[str], size: tuple[int, int], home: str) -> Terminal:
@@ -75,7 +75,9 @@ def paint(app: Terminal) -> Image.Image:
         for x, cell in enumerate(row):
             colours = _colour(cell.fg, "#dde1e6"), _colour(cell.bg, "#14171c")
             ink, paper = reversed(colours) if cell.reverse else colours
-            image.paste(_cell(cell.data, ink, paper, cell.bold, cell.underscore), (x * WIDTH, y * HEIGHT))
+            image.paste(
+                _cell(cell.data, ink, paper, cell.bold, cell.underscore), (x * WIDTH, y * HEIGHT)
+            )
     return image
 
 

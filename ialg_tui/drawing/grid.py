@@ -33,7 +33,9 @@ def heat_style(value: float | None, scale: float) -> str:
     return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
 
 
-def heat_legend(scale: float, label: str = "", *, signed: bool = True, floor: float = 0) -> list[Styled]:
+def heat_legend(
+    scale: float, label: str = "", *, signed: bool = True, floor: float = 0
+) -> list[Styled]:
     """The scale of a heat map: each colour, with the size that it starts from."""
     sizes = [share * scale for share in _LEVELS]
     values = [*(-size for size in reversed(sizes)), *sizes] if signed else sizes

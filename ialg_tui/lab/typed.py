@@ -30,7 +30,7 @@ def typed_command(lab: Lab, typed: str) -> tuple[str, Callable[[], None]] | None
     if verb == "pairs":
         return f"use the pairs {rest}", partial(lab.choose_pairs, lab.checked_pairs(rest))
     if verb == "open":
-        return f"open the run {rest}", partial(lab.open, open_run(rest))
+        return f"open the run {rest}", lambda: lab.open(open_run(rest))
     if verb == "model" and " " not in rest:
         return f"open the pretrained model {rest}", partial(lab.open_model, rest)
     return None

@@ -11,6 +11,7 @@ SCREENS = {
     "sequence": "ialg_tui.screens.sequence:OneText",
     "findings": "ialg_tui.screens.findings:Findings",
     "runs": "ialg_tui.screens.runs:Runs",
+    "patching": "ialg_tui.screens.patching:Patching",
 }
 
 # Where a task has its own form of a screen.

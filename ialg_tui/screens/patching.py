@@ -24,7 +24,7 @@ from ialg_tui.widgets.place_map import PlaceMap
 class Patching(PairedScreen):
     ABOUT = "Which layer carries the difference within pairs, and where?"
     TERMS = (
-        "A pair is a base, which is run, and a source that differs from it in one respect. To patch "
+        "A pair is a base, which is run, and a source that differs in one respect. To patch "
         "a place is to give it the activation that it has on the source. resid.2 is the residual "
         "stream entering layer 2, and after the @ comes a position or a role, such as same.answer: "
         "the answer of the fact that matches the query. The metric logit-diff is the logit of the "
@@ -62,10 +62,13 @@ class Patching(PairedScreen):
         answer = self.effects.now.answer
         sideways = answer is not None and self.effects.sideways(self.effects.places(answer))
         self.maps.set_class(sideways and self.lab.shape()[0] <= 6, "-row")
-        self.set_class(self.probes.now.answer is not None, "-probed")
 
     def _map(self) -> PlaceMap[Any]:
-        return self.probes if self._view == 3 and not self.roomy or self.probes.has_focus else self.effects
+        return (
+            self.probes
+            if (self._view == 3 and not self.roomy) or self.probes.has_focus
+            else self.effects
+        )
 
     def action_switch(self) -> None:
         self.lab.toggle_patch(self._map().chosen())

@@ -29,6 +29,16 @@ def line(*parts: Part) -> Strip:
     return Strip([Segment(inert(text), _style(style)) for text, style in pairs if text])
 
 
+def flowed(parts: Sequence[Part], width: int) -> list[Strip]:
+    """A part that does not fit starts a new line."""
+    lines = [line()]
+    for strip in map(line, parts):
+        if lines[-1].cell_length and lines[-1].cell_length + strip.cell_length > width:
+            lines.append(line())
+        lines[-1] += strip
+    return lines
+
+
 def wrapped(text: str, width: int, style: str = "") -> list[Strip]:
     parts = (textwrap.wrap(inert(one), max(width, 1)) or [""] for one in text[:4000].split("\n"))
     return [line((row, style)) for rows in parts for row in rows]

@@ -21,7 +21,10 @@ def _marked(text: str, other: str, width: int) -> list[Strip]:
     else:
         blocks = SequenceMatcher(None, words, others, autojunk=False).get_matching_blocks()
         same = {block.a + at for block in blocks for at in range(block.size)}
-    parts = [(token_text(word), "" if at in same else f"bold underline {ORANGE}") for at, word in enumerate(words)]
+    parts = [
+        (token_text(word), "" if at in same else f"bold underline {ORANGE}")
+        for at, word in enumerate(words)
+    ]
     return [line(*merged([parts[at] for at in row])) for row in passage_rows(words, width)]
 
 

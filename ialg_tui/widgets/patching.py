@@ -63,7 +63,9 @@ def _effects(answer: Answer[Effects]) -> Places:
     values = np.array([one.effect for one in result.effects])
     scale = float(np.abs(np.nan_to_num(values)).max(initial=_LEAST_SCALE))
     parts = [one.part for one in result.effects]
-    return Places(result.layers, result.columns, result.tokens, parts, values, result.value_label, scale)
+    return Places(
+        result.layers, result.columns, result.tokens, parts, values, result.value_label, scale
+    )
 
 
 class EffectMap(PlaceMap[Effects], OfPatching):
@@ -79,12 +81,16 @@ class EffectMap(PlaceMap[Effects], OfPatching):
     def places(self, answer: Answer[Effects]) -> Places:
         return _effects(answer)
 
-    def detail(self, result: Effects, index: int) -> Sequence[Part]:
+    def is_switched(self, part: str) -> bool:
+        return part in self.lab.state.interventions.patched
+
+    def detail(self, answer: Answer[Effects], index: int) -> Sequence[Part]:
+        result = answer.result
         one = result.effects[index]
         if not np.isfinite(one.effect):
             return [("  none of these pairs has it", "dim")]
         exact = "" if one.exact is None else f", exactly {number(one.exact, 0)}"
-        whole = f"; the whole source: {number(result.source - result.base, 0)}"
+        whole = f"  the whole source: {number(result.source - result.base, 0)}"
         interval = f" ({number(one.low, 0)} to {number(one.high, 0)}, n={one.n:,})"
         return [f" {number(one.effect, 0)}", (interval, "dim"), exact, (whole, "dim")]
 
@@ -112,7 +118,9 @@ class LargestEffects(OfPatching):
             value = float(places.values[at])
             size = round(abs(np.nan_to_num(value)) / places.scale * max(width - name - 8, 0))
             label = fit(places.parts[at], name - 1), "reverse" if at == cursor else ""
-            lines.append(line(label, f" {number(value, 7)} ", ("▇" * size, BLUE if value > 0 else ORANGE)))
+            lines.append(
+                line(label, f" {number(value, 7)} ", ("▇" * size, BLUE if value > 0 else ORANGE))
+            )
         return lines
 
 
@@ -150,8 +158,20 @@ class PatchedAccuracy(Accuracy):
 def _probes(answer: Answer[ProbeScores]) -> Places:
     result = answer.result
     values, parts = np.array([s.accuracy for s in result.scores]), [s.part for s in result.scores]
-    label, scale = f"{result.value_label}, above the commonest's {number(result.majority, 0)}", 1 - result.majority
-    return Places(result.layers, result.columns, result.tokens, parts, values, label, scale or 1, result.majority)
+    label, scale = (
+        f"{result.value_label}, above the commonest's {number(result.majority, 0)}",
+        1 - result.majority,
+    )
+    return Places(
+        result.layers,
+        result.columns,
+        result.tokens,
+        parts,
+        values,
+        label,
+        scale or 1,
+        result.majority,
+    )
 
 
 class ProbeMap(PlaceMap[ProbeScores]):
@@ -172,7 +192,9 @@ class ProbeMap(PlaceMap[ProbeScores]):
 
     def fixed(self) -> Mapping[str, Any]:
         over = "roles" if swept(self.lab) == "roles" else "positions"
-        return {"over": over, **drawing_options(self.lab)}
+        if {"file", "dist"} & self.lab.options("probe").keys():
+            return {"over": over}
+        return {"over": over, "pairs": self.lab.pairs, **drawing_options(self.lab)}
 
     def leaves_patches_out(self) -> bool:
         return False
@@ -180,7 +202,11 @@ class ProbeMap(PlaceMap[ProbeScores]):
     def places(self, answer: Answer[ProbeScores]) -> Places:
         return _probes(answer)
 
-    def detail(self, result: ProbeScores, index: int) -> Sequence[Part]:
-        one = result.scores[index]
+    def detail(self, answer: Answer[ProbeScores], index: int) -> Sequence[Part]:
+        one = answer.result.scores[index]
         controls = f"  shuffled {number(one.shuffled, 0)}, untrained {number(one.untrained, 0)}"
-        return [f" {number(one.accuracy, 0)}", (f" ({number(one.low, 0)}-{number(one.high, 0)})", "dim"), controls]
+        return [
+            f" {number(one.accuracy, 0)}",
+            (f" ({number(one.low, 0)}-{number(one.high, 0)})", "dim"),
+            controls,
+        ]

@@ -14,13 +14,12 @@ from ialg_tui.drawing import heat_legend, heat_style
 from ialg_tui.drawing.passage import token_text
 from ialg_tui.drawing.text import Styled, merged
 from ialg_tui.keys import after, key
-from ialg_tui.widgets.lines import ORANGE, Part, fit, line, tight
+from ialg_tui.widgets.lines import ORANGE, Part, fit, flowed, line, tight
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer, R
 
 _SWITCHED = f"bold reverse {ORANGE}"
 _NUMBERED, _WIDEST = 6, 12  # cells: the fewest that hold a number in brackets, and the most
-_FOOT = 2  # lines under the map that always show
 
 
 class Places(NamedTuple):
@@ -35,7 +34,9 @@ class Places(NamedTuple):
 
     def names(self) -> list[str]:
         texts = (token_text(token).strip() or "·" for token in self.tokens)
-        return [f"{at} {text}" for at, text in zip(self.columns, texts, strict=False)] or [*self.columns]
+        return [f"{at} {text}" for at, text in zip(self.columns, texts, strict=False)] or [
+            *self.columns
+        ]
 
 
 class PlaceMap(Measured[R]):
@@ -55,9 +56,12 @@ class PlaceMap(Measured[R]):
     def places(self, answer: Answer[R]) -> Places:
         raise NotImplementedError
 
-    def detail(self, result: R, index: int) -> Sequence[Part]:
+    def detail(self, answer: Answer[R], index: int) -> Sequence[Part]:
         """The figures of one place."""
         raise NotImplementedError
+
+    def is_switched(self, part: str) -> bool:
+        return False
 
     def sideways(self, places: Places) -> bool:
         names = places.names()
@@ -70,7 +74,11 @@ class PlaceMap(Measured[R]):
 
     def cursor(self, places: Places) -> int:
         """As an index of the parts."""
-        return places.parts.index(self._part) if self._part in places.parts else self._ranking(places)[0]
+        return (
+            places.parts.index(self._part)
+            if self._part in places.parts
+            else self._ranking(places)[0]
+        )
 
     def _indices(self, places: Places) -> Ints:
         """The parts' indices, by row and column as they are drawn."""
@@ -118,7 +126,11 @@ class PlaceMap(Measured[R]):
         gutter = min(max(map(cell_len, row_names)), width // 3) + 1
         across = min(max((width - gutter) // table.shape[1], 1), _WIDEST)
         headings = 2 if places.tokens and not sideways else 1
-        room = max(height - headings - _FOOT, 1)
+        foot = [
+            *flowed([(places.parts[cursor], "bold"), *self.detail(answer, cursor)], width),
+            *flowed(self._legend(places, across), width),
+        ]
+        room = max(height - headings - (2 if width > 76 else 4), 1)  # the foot stays in view
         down = min(max((room - 3) // len(table), 1), 3)
         self._geometry = gutter, headings, across, down
 
@@ -128,7 +140,7 @@ class PlaceMap(Measured[R]):
         self._corner = rows.start, columns.start
         beyond = rows.start, rows.stop < len(table), columns.start, columns.stop < table.shape[1]
         if arrows := "".join(arrow for arrow, more in zip("↑↓←→", beyond, strict=True) if more):
-            self.remark = f"{self.remark}  {arrows} more".strip()
+            self.remark = f"{self.remark}  {arrows} more cells".strip()
 
         ruler = _ruler(layers if sideways else places.columns, columns, across)
         lines = [line(" " * gutter, (ruler, "dim"))]
@@ -137,16 +149,18 @@ class PlaceMap(Measured[R]):
             looks = ("bold reverse" if at == column else "" for at in columns)
             lines.append(line(" " * gutter, *merged(list(zip(tokens, looks, strict=True)))))
         for at in rows:
-            cells = [self._cell(places, index, index == cursor, across) for index in table[at, columns].tolist()]
+            cells = [
+                self._cell(places, index, index == cursor, across)
+                for index in table[at, columns].tolist()
+            ]
             margin = line(" " * gutter, *merged([(" " * across, style) for _, style in cells]))
             name = fit(row_names[at], gutter), "bold" if at == row else "dim"
-            lines += [*[margin] * ((down - 1) // 2), line(name, *merged(cells)), *[margin] * (down // 2)]
-        return [
-            *lines,
-            line((places.parts[cursor], "bold"), *self.detail(answer.result, cursor)),
-            line(*self._legend(places, across)),
-            *self.provenance(answer, width),
-        ]
+            lines += [
+                *[margin] * ((down - 1) // 2),
+                line(name, *merged(cells)),
+                *[margin] * (down // 2),
+            ]
+        return [*lines, *foot, *self.provenance(answer, width)]
 
     def _legend(self, places: Places, across: int) -> list[Styled]:
         signed = not places.floor and bool((places.values < 0).any())
@@ -157,7 +171,7 @@ class PlaceMap(Measured[R]):
         value = float(places.values[index])
         size = max(value - places.floor, 0) if places.floor else value
         style = heat_style(size, places.scale)
-        switched = places.parts[index] in self.lab.state.interventions.patched
+        switched = self.is_switched(places.parts[index])
         if width >= _NUMBERED:
             left, right = "[]" if chosen else "  "
             text = f"{'x' if switched else left}{tight(value, min(width - 2, 5))}{right}"
@@ -169,7 +183,10 @@ class PlaceMap(Measured[R]):
             text = f"{min(ninths, 9) or '·'}".rjust(width, "-" if size < 0 and ninths else " ")
         if switched:
             text, style = "x".center(width), _SWITCHED
-        return text, f"{style} bold underline{'' if switched else ' reverse'}" if chosen else style or "dim"
+        return (
+            text,
+            f"{style} bold underline{'' if switched else ' reverse'}" if chosen else style or "dim",
+        )
 
 
 def _window(cursor: int, start: int, size: int, count: int) -> range:

@@ -13,8 +13,9 @@ from threading import Condition, Thread
 from rich.filesize import decimal
 
 from ialg.errors import InputError
-from ialg.opening import open_model, open_run
+from ialg.opening import open_model
 from ialg.results import Result
+from ialg.runs.folder import open_run
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Orders
 
 _REPORT_EVERY_SECONDS = 0.2
