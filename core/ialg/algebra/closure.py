@@ -54,7 +54,7 @@ def closure_test(
         worlds = draw_worlds(rng, size, structures)
         worlds, drawn = distributions.holding_out(rng, worlds, products(worlds) >= 0, facts)
         test = _test(worlds, drawn)
-        several = (test.shown & ~test.own).any(1)
+        several = np.flatnonzero((test.shown & ~test.own).any(1))
         return worlds[several], drawn[several]
 
     wanted = f"hold-out sequences of {facts:,} facts that show several groups"

@@ -175,7 +175,7 @@ def _encode(symbols: str) -> tuple[str, bytes]:
         ids[name] = next(free for free in nearest if free not in ids.values())
     by_id = {symbol: name for name, symbol in ids.items()}
     names = "".join(by_id.get(symbol, _UNNAMED) for symbol in range(SYMBOLS))
-    return names, symbols.translate(str.maketrans({**ids, "?": _MISSING})).encode("latin-1")
+    return names, symbols.translate(str.maketrans(ids | {"?": ord(_MISSING)})).encode("latin-1")
 
 
 def _as_facts(ids: list[bytes]) -> Ints:
