@@ -38,7 +38,14 @@ class Empty(App):
 
 Empty().run()
 """
-SCREEN_SIGNS = {"1": "The loss and each", "3": "Which heads do", "5": "One sequence:"}
+SCREEN_SIGNS = {
+    "1": "The loss and each",
+    "3": "Which heads do",
+    "5": "One sequence:",
+    "2": "eval: ",
+    "4": "Swap a learned",
+    "8": "Which layer carries",
+}
 PANE_TITLE = r"[─━] (old: )?step (\S+), "
 HOME, DOWN = "\x1b[H", "\x1b[B"
 
@@ -74,7 +81,7 @@ def huge_copy(run: Run, path: Path, rows: int = 10**6, checkpoints: int = 1000) 
     for index, step in enumerate(np.linspace(0, rows, checkpoints, dtype=int)):
         os.link(kept[index * len(kept) // checkpoints], copy.checkpoint(step))
     places = np.linspace(0, steps[-1], rows + 1)
-    names = ("train_loss", "tokens", *run.task.measures)
+    names = ("train_loss", "tokens", *(name for name in run.task.measures if name in metrics.names))
     curves = {name: np.interp(places, *metrics.curve(name)).round(6) for name in names}
     curves["train_loss"] += np.random.default_rng(0).normal(0, 0.02, rows + 1).round(6)
     with (path / METRICS).open("wb") as file:
@@ -198,16 +205,19 @@ def memory_growth(app: Terminal) -> Row:
 
 
 def key_delays(app: Terminal, run: Run) -> Iterator[float]:
-    """Stepping, ablating and changing screens, at ten keys a second."""
+    """Stepping, ablating, changing screens and searching, at ten keys a second."""
     steps = run.steps()[:6]
     there_and_back = [*steps, *steps[-2::-1]]
     keys = [("]" if b > a else "[", heading(b)) for a, b in pairwise(there_and_back)]
     app.time_until(heading(0), HOME)
     for screen in [*SCREEN_SIGNS] * 2:
-        ablations = [(" ", "off: "), (" ", "intact ")] * (screen != "1")
+        ablations = [(" ", "off: "), (" ", "intact ")] if screen in "35" else []
         for key, sign in [(screen, SCREEN_SIGNS[screen]), *keys, *ablations]:
             app.read(0.1)
             yield app.time_until(sign, key)
+    for key, sign in [(":", "Enter runs it"), ("tour", "How the"), ("\x03", "Which layer")] * 3:
+        app.read(0.1)
+        yield app.time_until(sign, key)
 
 
 @contextmanager

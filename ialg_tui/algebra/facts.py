@@ -1,6 +1,5 @@
 """A sequence's facts, with a head's attention on them."""
 
-import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -15,11 +14,11 @@ from ialg_tui.algebra.rows import FACT_WIDTH, abreast, plain_rows
 from ialg_tui.drawing import heat_style
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Pending
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight, wrapped
 from ialg_tui.worker.jobs import Answer
 
 _ROLE_LETTERS = {"same": "S", "commuted": "C", "identity": "I", "row": "r", "column": "c"}
-_LEGEND = "attention by fact: S same, C commuted, I identity, r row, c column"
+_LEGEND = "under a fact: attention; S same, C commuted, I identity, r row, c column"
 
 
 class Facts(OfSequence):
@@ -38,7 +37,7 @@ class Facts(OfSequence):
     HEADINGS = 1
     ROW_LINES = 2  # facts, and under them their attention
     back = 0  # the chosen fact, counted from the query
-    _abreast, _count = 1, 2
+    _abreast, _count, _rows = 1, 2, 3
     _seen: object = None  # what decided the scrolling last
 
     @property
@@ -57,7 +56,7 @@ class Facts(OfSequence):
 
     def follow(self) -> None:
         super().follow()
-        self.styles.height = 3 + 2 * math.ceil(self._count / self._abreast) + bool(self.now.error)
+        self.styles.height = 2 + (3 if self.now.error else self._rows)
 
     def action_move(self, by: int) -> None:
         self.back = max(self.back - by, 0)
@@ -80,20 +79,27 @@ class Facts(OfSequence):
         if self._seen != (seen := (row := self.place // self._abreast, height, len(facts))):
             self._seen = seen
             self.keep_in_view(2 * row, 2 * row + 1)
-        self.remark = self.remark or " ".join(answer.view.notes) or _LEGEND
+        self.remark = "  ".join(filter(None, (self.remark, _LEGEND)))
 
         attention = [*result.attention[layer, head].tolist(), 0]
-        lines = [line(("base  " if result.source else "", "dim"), *_verdict(result))]
+        lines = [
+            line(("base  " if result.source else "", "dim"), *_verdict(result, self._target()))
+        ]
         for start in range(0, len(facts), self._abreast):
             places = range(start, min(start + self._abreast, len(facts)))
             cells = [self._fact(result, facts[place], place, attention) for place in places]
             lines += [line(*(part for cell in cells for part in cell[row])) for row in (0, 1)]
-        if not result.source:
-            return lines
-        title, *source = plain_rows("source", result.source, own)
-        return beside(
-            lines, [title, *(strip for row in source for strip in (row, line()))], own + 2
-        )
+        if result.source:
+            title, *source = plain_rows("source", result.source, own)
+            spaced = (strip for row in source for strip in (row, line()))
+            lines = beside(lines, [title, *spaced], own + 2)
+        lines += [strip for note in result.notes for strip in wrapped(note, width, "dim")]
+        self._rows = len(lines)
+        return lines
+
+    def _target(self) -> str | None:
+        state = self.lab.state
+        return state.prompt.target if state.interventions.patch else None
 
     def _fact(
         self, result: Examined, fact: str, place: int, attention: Sequence[float]
@@ -115,7 +121,7 @@ class Facts(OfSequence):
         return [*above, ("◂" if place == self.place else " ", "bold")], [*below, " "]
 
 
-def _verdict(result: Examined) -> list[Part]:
+def _verdict(result: Examined, target: str | None) -> list[Part]:
     said, answer = result.prediction, result.answer
     parts: list[Part] = [
         "model: ",
@@ -124,5 +130,9 @@ def _verdict(result: Examined) -> list[Part]:
     ]
     if answer is None:
         return parts
+    if said == target:
+        return [*parts, (", the patch's target", BLUE)]
+    if said != answer and result.source and result.source.endswith(f"={said}"):
+        return [*parts, (", the source's answer", ORANGE), f", not {answer}"]
     right = (" right", BLUE) if said == answer else (" wrong", f"bold {ORANGE}")
     return [*parts, "  answer: ", (answer, "bold"), right]

@@ -9,7 +9,7 @@ from textual.strip import Strip
 from ialg.algebra.topics.sequence import Examined
 from ialg.task import Floats
 from ialg_tui.drawing import heat_legend, heat_style
-from ialg_tui.lab.lab import not_drawn
+from ialg_tui.lab.lab import unpicked
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, fit, line, tight
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
@@ -25,7 +25,7 @@ class OfSequence(Measured[Examined]):
 
     def fixed(self) -> Mapping[str, Any]:
         prompt, on = self.lab.state.prompt, self.lab.state.interventions
-        fixed: dict[str, Any] = {"text": prompt.text, "source": None} | not_drawn(prompt.text)
+        fixed: dict[str, Any] = {"text": prompt.text, "source": None} | unpicked(prompt.text)
         if on.patched and prompt.source and (on.mode == "resample" or not (on.ablate or on.patch)):
             places = *on.ablate, *on.patched  # to resample from the source is to patch
             return fixed | {"source": prompt.source, "ablate": places, "mode": "resample"}

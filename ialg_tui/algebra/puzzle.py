@@ -15,6 +15,7 @@ from ialg_tui.algebra.puzzles import puzzle
 from ialg_tui.algebra.rows import fact_rows
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
+from ialg_tui.lab.lab import unpicked
 from ialg_tui.lab.measurement import Measurement
 from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, line, wrapped
@@ -42,7 +43,7 @@ class Question(Pane):
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab, posed = self.lab, self.puzzle
-        asked = partial(lab.job, "sequence", lab.step, {"text": posed.text})
+        asked = partial(lab.job, "sequence", lab.step, {"text": posed.text, **unpicked(posed.text)})
         self.model = Measurement[Examined]().following(lab.worker, asked)
         self.title_now = f"puzzle {self.number + 1}"
         facts = (posed.text[:-1] + "?").split(",")[1:]

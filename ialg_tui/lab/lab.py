@@ -288,6 +288,10 @@ class Lab:
     def has_own_pairs(self) -> bool:
         return os.path.isabs(self.state.pairs or "")  # noqa: PTH117
 
+    def undrawn(self) -> dict[str, Any]:
+        """For a pane's `fixed`: the pairs of a file take no number and no length."""
+        return {"n": UNSET, "facts": UNSET} if self.has_own_pairs else {}
+
     def choose_pairs(self, pairs: str | None) -> None:
         self.change(pairs=pairs, pair=0)
 
@@ -374,7 +378,7 @@ class Lab:
         return options
 
 
-def not_drawn(text: str | None) -> dict[str, Any]:
+def unpicked(text: str | None) -> dict[str, Any]:
     """For a pane's `fixed`: a typed text takes the place of the options that pick a sequence."""
     return dict.fromkeys(("dist", "facts", "file", "pairs", "row"), UNSET) if text else {}
 

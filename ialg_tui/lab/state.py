@@ -43,6 +43,7 @@ class TypedPrompt(Struct, frozen=True):
 
     text: str | None = None
     source: str | None = None
+    target: str | None = None  # what a subspace's patch from that source should give
 
 
 class State(Struct, frozen=True, kw_only=True):

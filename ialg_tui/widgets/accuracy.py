@@ -137,19 +137,6 @@ class AccuracyHistory(ChartPane):
         options = self.lab.options("eval") | self._accuracy.chosen_set()
         return {name: value for name, value in options.items() if name in shared}
 
-    def switch(self) -> None:
-        """Measure it, unless it is shown and up to date, or on its way. Then hide it."""
-        self.lab.its_run()
-        self.measure()
-        shown = self.lab.state.over_training and (
-            self.now.final or self.now.job in self.lab.worker.slow
-        )
-        self.lab.change(over_training=not shown)
-        if shown:
-            self.lab.worker.cancel(self.experiment)
-        else:
-            self.start(again=False)
-
     def draw_empty(self, width: int, height: int) -> Sequence[Strip]:
         """What the trainer tracked, which costs nothing."""
         curves, names = self.lab.snapshot.curves, self.lab.mechanisms

@@ -24,7 +24,7 @@ from ialg_tui.drawing.matrix import (
 from ialg_tui.drawing.passage import passage_rows, token_text
 from ialg_tui.drawing.text import Styled, merged
 from ialg_tui.keys import key
-from ialg_tui.lab.lab import not_drawn
+from ialg_tui.lab.lab import unpicked
 from ialg_tui.widgets.lines import ORANGE, Part, bar, fit, line, number
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
@@ -54,7 +54,7 @@ class OfText(Measured[Reading]):
     def fixed(self) -> Mapping[str, Any]:
         lab = self.lab
         text = self._text() if self._text else lab.state.prompt.text
-        fixed = {"text": text, "thumbnails": 0, **not_drawn(text)}
+        fixed = {"text": text, "thumbnails": 0, **unpicked(text)}
         if not self.ONE_HEAD:
             return fixed | {"head": None, "thumbnails": _THUMBNAIL}
         head = lab.head if lab.knows_shape else lab.state.head

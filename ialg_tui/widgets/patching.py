@@ -36,11 +36,6 @@ def swept(lab: Lab) -> str:
     return str(lab.options("patch").get("over") or sweeps(lab)[0])
 
 
-def drawing_options(lab: Lab) -> dict[str, Any]:
-    """A file's pairs are not drawn, so they take no number and no length."""
-    return {"n": UNSET, "facts": UNSET} if lab.has_own_pairs else {}
-
-
 class OfPatching(Measured[Effects]):
     @property
     def experiment(self) -> str:
@@ -48,7 +43,7 @@ class OfPatching(Measured[Effects]):
 
     def fixed(self) -> Mapping[str, Any]:
         lab, over = self.lab, swept(self.lab)
-        fixed = {"over": over, "pairs": lab.state.pairs, **drawing_options(lab)}
+        fixed = {"over": over, "pairs": lab.pairs, **lab.undrawn()}
         if over == "neurons" and "method" not in lab.options("patch"):
             fixed["method"] = "attribution"  # there are thousands
         return fixed
@@ -148,10 +143,10 @@ class PatchedAccuracy(Accuracy):
 
     def fixed(self) -> Mapping[str, Any]:
         lab = self.lab
-        sweep = lab.job("patch", lab.step, {"pairs": lab.state.pairs, **drawing_options(lab)})
+        sweep = lab.job("patch", lab.step, {"pairs": lab.pairs, **lab.undrawn()})
         same = {name: getattr(sweep.request, name) for name in ("metric", "n", "facts", "seed")}
         own = dict.fromkeys(lab.options("eval"), UNSET)
-        return own | same | drawing_options(lab) | {"pairs": lab.pairs}
+        return own | same | lab.undrawn() | {"pairs": lab.pairs}
 
 
 @lru_cache(maxsize=1)
@@ -194,7 +189,7 @@ class ProbeMap(PlaceMap[ProbeScores]):
         over = "roles" if swept(self.lab) == "roles" else "positions"
         if {"file", "dist"} & self.lab.options("probe").keys():
             return {"over": over}
-        return {"over": over, "pairs": self.lab.pairs, **drawing_options(self.lab)}
+        return {"over": over, "pairs": self.lab.pairs, **self.lab.undrawn()}
 
     def leaves_patches_out(self) -> bool:
         return False

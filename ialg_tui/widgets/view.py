@@ -30,6 +30,19 @@ class ViewPane(Measured[Result]):
 class ChartPane(ViewPane):
     """Only the View's first chart, with the timeline's cursor on it."""
 
+    def switch(self) -> None:
+        """Measure it, unless it is shown and up to date, or on its way. Then hide it."""
+        self.lab.its_run()
+        self.measure()
+        shown = self.lab.state.over_training and (
+            self.now.final or self.now.job in self.lab.worker.slow
+        )
+        self.lab.change(over_training=not shown)
+        if shown:
+            self.lab.worker.cancel(self.experiment)
+        else:
+            self.start(again=False)
+
     def draw_answer(self, answer: AnyAnswer, width: int, height: int) -> Sequence[Strip]:
         chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
         chart = replace(chart, log_x=self.lab.log_x)
