@@ -37,7 +37,7 @@ from ialg.probes.engine.running import Chunk, chunks, map_chunks
 from ialg.probes.engine.trace import Tail
 from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import Aim, fit
-from ialg.probes.subspaces.fitting import Subspace
+from ialg.probes.subspaces.scoring import Subspace
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.task import Ints, Pairs

@@ -12,8 +12,8 @@ from textual.events import ScreenResume
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg.probes.subspaces.fitting import SubspaceResult
 from ialg.probes.subspaces.saved import saved_subspaces
+from ialg.probes.subspaces.scoring import SubspaceResult
 from ialg_tui.dialogs.options import options_form
 from ialg_tui.keys import after, key
 from ialg_tui.lab.state import TypedPrompt

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import fields
 from textual.strip import Strip
 
-from ialg.probes.subspaces.fitting import Subspace, SubspaceResult
+from ialg.probes.subspaces.scoring import Subspace, SubspaceResult
 from ialg_tui.algebra.rows import side_by_side
 from ialg_tui.widgets.lines import ORANGE, bar, fit, line, number, signed, wrapped
 from ialg_tui.widgets.measured import Measured

@@ -1,9 +1,11 @@
+import json
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from ialg import InputError, measure
@@ -16,16 +18,18 @@ from ialg.model.init import initialise
 from ialg.probes.engine.model import Model, Shape, Unembedding
 from ialg.probes.engine.native import Native
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.subspaces import alignment
-from ialg.probes.subspaces import spill as shelf
-from ialg.probes.subspaces.alignment import Aim, fit, random_basis, swaps
+from ialg.probes.pair_sets import PairSet
+from ialg.probes.subspaces import alignment, spill
+from ialg.probes.subspaces.alignment import Aim, fit, random_basis
 from ialg.probes.subspaces.outcomes import outcomes
 from ialg.probes.subspaces.saved import load_subspace, save_subspace, saved_subspaces
+from ialg.probes.subspaces.sites import USUAL_SITE, places_in, swaps
 from ialg.results import to_json
 
 TURN = random_basis(160, 160, seed=7).T  # a row for each of the heads' 160 outputs
 PLANTED = {"closure": TURN[80:96].T, "elimination": TURN[:16].T}
 SMALL = {"n": 24, "facts": 8, "rank": 4, "updates": 10}
+at = partial(places_in, USUAL_SITE)
 
 
 class Canceller(Model):
@@ -61,6 +65,13 @@ class Canceller(Model):
         return (write(0, first) + write(1, z - first)) @ self.unembedding.matrix
 
 
+def retrain(run):
+    """Other weights at the last step, under the same record."""
+    with safe_open(path := run.checkpoint(40), "np") as file:
+        record = file.metadata()
+    save_file({name: 1.01 * weight for name, weight in load_file(path).items()}, path, record)
+
+
 @pytest.fixture
 def canceller(planted):
     return LoadedModel(
@@ -76,7 +87,7 @@ def canceller(planted):
 @pytest.mark.parametrize("layers", [[0], [2], [0, 1, 2]])
 def test_running_a_shared_sequence_once_changes_no_fit(module, layers, monkeypatch):
     pairs = subspace_pairs("closure", 150, 8, 0, chained=True)
-    job = partial(fit, Native(module), pairs, layers, [Aim(3, pairs.targets)], 4, 0)
+    job = partial(fit, Native(module), [pairs], at(layers), [Aim(3, pairs.targets)], 4, 0)
     shared = job()
     monkeypatch.setattr(
         "ialg.probes.subspaces.alignment._each_once",
@@ -91,7 +102,7 @@ def test_the_fit_finds_a_planted_subspace_and_every_control_fails(canceller, kin
     found = measure("subspace", canceller, **options)
     assert found.accuracy > 0.97 and found.on.target == found.accuracy
     assert found.off.base_answer == 1 and found.on.base_answer < 0.03
-    assert set(found.controls) == {"none", "whole", "random", "shuffled", "untrained"}
+    assert set(found.controls) == {"none", "whole", "random", "unembedding", "shuffled"}
     assert max(found.controls.values()) < 0.4 and found.controls["whole"] == 0
     basis = torch.from_numpy(load_subspace(canceller.run, found.name).basis[0])
     assert (basis.T @ PLANTED[kind]).square().sum() / 16 > 0.7  # a random one has 0.1
@@ -117,7 +128,7 @@ def test_a_set_that_two_layers_share_is_said_to_be_and_found_in_both_together(ca
     assert one.accuracy < 0.7 and min(one.by_layer) > 0.15 and "--all-layers" in one.notes[0]
     both = measure("subspace", shared, all_layers=True, **options)
     assert both.accuracy > 0.93 and max(both.controls.values()) < 0.5 and both.layer is None
-    read = measure("subspace-readout", shared, patch=both.name, **options)
+    read = measure("subspace-readout", shared, patch=both.name, n=256, facts=8)
     assert {writer.head for writer in read.writers[:2]} == {"0.2", "1.2"}
     assert sum(one.share for one in read.writers) == pytest.approx(1, abs=1e-4)
     off = measure("eval", shared, dist="cancel", facts=8, n=64, patch=both.name).results[0]
@@ -134,8 +145,8 @@ def test_accuracy_rises_with_the_rank_up_to_the_planted_one(canceller):
 def test_pairs_past_the_memory_limit_are_fitted_a_portion_at_a_time(monkeypatch):
     monkeypatch.setattr(alignment, "_PORTION", 300_000)
     pairs, fresh = (subspace_pairs("closure", 700, 8, seed) for seed in (0, 1))
-    (basis,) = fit(Canceller(), pairs, [1], [Aim(16, pairs.targets)], 100, 0)
-    (scored,) = outcomes(Canceller(), fresh, [swaps([1], basis)])
+    (basis,) = fit(Canceller(), [pairs], at([1]), [Aim(16, pairs.targets)], 100, 0)
+    (scored,) = outcomes(Canceller(), PairSet.of(fresh, ""), [swaps(at([1]), basis)])
     assert scored.accuracy.value > 0.9
 
 
@@ -144,8 +155,8 @@ def test_pairs_that_wait_on_disk_give_the_same_subspace(monkeypatch):
     model = Native(initialise(config, 0, all_random=True).requires_grad_(False))
     pairs, bases = subspace_pairs("closure", 300, 8, 0), []
     for small in (0, 2**40):
-        monkeypatch.setattr(shelf, "_SMALL", small)
-        bases += fit(model, pairs, [0], [Aim(4, pairs.targets)], 9, 0)
+        monkeypatch.setattr(spill, "_SMALL", small)
+        bases += fit(model, [pairs], at([0]), [Aim(4, pairs.targets)], 9, 0)
     torch.testing.assert_close(*bases)
     assert not torch.allclose(bases[0][0], random_basis(16, 4, 0), atol=0.01)
 
@@ -172,7 +183,7 @@ def test_other_weights_or_options_never_reuse_a_saved_fit(run):
         {"kind": "elimination"},
     ]
     names = {first.name} | {measure("subspace", run, **SMALL | change).name for change in changes}
-    run.checkpoint(40).write_bytes(run.checkpoint(run.steps()[-2]).read_bytes())
+    retrain(run)
     names.add(measure("subspace", run, **SMALL).name)
     assert len(names) == 8 and names == {fitted.name for fitted in saved_subspaces(run)}
 
@@ -211,6 +222,42 @@ def test_a_damaged_subspace_is_refused_by_name_and_fitted_again_by_request(run):
         measure("eval", run, patch="../run")
 
 
+def test_a_subspace_of_another_model_is_refused(run):
+    name = measure("subspace", run, **SMALL).name
+    retrain(run)
+    for experiment in ("eval", "subspace"):
+        with pytest.raises(InputError, match="fitted on another model"):
+            measure(experiment, run, patch=name)
+
+
+@pytest.mark.parametrize("site", ["resid.1@same.answer", "1.1.v@-5", "resid@copied"])
+def test_a_variable_of_the_users_own_is_found_where_it_was_planted(planted, tmp_path, site):
+    rng, rows = np.random.default_rng(0), []
+    for i in range(600):
+        a, b, c, d, e = (f"{symbol:x}" for symbol in rng.permutation(16)[:5])
+        before = f"{e}{e}={e}," * (i % 3)
+        base, source = (f"{before}{a}{b}={answer},{a}{b}=" for answer in (c, d))
+        rows.append(
+            {"base": base, "source": source, "answer": c, "source_answer": d, "@copied": -5}
+        )
+    (file := tmp_path / "mine.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    found = measure("subspace", planted, pairs=file, site=site, updates=40)
+    assert found.accuracy > 0.9 and found.controls["whole"] == 1 and 290 < found.n < 310
+    assert max(found.controls[name] for name in ("none", "shuffled", "untrained")) < 0.6
+    assert found.example.on == found.example.target == found.example.source[-1]
+    assert measure("subspace", planted, pairs=file, patch=found.name).on == found.on
+    with pytest.raises(InputError, match="Name some with --pairs"):
+        measure("subspace", planted, patch=found.name)
+
+
+def test_a_subspace_is_followed_through_training(planted):
+    options = {"pairs": "copy", "site": "attn.1", "n": 256, "updates": 30}
+    found = measure("subspace-history", planted, **options)
+    assert found.parts[0] == "the fitted subspace" and len(found.parts) == 7
+    assert found.values[0, 0] < 0.3 and found.values[1, 0] > 0.9
+    assert found.values[1, found.parts.index("the unembedding's span")] == 1
+
+
 def test_a_subspace_that_cannot_be_saved_is_still_reported(run):
     (run.path / "subspaces").write_text("in the way")
     assert "not saved" in measure("subspace", run, **SMALL).notes[0]
@@ -222,6 +269,12 @@ def test_a_subspace_that_cannot_be_saved_is_still_reported(run):
         ({"rank": 17}, "from 1 to 16"),
         ({"layer": 2}, "no layer 2"),
         ({"layer": 0, "all_layers": True}, "give one"),
+        ({"layer": 0, "site": "resid.1"}, "give one"),
+        ({"site": "mlp.0.3"}, "cannot live in"),
+        ({"site": "0.7"}, "no head 0.7"),
+        ({"site": "0.1", "rank": 9}, "from 1 to 8"),
+        ({"kind": "closure", "pairs": "copy"}, "Choose one"),
+        ({"patch": "any", "rank": 2}, "--rank says how to fit"),
     ],
 )
 def test_a_subspace_that_the_model_cannot_hold_is_refused(tiny_run, options, message):

@@ -18,8 +18,8 @@ from ialg.probes.engine.interventions import (
 )
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
-from ialg.probes.subspaces.alignment import swaps
-from ialg.probes.subspaces.saved import load_subspace
+from ialg.probes.subspaces.saved import own_subspace
+from ialg.probes.subspaces.sites import swaps
 
 
 def ablations(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
@@ -42,9 +42,9 @@ def active(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
     """The ablations, then the saved subspace, whose coordinates are replaced in the same mode."""
     interventions = ablations(loaded, request)
     if request.patch is not None:
-        saved = load_subspace(loaded.its_run(), request.patch)
+        saved = own_subspace(loaded, request.patch)
         name = f"{request.patch} ({request.mode})"
-        interventions += swaps(saved.fitted.layers, saved.basis, SOURCE_OF_MODE[request.mode], name)
+        interventions += swaps(saved.fitted.places, saved.basis, SOURCE_OF_MODE[request.mode], name)
     return interventions
 
 

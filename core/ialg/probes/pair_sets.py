@@ -46,6 +46,11 @@ class PairSet:
         return PairSet(name, pairs.base.about, (pairs,), (np.arange(len(pairs)),), drawn)
 
     @property
+    def targets(self) -> Ints:
+        """Through the groups in turn."""
+        return np.concatenate([pairs.targets for pairs in self.groups])
+
+    @property
     def digest(self) -> str:
         """Names their content."""
         content = sha256()

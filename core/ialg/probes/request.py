@@ -69,7 +69,7 @@ class Intervened(Request, frozen=True, kw_only=True):
     ] = "resample"
     patch: Annotated[
         str | None,
-        Meta(description="A subspace saved with the run, by name, to swap at the last position."),
+        Meta(description="A subspace saved with the run, by name, to replace as the mode says."),
     ] = None
     steer: Annotated[
         tuple[str, ...],

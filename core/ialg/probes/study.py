@@ -11,8 +11,8 @@ from ialg.probes.linear import Probe, ProbeHistory
 from ialg.probes.minimal import MinimalHeads
 from ialg.probes.patching.sweep import Patch, PatchHistory
 from ialg.probes.request import add_experiments
-from ialg.probes.subspaces.fitting import Subspace
 from ialg.probes.subspaces.ranks import SubspaceRanks
+from ialg.probes.subspaces.scoring import Subspace, SubspaceHistory
 from ialg.probes.wiring import Composition, HeadPaths
 
 add_experiments(
@@ -27,6 +27,7 @@ add_experiments(
     ProbeHistory,
     Subspace,
     SubspaceRanks,
+    SubspaceHistory,
     Attention,
     Circuit,
     CircuitHistory,

@@ -1,5 +1,6 @@
 """The control that has a model's shape, and has learned nothing."""
 
+from ialg.model.config import ModelConfig
 from ialg.probes.engine.model import Model
 
 
@@ -11,7 +12,14 @@ def untrained_model(model: Model, seed: int) -> Model | None:
     from ialg.model.init import initialise
     from ialg.probes.engine.native import Native
 
-    if not isinstance(model, Native):
+    if (shape := shape_of(model)) is None:
         return None
-    module = initialise(model.module.config, seed, all_random=True).requires_grad_(False)
+    module = initialise(shape, seed, all_random=True).requires_grad_(False)
     return Native(module.to(model.device), task=model.task)
+
+
+def shape_of(model: Model) -> ModelConfig | None:
+    """All that decides its untrained twin, but for the seed."""
+    from ialg.probes.engine.native import Native
+
+    return model.module.config if isinstance(model, Native) else None

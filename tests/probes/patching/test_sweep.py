@@ -85,12 +85,21 @@ def test_attribution_is_the_slope_of_a_small_patch(module, options):
     assert {effect.exact for effect in largest[3:]} == {None}
 
 
-def test_integrated_gradients_at_the_embedding_add_up_to_the_whole_difference(module):
-    options = {"over": "positions", "layers": [0], "method": "integrated", "check": 0}
-    coarse, fine = (patched(module, integration_steps=steps, **options) for steps in (30, 60))
-    first, second = (sum(effect.effect for effect in found.effects) for found in (coarse, fine))
-    # A one-sided sum's error halves with the step, which this cancels.
-    assert 2 * second - first == pytest.approx(fine.source - fine.base, rel=0.02)
+def test_integrated_gradients_average_over_embeddings_from_the_source_to_the_base(module):
+    found = patched(module, over="mlps", method="integrated", integration_steps=3, check=0)
+    base, source = (torch.tensor(side.tokens).long() for side in (PAIRS.base, PAIRS.source))
+    site, outputs, slopes = "blocks.1.hook_mlp_out", [], []
+    for tokens in (base, source):
+        module(tokens, {site: lambda x: outputs.append(x) or x})
+    for share in (0, 1 / 3, 2 / 3):
+        between = module.embed(source).lerp(module.embed(base), share)
+        nudge = torch.zeros((), requires_grad=True)
+        hooks = {
+            "hook_embed": lambda _, x=between: x,
+            site: lambda x, nudge=nudge: x + nudge * (outputs[1] - outputs[0]),
+        }
+        slopes += torch.autograd.grad(logit_diff(module(base, hooks)).mean(), nudge)
+    assert found.effects[1].effect == pytest.approx(float(sum(slopes) / 3), abs=1e-5)
 
 
 @pytest.mark.parametrize("metric", ["logit-diff", "kl"])

@@ -11,7 +11,7 @@ from ialg.algebra.topics.scope import (
     SHORT,
     up_to,
 )
-from ialg.probes.subspaces.fitting import (
+from ialg.probes.subspaces.scoring import (
     GOOD,
     Subspace,
     SubspaceResult,

@@ -10,6 +10,7 @@ import numpy as np
 from ialg import stats
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY, to_facts
+from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
 from ialg.probes.active import ablations
 from ialg.probes.engine.attribution import head_outputs
@@ -17,32 +18,31 @@ from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import LAST, Part, attention_site
 from ialg.probes.engine.running import Chunk, map_chunks
+from ialg.probes.engine.stand_ins import stand_ins
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import random_bases
-from ialg.probes.subspaces.fitting import (
-    Subspace,
-    fitted_subspace,
-    spare_bases,
-    subspace_about,
-    subspace_title,
-)
+from ialg.probes.subspaces.fitting import Fit, fitted_subspace
 from ialg.probes.subspaces.saved import Fitted
+from ialg.probes.subspaces.sites import USUAL_SITE, read_site
 from ialg.results import Result
 from ialg.task import Batch, Bools, Floats, Pairs, Progress
 from ialg.views import Grid, Table, View
 
-_SETS = {"closure": closure, "elimination": eliminated}
+_SETS = {"closure": closure} | dict.fromkeys(
+    ("elimination", "left-elimination", "right-elimination"), eliminated
+)
 _RIDGE = 1e-4  # for each sequence, on standardised coordinates
 _PATCHED_PAIRS = 256  # on which each head's part is patched alone
 
 
-class SubspaceReadout(Subspace, frozen=True, kw_only=True):
+class SubspaceReadout(Fit, frozen=True, kw_only=True):
     """Read a subspace's set out with linear probes, and find the heads that write it."""
 
     name = "subspace-readout"
     title = "Read a subspace out"
+    tasks = ("algebra",)
 
     def run(self, loaded: LoadedModel, progress: Progress) -> "Readout":
         return read_out(loaded, self, progress)
@@ -91,9 +91,10 @@ class Readout(Result):
             "a random subspace": self.controls["random"],
             "nothing (the commoner answer)": self.controls["majority"],
         }
+        where = "every layer" if self.layer is None else f"layer {self.layer}"
         asked = "in the closure" if self.kind == "closure" else "eliminated"
         return self._view(
-            f"Reading out the {subspace_title(self.kind, self.layer)}",
+            f"Reading out the {self.kind} subspace of {where}",
             Table(
                 f"Is this symbol {asked}?",
                 ("probes on", "accuracy", "low", "high", "whole set right"),
@@ -193,16 +194,21 @@ def _patched_in_part(
 
 def read_out(loaded: LoadedModel, request: SubspaceReadout, progress: Progress) -> Readout:
     model, under = loaded.model, ablations(loaded, request)
-    saved, _, notes = fitted_subspace(loaded, request, portion(progress, 0, 0.6))
-    fitted, basis = saved.fitted, torch.from_numpy(saved.basis)
+    refusal = InputError(f"Only these can be read out, in attention's output: {', '.join(_SETS)}.")
+    named = {request.pairs, request.kind} - {None}
+    if named - _SETS.keys() or loaded.given.pairs or read_site(request.site)[0] != USUAL_SITE:
+        raise refusal
+    found = fitted_subspace(loaded, request, portion(progress, 0, 0.6))
+    fitted, basis = found.saved.fitted, torch.from_numpy(found.saved.basis)
+    if fitted.kind not in _SETS or fitted.site != USUAL_SITE:  # a saved one may be any
+        raise refusal
+    facts = loaded.length(request.facts)
     bases = basis, random_bases(len(fitted.layers), model.shape.width, fitted.rank, fitted.seed + 1)
     sides = []
     for seed, start in ((FITTING + request.seed, 0.6), (request.seed, 0.72)):
-        pairs = loaded.task.pairs(fitted.kind, request.n, request.facts, seed)
-        others, part = (
-            spare_bases(pairs, fitted.kind, request),
-            portion(progress, start, start + 0.12),
-        )
+        pairs = loaded.task.pairs(fitted.kind, request.n, facts, seed)
+        (others,), _ = stand_ins([pairs.base], loaded.task, request.seed)
+        part = portion(progress, start, start + 0.12)
         x = _coordinates(model, fitted, bases, pairs.source, under, others, part)
         sides.append((x, torch.from_numpy(_SETS[fitted.kind](to_facts(pairs.source.tokens)))))
     (x_fit, y_fit), (x, y) = sides
@@ -241,10 +247,8 @@ def read_out(loaded: LoadedModel, request: SubspaceReadout, progress: Progress) 
     logits = model.unembedding.matrix[:, :SYMBOLS].cpu()
     logits = logits - logits.mean(0) - logits.mean(1, keepdim=True) + logits.mean()
     return Readout(
-        measured_on=loaded.measured_on(
-            request, "the sources of " + subspace_about(pairs, fitted), under
-        ),
-        notes=notes + loaded.length_notes(request.facts),
+        measured_on=loaded.measured_on(request, f"the sources of {found.about}", under),
+        notes=found.notes + loaded.length_notes(facts),
         name=fitted.name,
         kind=fitted.kind,
         layer=fitted.layer,

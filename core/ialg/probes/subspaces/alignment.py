@@ -1,6 +1,6 @@
 """Distributed alignment search: the subspace whose swap makes a frozen model give a target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -8,15 +8,21 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from ialg.lazy import Tensor, torch
-from ialg.probes.engine.interventions import Intervention, Source, attention_site, swap, swapped
+from ialg.model.sites import Hook
+from ialg.probes.engine.interventions import swapped
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.places import Place
+from ialg.probes.engine.positions import moved
 from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.probes.engine.trace import Tail
+from ialg.probes.layout import mask
+from ialg.probes.subspaces.sites import width_at
 from ialg.probes.subspaces.spill import shelve
-from ialg.task import Floats, Ints, Pairs, Progress, silent
+from ialg.task import Ints, Pairs, Progress, silent
 
 _BATCH = 128  # pairs in an update
 _PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
+_PASS_TOKENS = 8  # chunks' worth of tokens in one pass with gradients, which bounds the memory
 _RATE = 0.3  # the first step's length, for each column of the basis
 _MOMENTUM = 0.5
 _TEMPERATURE = 2.0  # of the loss. Wider margins carry over better to other pairs
@@ -24,13 +30,15 @@ _TEMPERATURE = 2.0  # of the loss. Wider margins carry over better to other pair
 
 class Aim(NamedTuple):
     rank: int
-    targets: Ints  # [pair]
+    targets: Ints  # [pair], through the groups in turn
 
 
 class _Prepared(NamedTuple):
-    rows: slice
-    base: Tensor  # [pair, d_model], in the first of the layers
-    source: Tensor  # [pair, layer, d_model]
+    """Pairs of one length, from the first position that is patched on."""
+
+    rows: Tensor  # in an aim's targets
+    marks: Tensor  # [pair, position], where the patch applies
+    sources: Callable[[], Tensor]  # [pair, place, position, width], lined up with the base
     tail: Callable[[], Tail]
     size: int  # in bytes
 
@@ -44,18 +52,6 @@ def random_bases(layers: int, width: int, rank: int, seed: int) -> Tensor:
     return _orthonormal(torch.randn(layers, width, rank, generator=generator))
 
 
-def swaps(
-    layers: Sequence[int],
-    bases: Tensor | Floats,
-    source: Source = "paired",
-    name: str = "a subspace",
-) -> list[Intervention]:
-    """Swap each of `bases` [layer, d_model, rank] in its layer's attention output."""
-    names = [name] if len(layers) == 1 else [f"{name} in layer {layer}" for layer in layers]
-    each = zip(layers, torch.as_tensor(bases), names, strict=True)
-    return [swap(attention_site(layer), basis, source, its) for layer, basis, its in each]
-
-
 def _orthonormal(columns: Tensor) -> Tensor:
     """The nearby orthonormal bases of the same spans: no column flips its sign."""
     q, r = torch.linalg.qr(columns)
@@ -63,108 +59,142 @@ def _orthonormal(columns: Tensor) -> Tensor:
     return bases
 
 
-def _swap_last(x: Tensor, source: Tensor, basis: Tensor) -> Tensor:
-    return torch.cat([x[:, :-1], swapped(x[:, -1], source, basis)[:, None]], 1)
+def _swapping(head: int | None, marks: Tensor, source: Tensor, basis: Tensor) -> Hook:
+    def hook(x: Tensor) -> Tensor:
+        last = slice(-min(x.shape[1], marks.shape[1]), None)
+        here = (slice(None), last) if head is None else (slice(None), last, head)
+        base, changed = x[here], x.clone()
+        changed[here] = swapped(base, source[:, last], basis).where(marks[:, last, None], base)
+        return changed
+
+    return hook
 
 
 class _Search:
     """Gradient descent with momentum along the manifold of subspaces, in steps of a set length."""
 
-    def __init__(self, layers: Sequence[int], bases: Tensor, targets: Tensor) -> None:
+    def __init__(self, places: Sequence[Place], bases: Tensor, targets: Tensor) -> None:
         self.bases, self._velocity = bases, torch.zeros_like(bases)
-        self._layers, self._targets = layers, targets
+        self._places, self._targets = places, targets
 
-    def update(self, pairs: _Prepared, rate: float) -> None:
-        bases = self.bases.detach()
-        with torch.enable_grad():
-            hooks = {
-                attention_site(layer): partial(_swap_last, source=pairs.source[:, i], basis=basis)
-                for i, (layer, basis) in enumerate(
-                    zip(self._layers, bases.requires_grad_(), strict=True)
-                )
-            }
-            logits = pairs.tail()(hooks)
-            loss = torch.nn.functional.cross_entropy(
-                logits / _TEMPERATURE, self._targets[pairs.rows]
-            )
-            (gradient,) = torch.autograd.grad(loss, bases)
-        velocity = _MOMENTUM * self._velocity + gradient
+    def update(self, batch: Sequence[_Prepared], rate: float) -> None:
+        gradient = torch.stack(list(map(self._gradient, batch))).sum(0)
+        velocity = _MOMENTUM * self._velocity + gradient / sum(len(part.rows) for part in batch)
         self._velocity = velocity - self.bases @ (self.bases.mT @ velocity)
         speed = torch.linalg.matrix_norm(self._velocity, keepdim=True)
-        step = self._velocity * (rate * bases.shape[2] ** 0.5 / speed)
+        step = self._velocity * (rate * self.bases.shape[2] ** 0.5 / speed)
         self.bases = _orthonormal(self.bases - torch.where(speed > 1e-12, step, 0))
+
+    def _gradient(self, pairs: _Prepared) -> Tensor:
+        bases, sources = self.bases.detach().to(pairs.marks.device), pairs.sources()
+        with torch.enable_grad():
+            each = zip(self._places, sources.unbind(1), bases.requires_grad_(), strict=True)
+            hooks = {p.site: _swapping(p.index, pairs.marks, x, basis) for p, x, basis in each}
+            logits = pairs.tail()(hooks).float() / _TEMPERATURE
+            targets = self._targets[pairs.rows]
+            loss = torch.nn.functional.cross_entropy(logits, targets, reduction="sum")
+            return torch.autograd.grad(loss, bases)[0].cpu()  # where the search's small steps are
 
 
 def fit(
     model: Model,
-    pairs: Pairs,
-    layers: Sequence[int],
+    groups: Sequence[Pairs],
+    places: Sequence[Place],
     aims: Sequence[Aim],
     updates: int,
     seed: int,
     progress: Progress = silent,
 ) -> list[Tensor]:
-    """Bases [layer, d_model, rank] for each aim, in attention outputs at the last position.
+    """Bases [place, width, rank] for each aim. The places differ only in their layer, which rises.
 
-    Each sequence goes through the model once. An update runs only what follows the first site.
+    Each sequence goes through the model once. An update runs only what follows the first place.
     """
     searches = [
         _Search(
-            layers,
-            random_bases(len(layers), model.shape.width, rank, seed).to(model.device),
+            places,
+            random_bases(len(places), width_at(model, places[0]), rank, seed),
             torch.tensor(targets, dtype=torch.long, device=model.device),
         )
         for rank, targets in aims
     ]
-    updates = max(updates, -(-len(pairs) // _BATCH))  # so that every pair is used
+    batches = list(_batches(groups))
+    updates, n = max(updates, len(batches)), sum(map(len, groups))  # so that every pair is used
     done = prepared = 0
 
     def report(what: str, *_: object) -> None:
-        progress(0.7 * prepared / len(pairs) + 0.3 * done / updates, what)
+        progress(0.7 * prepared / n + 0.3 * done / updates, what)
 
     watch = partial(report, "Running the pairs")
-    while prepared < len(pairs):
+    while batches:
         with TemporaryFile() as file:
-            held: list[_Prepared] = []
-            while prepared < len(pairs) and sum(batch.size for batch in held) < _PORTION:
-                rows = slice(prepared, min(prepared + _BATCH, len(pairs)))
-                held.append(_prepare(model, pairs, rows, layers, file, watch))
-                prepared = rows.stop
-            while done < updates * prepared // len(pairs):
+            held: list[list[_Prepared]] = []
+            while batches and sum(part.size for batch in held for part in batch) < _PORTION:
+                parts = (_prepare(model, *part, places, file, watch) for part in batches.pop(0))
+                held.append([piece for part in parts for piece in part])
+                prepared = min(prepared + _BATCH, n)
+            while done < updates * prepared // n:
                 report("Fitting")
-                for search in searches:
+                for search in searches if held[done % len(held)] else ():
                     search.update(held[done % len(held)], _RATE * (1 - done / updates) ** 2)
                 done += 1
-    return [search.bases.cpu().contiguous() for search in searches]
+    return [search.bases.contiguous() for search in searches]
+
+
+def _batches(groups: Sequence[Pairs]) -> Iterator[list[tuple[Pairs, Ints]]]:
+    """Each update's pairs by length, with their rows in the whole. All get a share of each."""
+    starts = np.cumsum([0, *map(len, groups)])
+    order = np.concatenate([(np.arange(len(g)) + 0.5) / len(g) for g in groups]).argsort(
+        stable=True
+    )
+    for first in range(0, len(order), _BATCH):
+        rows = np.sort(order[first : first + _BATCH])
+        shares = zip(groups, starts, np.split(rows, rows.searchsorted(starts[1:-1])), strict=False)
+        yield [(group[its - start], its) for group, start, its in shares if len(its)]
 
 
 def _prepare(
     model: Model,
     pairs: Pairs,
-    rows: slice,
-    layers: Sequence[int],
+    rows: Ints,
+    places: Sequence[Place],
     file: IO[bytes],
     progress: Progress,
-) -> _Prepared:
+) -> Iterator[_Prepared]:
     """Before the last layer a tail holds every position's keys and values, which go in `file`."""
-    sites, batch = [attention_site(layer) for layer in layers], pairs[rows]
-    tokens, of_source = _each_once(batch.base.tokens, batch.source.tokens)
+    marks, theirs = (mask(places[0].where, side, model.task) for side in (pairs.base, pairs.source))
+    if not marks.any():
+        return
+    length, start = marks.shape[1], int(marks.any(0).argmax())
+    origins = moved(marks, theirs)[:, start:]
+    first, sites, head = int(origins.min()), [place.site for place in places], places[0].index
+    tokens, of_source = _each_once(pairs.base.tokens, pairs.source.tokens)
 
     def read(chunk: Chunk) -> tuple[Tensor, Tail]:
-        tail, bases = chunk.tail(sites[0]), max(len(batch) - chunk.rows.start, 0)
-        outputs = torch.stack(list(chunk.read(sites).values()), 1)
+        tail, bases = chunk.tail(sites[0], start), max(len(pairs) - chunk.rows.start, 0)
+        seen = chunk.read(sites, last=first == length - 1).values()
+        kept = (x[:, None] if first == length - 1 else x[:, first:] for x in seen)
+        outputs = torch.stack([x if head is None else x[:, :, head] for x in kept], 2)
         return outputs, Tail(tail.function, tuple(x[:bases] for x in tail.state))
 
     parts, tails = zip(*map_chunks(read, model, tokens, progress=progress), strict=True)
-    function, columns = tails[0].function, list(zip(*(tail.state for tail in tails), strict=True))
-    outputs, state = torch.cat(parts), [shelve(column, file) for column in columns]
-    return _Prepared(
-        rows,
-        outputs[: len(batch), 0],
-        outputs[of_source],
-        lambda: Tail(function, tuple(fetch() for fetch in state)),
-        sum(x.nbytes for column in (parts, *columns) for x in column),
-    )
+    function, columns = tails[0].function, zip(*(tail.state for tail in tails), strict=True)
+    index = partial(torch.tensor, device=model.device)
+    sources = torch.cat(parts)[index(of_source)[:, None], index(origins - first)].transpose(1, 2)
+    whole, size = [sources, *map(torch.cat, columns)], _PASS_TOKENS * model.chunk_tokens
+    step = max(size // (length - start), 1)
+    for these in (slice(i, i + step) for i in range(0, len(pairs), step)):
+        fetch_sources, *state = (shelve(x[these], file) for x in whole)
+        yield _Prepared(
+            index(rows[these]),
+            index(marks[these, start:]),
+            fetch_sources,
+            partial(_tail, function, state),
+            sum(x[these].nbytes for x in whole),
+        )
+
+
+def _tail(function: Callable[..., Tensor], state: Sequence[Callable[[], Tensor]]) -> Tail:
+    return Tail(function, tuple(fetch() for fetch in state))
 
 
 def _each_once(bases: Ints, sources: Ints) -> tuple[Ints, list[int]]:

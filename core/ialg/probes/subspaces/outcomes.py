@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from ialg import stats
-from ialg.algebra.tokens import shown, to_facts
 from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, map_chunks
-from ialg.task import Batch, Floats, Ints, Pairs, Progress, silent
+from ialg.probes.pair_sets import PairSet
+from ialg.probes.progress import each
+from ialg.task import Batch, Floats, Ints, Pairs, Progress, Task, silent
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What a model says to each pair's base."""
+    """What a model says to each pair's base, through the groups in turn."""
 
-    pairs: Pairs
+    pairs: PairSet
     predictions: Ints
     base_probabilities: Floats  # of the base's own answer
     target_probabilities: Floats
@@ -41,43 +43,53 @@ class Where:
 
     @staticmethod
     def of(outcome: Outcome) -> "Where":
-        pairs = outcome.pairs
-        symbols = pairs.base.answers, pairs.targets, pairs.source.answers
-        shares = [outcome.predictions == symbol for symbol in symbols]
+        groups = outcome.pairs.groups
+        symbols = np.hstack([[p.base.answers, p.targets, p.source.answers] for p in groups])
+        shares = outcome.predictions == symbols
         columns = *shares, outcome.base_probabilities, outcome.target_probabilities
         return Where(*(float(np.mean(column)) for column in columns))
 
 
 def outcomes(
     model: Model,
-    pairs: Pairs,
+    pairs: PairSet,
     variants: Sequence[Sequence[Intervention]],
-    others: Batch | None = None,
+    others: Sequence[Batch | None] = (),
     progress: Progress = silent,
 ) -> list[Outcome]:
-    predictions = np.empty((len(variants), len(pairs)), np.int32)
-    probabilities = np.empty((2, *predictions.shape), np.float32)
+    """`others` is what each group's ablations draw on."""
 
-    def score(chunk: Chunk) -> None:
-        shares = torch.stack(list(chunk.logits(variants))).softmax(-1).cpu().numpy()
-        predictions[:, chunk.rows] = shares.argmax(-1)
-        for kept, symbols in zip(probabilities, (pairs.base.answers, pairs.targets), strict=True):
-            kept[:, chunk.rows] = shares[:, np.arange(shares.shape[1]), symbols[chunk.rows]]
+    def score(group: Pairs, chunk: Chunk) -> tuple[Ints, Floats, Floats]:
+        asked = np.stack([group.base.answers[chunk.rows], group.targets[chunk.rows]], 1)
+        tokens = torch.tensor(asked, dtype=torch.long, device=model.device)
+        shares = (logits.float().softmax(-1) for logits in chunk.logits(variants))
+        said, kept = zip(*((x.argmax(1), x.gather(1, tokens)) for x in shares), strict=True)
+        own, target = torch.stack(kept).permute(2, 0, 1).cpu().numpy()
+        return torch.stack(said).cpu().numpy(), own, target
 
-    map_chunks(
-        score,
-        model,
-        pairs.base.tokens,
-        chain(*variants),
-        paired=pairs.source.tokens,
-        others=None if others is None else others.tokens,
-        progress=progress,
-        what="Scoring the patch",
-    )
-    return [Outcome(pairs, predictions[i], *probabilities[:, i]) for i in range(len(variants))]
+    found = []
+    for i, (group, part) in enumerate(each(pairs.groups, progress)):
+        pool = others[i] if others else None
+        found += map_chunks(
+            partial(score, group),
+            model,
+            group.base.tokens,
+            chain(*variants),
+            paired=group.source.tokens,
+            others=None if pool is None else pool.tokens,
+            spans=group.base.spans,
+            progress=part,
+            what="Scoring the patch",
+            absent_roles=True,
+        )
+    columns = (np.concatenate(column, 1) for column in zip(*found, strict=True))
+    return [Outcome(pairs, *rows) for rows in zip(*columns, strict=True)]
 
 
-def target_chance(pairs: Pairs) -> float:
-    """The accuracy of a uniform guess among the symbols that either sequence shows."""
-    symbols = shown(to_facts(pairs.base.tokens)) | shown(to_facts(pairs.source.tokens))
-    return float(np.mean(1 / symbols.sum(1)))
+def target_chance(pairs: PairSet, task: Task) -> float:
+    """Of a blind guess. Where symbols can be renamed, it is among those that either side shows."""
+    if not task.interchangeable:
+        return float(np.concatenate([group.base.chance for group in pairs.groups]).mean())
+    both = [np.hstack([group.base.tokens, group.source.tokens]) for group in pairs.groups]
+    shown = [sum((tokens == symbol).any(1) for symbol in task.interchangeable) for tokens in both]
+    return float(np.mean(1 / np.maximum(np.hstack(shown), 1)))
