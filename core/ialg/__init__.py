@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ialg.runs.comparison import compare
     from ialg.runs.exporting import export_run
     from ialg.runs.folder import open_run
+    from ialg.training.sweeping import sweep
 
 __all__ = [
     "InputError",
@@ -50,6 +51,7 @@ __all__ = [
     "save",
     "steer",
     "swap",
+    "sweep",
     "to_records",
     "to_transformer_lens",
     "train",
@@ -62,6 +64,7 @@ _HOMES = {  # the rest are in ialg.api
     "sample": "algebra.sampler",
     "to_transformer_lens": "model.lens",
     "compare": "runs.comparison",
+    "sweep": "training.sweeping",
     "export_run": "runs.exporting",
     "open_run": "runs.folder",
     **dict.fromkeys(("ablate", "keep", "patch", "steer", "swap"), "probes.engine.interventions"),

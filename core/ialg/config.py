@@ -116,6 +116,11 @@ class TrainingIntervention(Settings, frozen=True, kw_only=True):
         return self.start <= step and (self.end is UNSET or step < self.end)
 
     @property
+    def breaks_symmetry(self) -> bool:
+        """A neuron stands for one symbol, and another run's weights may treat the symbols apart."""
+        return bool(self.weights) or (self.part.startswith("mlp.") and self.part.count(".") == 2)
+
+    @property
     def label(self) -> str:
         if self.weights:
             return f"{self.part} given the weights of {Path(self.weights).name}"
@@ -149,7 +154,8 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     batch_tokens: Annotated[int, Meta(ge=1, le=limits.BATCH_TOKENS)] = 2400
     answer_weight: Annotated[float, Meta(gt=0, le=1e6)] = 4.0
     others_scored: Share = 1.0  # of the positions that predict no answer, drawn anew each step
-    symmetric: bool = False  # tie the weights that renaming the task's symbols takes to each other
+    # Tie the weights that renaming the task's symbols takes to each other.
+    symmetric: bool | Literal["auto"] = False
     task: dict[str, Any] = field(default_factory=lambda: {"name": "algebra"})
     model: ModelConfig = field(default_factory=ModelConfig)
     optimiser: OptimiserConfig = field(default_factory=OptimiserConfig)

@@ -12,7 +12,7 @@ from ialg_tui.cli.output import check_saves, say, show
 
 Preset = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="quick (the default), demo, natural, paper, induction..."),
+    typer.Option(metavar="NAME", help="quick (the default), asymmetric, demo, induction, text..."),
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="TOML laid over the preset.")]
 Set = Annotated[
@@ -150,31 +150,22 @@ def sweep(
 
     The same command with the same --out goes on with a sweep that was stopped.
     """
-    from ialg.config import RunConfig
     from ialg.runs.comparison import compare
-    from ialg.runs.folder import open_run
     from ialg.runs.places import new_path
-    from ialg.training.forking import check_outside, fork_config
-    from ialg.training.recipes import make_config
-    from ialg.training.sweep import grid
+    from ialg.training.sweep import plan
 
     check_saves(save)
     out, fixed = new_path(out, "sweep"), _with(settings, device=device)
-    if parent is None and step is not None:
-        raise InputError("--step names the checkpoint of the run that --fork names.")
-    if parent is None and steps is not None:
-        fixed.append(f"steps={steps}")
-    if parent is not None:
-        if preset or config:
-            raise InputError("Forks take their parent's settings, and no --preset or --config.")
-        forked = open_run(parent)
-        step = forked.find_step(step)
-        check_outside(forked, out)
-
-    def make(own: list[str]) -> RunConfig:
-        return fork_config(parent, step, own, steps) if parent else make_config(preset, config, own)
-
-    planned = grid(axes or ["seed=0,1,2"], out, make, fixed)
+    planned = plan(
+        axes or (),
+        out,
+        preset=preset,
+        file=config,
+        settings=fixed,
+        steps=steps,
+        parent=parent,
+        step=step,
+    )
 
     from ialg_tui.cli import training
 

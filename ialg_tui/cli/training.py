@@ -44,6 +44,8 @@ def announce(config: RunConfig, out: Path, *, timed: bool = False) -> None:
     )
     time = "" if cost.seconds is None else f"{_clock(cost.seconds)} in one uncompiled process, and "
     say(f"It takes about {time}{decimal(cost.disk_bytes)} of the {decimal(cost.free_bytes)} free.")
+    if config.symmetric:
+        say("Its weights are tied so that it treats all symbols alike.")
     for intervention in config.interventions:
         say(f"It is trained with {intervention}.")
     for note in () if config.fork else make_task(config.task).notes:
@@ -90,7 +92,7 @@ def side_by_side(jobs: Sequence[Job], workers: int | None) -> list[Run]:
             left, workers, watch=partial(watch, bar), interrupted=lambda: bool(caught)
         )
     if failures:
-        raise InputError(" ".join(f"{name}: {reason}" for name, reason in failures.items()))
+        raise InputError(failures)
     if unfinished := [job.path for job in left if not _finished(job.path)]:
         say(f"Stopped, with {len(unfinished)} of the {len(jobs)} runs unfinished.")
         raise typer.Exit(128 + caught[0] if caught else 1)

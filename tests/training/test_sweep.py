@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import ialg
 from ialg.runs.folder import open_run
 from ialg_tui.cli import app
 
@@ -70,3 +71,13 @@ def test_runs_side_by_side_equal_runs_in_turn_and_one_fault_stops_no_other(conte
         assert "run-1: Training diverged" in said and "run-3: Training diverged" in said
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
     assert open_run(tmp_path / "2" / "run-4").state() == "finished"
+
+
+def test_python_sweeps_forks_over_seeds_and_pairs_them_with_their_twins(tiny_run, tmp_path):
+    axes = ["seed=0,1", "interventions=[],[{part='attn.1', action='ablate'}]"]
+    result = ialg.sweep(axes, tmp_path, fork=tiny_run, steps=1)
+    losses = [open_run(row.run).metrics().at("loss", 41) for row in result.runs]
+    change = result.differences[0].outcomes[0]
+    assert (change.measure, change.final.n) == ("loss", 2)
+    assert change.final.value == pytest.approx((sum(losses[1::2]) - sum(losses[::2])) / 2)
+    assert change.final.value > 0

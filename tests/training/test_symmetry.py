@@ -47,7 +47,7 @@ def test_a_symmetric_model_learns_and_answers_alike_under_any_names(settings):
 
 
 def test_an_ordinary_model_does_not():
-    assert asymmetry(trained()[0]) > 0.1
+    assert asymmetry(trained("symmetric=false")[0]) > 0.1
 
 
 @pytest.mark.parametrize(
@@ -60,3 +60,19 @@ def test_an_ordinary_model_does_not():
 def test_a_model_without_room_for_the_symbols_is_refused(preset, setting, cause):
     with pytest.raises(InputError, match=cause):
         make_config(preset, settings=["symmetric=true", setting])
+
+
+@pytest.mark.parametrize(
+    ("settings", "symmetric"),
+    [([], True), (["model.heads=8"], False), (["task.withhold_zero=true"], False)],
+)
+def test_the_default_is_symmetric_where_it_can_be(settings, symmetric):
+    assert make_config(settings=settings).symmetric is symmetric
+
+
+def test_an_ablated_neuron_takes_no_other_with_it():
+    def sizes(*settings):
+        return trained("symmetric=true", *settings)[0].blocks[0].mlp.up.weight.norm(dim=1)[24:39]
+
+    ablated = sizes("interventions=[{part='mlp.0.39', action='ablate'}]")
+    assert (ablated > 0.8 * sizes()).all()

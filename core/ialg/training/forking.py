@@ -73,6 +73,10 @@ def fork_config(
     config = checked(replace(config, fork=fork), parent.path / TASK_FILES)
     if make_task(config.task, parent.path / TASK_FILES).vocabulary != parent.task.vocabulary:
         raise InputError("That task has other tokens than those that the parent was trained on.")
+    if config.symmetric and not before.symmetric:
+        raise InputError(
+            f"{parent.name}'s weights are not symmetric, and tying them would ruin it."
+        )
     refuse_unused(config, [key_of(setting) for setting in settings])
     new = [one for one in config.interventions if one not in before.interventions]
     check_reached(config, new)

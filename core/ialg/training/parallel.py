@@ -21,6 +21,7 @@ from ialg.training import loop
 from ialg.training.machine import MOST_THREADS, cores
 from ialg.training.sweep import Job
 
+MOST_WORKERS = 256
 _POLL_SECONDS = 0.25
 
 
@@ -45,18 +46,18 @@ def train_all(
     jobs: Sequence[Job],
     workers: int,
     *,
-    watch: Callable[[Job, int], None],
-    interrupted: Callable[[], bool],
-) -> dict[str, str]:
+    watch: Callable[[Job, int], None] = lambda job, step: None,
+    interrupted: Callable[[], bool] = lambda: False,
+) -> str:
     """Tell `watch` each step that a run reaches. One that fails stops no other.
 
-    Give the reason for each failure, by the run's name.
+    Give the reason for each failure after the run's name, or nothing.
     """
-    workers, failures = min(workers, len(jobs)), {}
+    workers, failures = min(workers, len(jobs)), []
 
     def note(index: int, news: int | str) -> None:
         if isinstance(news, str):
-            failures[jobs[index].path.name] = news
+            failures.append(f"{jobs[index].path.name}: {news}")
         else:
             watch(jobs[index], news)
 
@@ -64,7 +65,7 @@ def train_all(
         for index, job in enumerate(jobs):
             if not interrupted():
                 _attempt(job, index, note, interrupted)
-        return failures
+        return " ".join(failures)
 
     threads = min(max(cores() // workers, 1), MOST_THREADS)
     shared = [_with_threads(job, threads) for job in jobs]
@@ -99,7 +100,7 @@ def train_all(
             pipe.close()  # a worker then saves its run and leaves, as it does if this process dies
         for process in processes:
             process.join()
-    return failures
+    return " ".join(failures)
 
 
 def _with_threads(job: Job, threads: int) -> Job:

@@ -16,6 +16,7 @@ from ialg.runs.record import flattened
 from ialg.settings import convert, read_toml
 from ialg.tasks import DEFAULT_TASK, PRESETS, make_task, task_class, task_name
 from ialg.training.given import pinned
+from ialg.training.registers import is_symmetric
 from ialg.training.unused import refuse_unreached, refuse_unused
 
 DEFAULT_PRESET = "quick"
@@ -215,12 +216,9 @@ def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
     model = config.model
     if model.positions == "learned" and longest > model.context:
         raise InputError(f"model.context is {model.context}, but sequences have {longest} tokens.")
-    if config.symmetric:
-        from ialg.training.symmetry import registers  # here, since it loads torch
-
-        registers(model, len(task.interchangeable))
     table = msgspec.to_builtins(config)
     table["task"] |= task.resolved()
+    table["symmetric"] = is_symmetric(config, task)
     table["model"]["vocabulary"] = max(model.vocabulary, len(task.vocabulary))
     config = convert(table, RunConfig)
     for number, intervention in enumerate(config.interventions):

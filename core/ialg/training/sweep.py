@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, product
 from math import prod
 from pathlib import Path
@@ -11,10 +12,11 @@ import msgspec
 
 from ialg.config import MachineConfig, RunConfig
 from ialg.errors import InputError, within
-from ialg.runs.folder import MANIFEST, open_run
+from ialg.runs.folder import MANIFEST, Run, open_run
 from ialg.runs.places import runs_in
 from ialg.runs.writer import check_free
-from ialg.training.recipes import key_of
+from ialg.training.forking import check_outside, fork_config
+from ialg.training.recipes import key_of, listed, make_config
 
 MOST_RUNS = 1000
 _PIECES = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # a quoted string is one
@@ -27,6 +29,32 @@ class Job:
     config: RunConfig
     path: Path
     origin: str
+
+
+def plan(
+    axes: Sequence[str],
+    out: Path,
+    *,
+    preset: str | None = None,
+    file: Path | None = None,
+    settings: Sequence[str] = (),
+    steps: int | None = None,
+    parent: str | Path | Run | None = None,
+    step: int | None = None,
+) -> list[Job]:
+    """The runs of a sweep: new ones, or forks of `parent`. With no axes, three seeds."""
+    axes, settings = listed(axes) or ["seed=0,1,2"], listed(settings)
+    if parent is None:
+        if step is not None:
+            raise InputError("A step names the checkpoint to fork, so it needs a run to fork.")
+        fixed = settings if steps is None else [*settings, f"steps={steps}"]
+        return grid(axes, out, partial(make_config, preset, file), fixed)
+    if preset or file:
+        raise InputError("Forks take their parent's settings, and no preset or config.")
+    forked = open_run(parent)
+    check_outside(forked, out)
+    make = partial(fork_config, forked, forked.find_step(step), steps=steps)
+    return grid(axes, out, make, settings)
 
 
 def grid(

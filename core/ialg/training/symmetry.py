@@ -11,9 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ialg.errors import InputError
-from ialg.model.config import ModelConfig
 from ialg.model.transformer import Transformer
+from ialg.training.registers import registers
 
 _PLAIN = -1
 
@@ -28,24 +27,6 @@ def _axis(size: int, registers: int, symbols: int, copies: int = 1) -> _Axis:
     index, plain = torch.arange(size * copies), size - registers * symbols
     symbol = torch.where(index % size < plain, _PLAIN, (index % size - plain) % symbols)
     return _Axis(index - symbol.clamp(min=0), symbol)
-
-
-def registers(config: ModelConfig, symbols: int) -> dict[str, int]:
-    """How many there are in the stream, a head and an MLP. InputError if one has no room."""
-    if symbols < 2:
-        raise InputError("symmetric is true, but this task has no interchangeable tokens.")
-    turned = config.rotary_dims if config.positions == "rotary" else 0
-    found = {"head": (config.head_width - max(turned, 1)) // symbols}
-    for name, size in (("stream", config.width), ("MLP", config.mlp_width)):
-        if size:
-            found[name] = size * 7 // 8 // symbols
-    for name, count in found.items():
-        if not count:
-            raise InputError(
-                f"symmetric is true, but this model's {name} is too narrow to hold "
-                f"{symbols} symbols beside its other coordinates."
-            )
-    return found
 
 
 def _axes(model: Transformer, tokens: Sequence[int]) -> list[tuple[_Axis, _Axis]]:

@@ -140,7 +140,8 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.step()
             optimiser.zero_grad()
-        if self.symmetry:
+        # Averaging would spread an ablated neuron's zeros over the neurons of the other symbols.
+        if self.symmetry and not any(one.breaks_symmetry for one in config.interventions):
             self.symmetry.tie_weights()
         return total
 
