@@ -49,6 +49,10 @@ class User:
         self.app.focused.value = text
         return await self.press("enter")
 
+    async def find(self, typed):
+        """Type in the palette, and Enter, all at once."""
+        return await self.press(":", *typed, "enter")
+
     @property
     def text(self):
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
@@ -133,7 +137,7 @@ def using(tmp_path, monkeypatch):
 
     @asynccontextmanager
     async def open_app(*runs, size=(100, 30), model=None):
-        names = [str(run.path) for run in runs]
+        names = [run if isinstance(run, str) else str(run.path) for run in runs]
         app = LabApp(*opening(names, None, model, memory.last_state()))
         async with app.run_test(size=size) as pilot:
             user = User(app, pilot)

@@ -24,6 +24,7 @@ async def test_an_ablation_follows_the_cursor_and_leads_to_what_it_broke(using, 
         assert f"{len(broken.examples)} listed" in user.text
         await user.press("enter")
         assert broken.examples[0].text.split(",")[1] in user.text
+        assert user.app.screen.facts.top == 0
         assert "wrong" in user.text
 
 
@@ -37,6 +38,39 @@ async def test_the_grid_takes_the_mouse_and_finds_the_best_head(using, run):
         for _ in range(2):
             await user.pilot.click(HeadGrid, offset=(6, 2))
         assert "off: 0.0" in await user.settled()
+
+
+async def test_keys_do_the_same_whether_they_are_typed_slowly_or_at_once(using, run):
+    def best(step):
+        scores = ialg.measure("heads", run, step=step, n=32).scores
+        return divmod(int(scores.argmax()), 2)
+
+    async with using(run, size=(80, 24)) as user:
+        user.lab.set_options("heads", {"n": 32})
+        await user.press("3", "b")
+        second = (await user.press("b"), user.lab.head)[1]
+        assert second != best(40)
+        await user.press("home", "b", "end", "b")
+        assert user.lab.head == best(40)  # the ranking does not outlive its checkpoint
+        user.lab.change(head=second)
+        await user.press("[", "[", "[", "b", " ")
+        assert user.lab.state.interventions.ablate == ("{}.{}".format(*best(run.steps()[-4])),)
+
+
+async def test_accuracies_stand_beside_their_levels_and_mistakes_are_parted(using, run):
+    asked = {"dist": "holdout", "n": 64, "facts": 8}
+    (expected,) = ialg.measure("eval", run, show="wrong", most=200, **asked).results
+    forced = sum(example.ideal >= 0.99 for example in expected.examples)
+    assert 0 < forced < len(expected.examples)
+    async with using(run, size=(160, 48)) as user:
+        user.lab.set_options("eval", asked)
+        assert "chance baseline ceiling" in await user.press("2")
+        levels = expected.chance, expected.baseline, expected.ceiling
+        assert "".join(user.text.partition("holdout")[2].split("\n")[0].split()).endswith(
+            "".join(map(heat_text, levels)) + "│"
+        )
+        assert f"{forced} that the model missed" in await user.press("w")
+        assert f"{len(expected.examples) - forced} that nobody could be sure of" in user.text
 
 
 async def test_interventions_are_undone_saved_and_found_again_on_reopening(using, run):

@@ -1,10 +1,12 @@
 """One sequence under the microscope, and puzzles."""
 
+import numpy as np
 import pytest
 from textual import events
 
 import ialg
 from ialg.algebra import solvers
+from ialg.algebra.ideal import Prior, posteriors
 from ialg.algebra.text import parse
 from ialg.exports.cells import heat_text
 from ialg_tui.algebra.puzzles import puzzle
@@ -59,8 +61,12 @@ async def test_pasted_lines_become_a_list_and_bad_ones_get_a_notice(using, run):
         assert "That is the query" in user.notice
 
 
+def commuting_groups(order):
+    return [f"C{order}", *(["D2"] if order == 4 else [])]
+
+
 @pytest.mark.parametrize("number", range(20))
-def test_a_puzzle_is_solved_by_its_algorithm_alone(number):
+def test_a_puzzle_is_solved_by_its_algorithm_alone_and_has_one_answer(number):
     posed = puzzle(number)
     facts = parse(posed.text, "it").facts(0)
     found = solvers.candidates(facts[None])[0]
@@ -70,6 +76,8 @@ def test_a_puzzle_is_solved_by_its_algorithm_alone(number):
         if members.nonzero()[0].tolist() == [facts[-1, 2]]
     ]
     assert solving == [posed.algorithm]
+    any_group = Prior(mix=0, structures=tuple(commuting_groups(posed.elements)))
+    assert posteriors(facts[None], any_group)[0, facts[-1, 2]] > 0.999
     assert posed.reasoning.endswith(f"{posed.answer}.")
 
 
@@ -78,8 +86,22 @@ async def test_a_puzzle_hides_the_answers_until_it_has_yours(using, run):
     model = ialg.measure("sequence", run, text=posed.text).prediction
     async with using(run, size=(80, 24)) as user:
         assert "says" not in await user.press("!")
+        absent = next(symbol for symbol in "0123456789abcdef" if symbol not in posed.text)
+        assert "You say" not in await user.press(absent)
+        assert f"{absent} is not in this puzzle" in user.notice
         await user.press(posed.answer)
         assert f"You say {posed.answer}, which is right." in user.text
         assert f"The model says {model}," in user.text
         assert posed.reasoning in user.words
         assert "puzzle 2" in await user.press("n")
+        assert "puzzle 3" in await user.press("q", "!")
+
+
+async def test_the_ideal_posterior_stands_beside_the_models(using, run):
+    expected = ialg.measure("sequence", run, dist="holdout", facts=5)
+    async with using(run, size=(120, 30)) as user:
+        user.lab.set_options("sequence", {"dist": "holdout", "facts": 5})
+        await user.press("5")
+        shown = np.unique(expected.facts)
+        assert 0.05 < expected.ideal.max() < 0.95
+        assert {heat_text(p) for p in expected.ideal[shown]} <= {*user.row("ideal")}
