@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual.strip import Strip
 
-from ialg_tui.widgets.lines import beside, line
+from ialg_tui.widgets.lines import line
 
 FACT_WIDTH = 5
 
@@ -24,8 +24,3 @@ def plain_rows(title: str, text: str, width: int) -> list[Strip]:
     facts = text.split(",")[1:]
     styles = [""] * (len(facts) - 1) + ["bold"]
     return [line((title, "dim")), *fact_rows(facts, styles, width)]
-
-
-def side_by_side(base: str, source: str, width: int) -> list[Strip]:
-    half = width // 2
-    return beside(plain_rows("base", base, half - 2), plain_rows("source", source, half), half)

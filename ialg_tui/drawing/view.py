@@ -1,6 +1,7 @@
 """Tables, and whole Views."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 from rich import box, table
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -86,7 +87,12 @@ def draw_panel(
     if isinstance(panel, Grid):
         return draw_grid(panel, width, ascii_only=ascii_only)
     if isinstance(panel, Bars):
-        return draw_bars(panel, width, ascii_only=ascii_only)
+        bars = draw_bars(panel, width, ascii_only=ascii_only)
+        if panel.table is None:
+            return bars
+        return Group(
+            bars, Text(), draw_table(replace(panel.table, title=""), ascii_only=ascii_only)
+        )
     if isinstance(panel, ShadedText):
         return draw_shaded_text(panel, width, ascii_only=ascii_only)
     if isinstance(panel, Diagram):

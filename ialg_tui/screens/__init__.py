@@ -17,6 +17,7 @@ SCREENS = {
 # Where a task has its own form of a screen.
 TASK_SCREENS = {
     ("algebra", "heads"): "ialg_tui.algebra.screens:AlgebraHeads",
+    ("algebra", "subspaces"): "ialg_tui.algebra.screens:AlgebraSubspaces",
     ("algebra", "sequence"): "ialg_tui.algebra.sequence:OneSequence",
 }
 

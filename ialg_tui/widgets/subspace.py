@@ -1,26 +1,44 @@
-"""The regions of the Subspaces screen. They show the chosen saved subspace, at the cursor."""
+"""The regions of the Subspaces screen. They show the chosen subspace, at the cursor."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from msgspec.structs import fields
+from msgspec import UNSET
+from textual import events
 from textual.strip import Strip
 
-from ialg.probes.subspaces.scoring import Subspace, SubspaceResult
-from ialg_tui.algebra.rows import side_by_side
-from ialg_tui.widgets.lines import ORANGE, bar, fit, line, number, signed, wrapped
+from ialg.errors import InputError
+from ialg.probes.subspaces.scoring import CONTROLS, PairExample, SubspaceResult
+from ialg_tui.lab.lab import Lab
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, bar, fit, flowed, line, number, signed
 from ialg_tui.widgets.measured import Measured
-from ialg_tui.worker.jobs import Answer
+from ialg_tui.widgets.pair import pair_lines
+from ialg_tui.widgets.view import ChartPane
+from ialg_tui.worker.jobs import Answer, AnyAnswer, Job
 
-_OF_A_FIT = ("kind", "layer", "all_layers", "rank", "updates")
-_CONTROLS = {
+_OF_A_FIT = ("kind", "site", "layer", "all_layers", "rank", "updates")
+_SHORT_NAMES = {
     "none": "no patch",
     "whole": "whole vector",
-    "random": "random",
     "shuffled": "shuffled fit",
-    "untrained": "untrained",
 }
+
+
+def variable(lab: Lab) -> str | None:
+    """The pairs that the next fit is for."""
+    return lab.state.pairs or (lab.run and lab.run.task.variable_pairs) or lab.pairs
+
+
+def fit_options(lab: Lab) -> dict[str, Any]:
+    return {"patch": None, "kind": UNSET, "pairs": variable(lab), **lab.undrawn()}
+
+
+def saved_options(lab: Lab) -> dict[str, Any]:
+    """A saved subspace has its own pairs, site and rank, whatever the next fit is to have."""
+    pairs = lab.state.pairs if lab.has_own_pairs else None
+    own = dict.fromkeys(_OF_A_FIT, UNSET)
+    return own | {"patch": lab.state.subspace, "pairs": pairs, **lab.undrawn()}
 
 
 class SubspacePane(Measured[SubspaceResult]):
@@ -35,16 +53,21 @@ class SubspacePane(Measured[SubspaceResult]):
         """Scoring a saved subspace is quick enough to follow the cursor. Fitting is not."""
         return self.lab.state.subspace is None
 
-    def fixed(self) -> Mapping[str, Any]:
-        """A saved subspace has its own kind, layer and rank, whatever the next fit is to have."""
-        own = {field.name: field.default for field in fields(Subspace) if field.name in _OF_A_FIT}
-        return {"patch": None} if self.waits else {**own, "patch": self.lab.state.subspace}
+    def job_at(self, step: int | None) -> Job:
+        """The fit has scored its own subspace, so that need not be done again."""
+        lab = self.lab
+        fitting = lab.job("subspace", step, fit_options(lab))
+        outcome = lab.worker.outcome(fitting)
+        fitted = getattr(outcome.result, "name", None) if isinstance(outcome, Answer) else None
+        if lab.state.subspace in (None, fitted):
+            return fitting
+        return lab.job("subspace", step, saved_options(lab))
 
 
 class Shift(SubspacePane):
     TITLE = "prediction"
     HELP = (
-        "The prediction pane has the share of pairs on which the model says each symbol, with "
+        "The prediction pane has the share of pairs on which the model says each answer, with "
         "the patch off and on. The bars show the side that is switched on now."
     )
 
@@ -80,58 +103,118 @@ class Shift(SubspacePane):
 
 
 class Controls(SubspacePane):
-    TITLE = "controls"
+    TITLE = "says the target"
     HELP = (
         "The controls are scored like the fit: by how often the model says the target. They are "
-        "no patch, a swap of the whole vector, a random subspace, a fit to shuffled targets and "
-        "a fit on an untrained model. A fit means something only where it stands above them all."
+        f"{', '.join(CONTROLS.values())}. A fit means something only where it stands above them."
     )
-    START = "The fit will stand here beside five controls, which should all fail."
+    START = "The fit will stand here beside its controls."
     LEADS = False
 
     def draw_answer(
         self, answer: Answer[SubspaceResult], width: int, height: int
     ) -> Sequence[Strip]:
-        data, pinned = answer.result, self.pinned.current
-        intervals = {**data.control_intervals, "fitted": (data.low, data.high)}
-        now, then = (
-            {"fitted": found.result.accuracy, **found.result.controls} if found else {}
-            for found in (answer, pinned)
-        )
-        self.remark = self.remark or f"chance {number(data.chance, 0)}"
-        return [
+        result, pinned = answer.result, self.pinned.current
+        intervals = {**result.control_intervals, "fitted": (result.low, result.high)}
+        now = {"fitted": result.accuracy, **result.controls}
+        then = {"fitted": pinned.result.accuracy, **pinned.result.controls} if pinned else {}
+        names, room = (CONTROLS, 28) if width > 70 else (_SHORT_NAMES, 13)
+        bar_width = max(width - room - 15 - (7 if then else 0), 0)
+        self.remark = "  ".join(filter(None, (self.remark, f"┊ chance {number(result.chance, 0)}")))
+        lines = [
             line(
-                (fit(_CONTROLS.get(name, name), 13), "bold" * (name == "fitted")),
-                *bar(value, max(width - 28 - 7 * bool(then), 0)),
+                (fit(names.get(name, name), room), "bold" if name == "fitted" else ""),
+                *bar(value, bar_width, marks=[(result.chance, "┊")]),
                 (number(value), "bold"),
                 (f"{'-'.join(number(end, 0) for end in intervals[name]):>10}", "dim"),
-                f" ◆{number(then[name])}" if then else "",
+                f" ◆{number(then.get(name))}" if then else "",
             )
             for name, value in now.items()
         ]
+        if answer.partial:
+            lines.append(line(fit(names.get("untrained", "untrained"), room), ("to come", "dim")))
+        return lines
+
+
+def _said(pair: PairExample) -> list[Part]:
+    hit = (
+        (", the target", f"bold {BLUE}")
+        if pair.on == pair.target
+        else (f", not the target {pair.target}", ORANGE)
+    )
+    return ["The model says ", (pair.off, "bold"), ", and with the patch ", (pair.on, "bold"), hit]
 
 
 class Pair(SubspacePane):
     TITLE = "one pair"
-    HELP = "The pair is the first that was scored. l opens it on screen 5."
     START = (
-        "If a few directions inside the model hold the set of possible answers, then copying them "
-        "from one sequence (the source) into another (the base) should make the model say a "
-        "symbol that answers neither: the target. A fit searches for such directions."
+        "If a few directions inside the model hold what differs within a pair, then copying them "
+        "from one sequence (the source) into the other (the base) should make the model say a "
+        "known target. A fit searches for such directions."
     )
     LEADS = False
+
+    def place(self, answer: Answer[SubspaceResult]) -> int:
+        return self.lab.state.pair % len(answer.result.examples)
+
+    def heading(self, answer: Answer[SubspaceResult]) -> str:
+        return f"pair {self.place(answer) + 1} of {len(answer.result.examples)}"
+
+    def explanation(self, kind: str, pair: PairExample, width: int) -> Sequence[Strip]:
+        """Why the target is the target, where the task can say."""
+        return []
 
     def draw_answer(
         self, answer: Answer[SubspaceResult], width: int, height: int
     ) -> Sequence[Strip]:
-        pair = answer.result.example
-        said = line(
-            *("target ", (pair.target, "bold")),
-            *("   the model says ", (pair.off, "bold"), " with the patch off, and "),
-            *((pair.on, "bold"), " with it on"),
-        )
-        lines = [said, *side_by_side(pair.base, pair.source, width)]
-        lines += wrapped(answer.view.measured_on, width, "dim")
-        for note in answer.view.notes:
-            lines += wrapped(note, width, ORANGE)
+        pair = answer.result.examples[self.place(answer)]
+        return [
+            *self.explanation(answer.result.kind, pair, width),
+            *flowed(_said(pair), width),
+            *([line()] if height > 10 else []),
+            *pair_lines(pair.base, pair.source, width),
+            *self.provenance(answer, width),
+        ]
+
+
+class PairList(Pair):
+    TITLE = "the first pairs"
+    START = ""
+    HEADINGS = 1
+
+    def heading(self, answer: Answer[SubspaceResult]) -> str:
+        return self.TITLE
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) and at.y:
+            self.lab.change(pair=at.y - 1 + self.top)
+
+    def draw_answer(
+        self, answer: Answer[SubspaceResult], width: int, height: int
+    ) -> Sequence[Strip]:
+        self.keep_in_view(chosen := self.place(answer), chosen)
+        lines = [line(("pair  target    patch off patch on", "dim"))]
+        for place, pair in enumerate(answer.result.examples):
+            hit = ("the target", BLUE) if pair.on == pair.target else ("missed", ORANGE)
+            tokens = (fit(token, 10) for token in (pair.target, pair.off, pair.on))
+            lines.append(
+                line((f"{place + 1:>4}", "reverse" if place == chosen else ""), "  ", *tokens, hit)
+            )
         return lines
+
+
+class SubspaceHistory(ChartPane):
+    TITLE = "over training"
+    START = "Press a to score the chosen subspace at checkpoints through training."
+
+    @property
+    def experiment(self) -> str:
+        return "subspace-history"
+
+    def heading(self, answer: AnyAnswer) -> str:
+        return "this subspace over training"
+
+    def fixed(self) -> Mapping[str, Any]:
+        if self.lab.state.subspace is None:
+            raise InputError("Once a subspace is fitted, a follows it through training.")
+        return saved_options(self.lab) | ({} if self.lab.has_own_pairs else {"n": 256})

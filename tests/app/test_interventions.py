@@ -99,13 +99,23 @@ async def test_space_during_the_first_fit_patches_it_when_it_is_done(using, run)
 async def test_a_subspace_is_fitted_patched_and_examined(using, run):
     async with using(run, size=(80, 24)) as user:
         user.lab.set_options("subspace", {"n": 32, "rank": 2, "updates": 3, "facts": 10})
-        assert "no subspace yet" in await user.press("4")
+        assert "no saved subspace" in await user.press("4")
         assert "patch off" in await user.press("enter")
         name = user.lab.state.subspace
         expected = ialg.measure("subspace", run, patch=name, n=32, facts=10)
         assert user.row("fitted")[1] == heat_text(expected.accuracy)
         assert user.row("untrained")[1] == heat_text(expected.controls["untrained"])
         assert "patch ON" in await user.press(" ")
+        assert "pair 2 of 16" in await user.press(".")
+        pair = expected.examples[1]
+        left = {
+            name: " ".join(user.row(name)).partition("leaves ")[2][0]
+            for name in ("base", "source", "patched")
+        }
+        assert left == {"base": pair.base[-1], "source": pair.source[-1], "patched": pair.target}
+        assert "no saved subspace" in await user.press("k")
+        assert "patch off" in await user.press("K")
+        await user.press(" ", ".")
         await user.press("E")
-        assert "source" in user.text
-        assert user.row("base")[1] == expected.example.on
+        assert "Sequence 2 of 16" in user.text
+        assert user.row("base")[1] == pair.on
