@@ -84,10 +84,10 @@ def knock_out(out: Path, head: str, seed: int) -> Figures:
     layer, heir = np.unravel_index(chosen.argmax(), chosen.shape)
     print(f"With seed {seed + 1}, the heir is {layer}.{heir}.", file=sys.stderr)
     steps, copy = fork.metrics().curve("copy")
-    back = np.flatnonzero(copy >= 0.9)
+    halfway = onset_step(steps - start, copy, copy[0])
     return {
         "copy at once": accuracies(fork, "copy", step=start)["copy"],
-        "steps back to 0.9": steps[back[0]] - start if len(back) else None,
+        "steps to regain half": halfway,
         "copy after": accuracies(fork, "copy")["copy"],
         "copy in the twin": accuracies(twin, "copy")["copy"],
         "heir's effect at once": copying_effects(fork, start, seed=1)[layer, heir],
@@ -116,8 +116,8 @@ def ingredients(out: Path, arm: str, seed: int) -> Figures:
 
 STUDIES: dict[str, tuple[Callable[[Path, str, int], Figures], Sequence[str], int]] = {
     "previous-token": (previous_token, ["none", *CLAMPS], 5),
-    "knock-out": (knock_out, ["3.4"], 5),
-    "no-copying": (no_copying, list(COPYABLE), 5),
+    "knock-out": (knock_out, ["3.4"], 3),
+    "no-copying": (no_copying, list(COPYABLE), 3),
     "ingredients": (ingredients, list(LEFT_OUT), 3),
 }
 
