@@ -7,7 +7,7 @@ import tomli
 
 from ialg.errors import InputError
 from ialg.options import Count, Length, Seed, Topic
-from ialg.probes.heads import HEAD_SCORES, Heads, HeadScore, Scores
+from ialg.probes.heads import DRAWING, HEAD_SCORES, INTERVENING, Heads, HeadScore, Scores
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Request, add_experiments
 from ialg.report.claim import CLAIMS, Claim, ReportContext, Verdict
@@ -89,10 +89,13 @@ def add_head_score(
     tasks: Sequence[str] | None = None,
     *,
     leads: bool = False,
+    also_takes: Sequence[str] = (),
 ) -> None:
     """`score(loaded, request, progress)` gives Scores, or an array [layer, head] from the weights.
 
-    A score that `leads` comes before the general ones, and the first is its tasks' default.
+    A score that `leads` comes before the general ones, and the first is its tasks' default. Of
+    the options of `heads` it gets `n`, `facts`, `seed`, the interventions and those that it
+    `also_takes`. The rest are refused.
     """
 
     def checked(loaded: LoadedModel, request: Heads, progress: Progress) -> Scores:
@@ -107,7 +110,8 @@ def add_head_score(
             )
         return found
 
-    HEAD_SCORES.add(name, HeadScore(checked, about, tasks and tuple(tasks), leads))
+    takes = (*DRAWING, *INTERVENING, *also_takes)
+    HEAD_SCORES.add(name, HeadScore(checked, about, tasks and tuple(tasks), leads, takes))
 
 
 def add_claims(task: str, *claims: Claim) -> None:

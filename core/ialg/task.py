@@ -133,6 +133,7 @@ class Task(ABC):
     separator = " "  # between tokens, where a sequence is shown
     pair_names: tuple[str, ...] = ()  # the first is the default
     role_names: tuple[str, ...] = ()
+    copied_from = ""  # the role at which an answer stands, where it can be copied
     prompt_note = ""  # what `read_prompts` adds to a text, for a result to say
     interchangeable: tuple[int, ...] = ()  # tokens that can be renamed among themselves
     ordinary_set: str | None = None  # a test set of any length that is drawn as training's are

@@ -335,6 +335,7 @@ class Lab:
         There, UNSET takes an option out.
         """
         from ialg.experiments import make_request
+        from ialg.probes.heads import Heads, unused_options
 
         run, state = self.run, self.state
         if not self.name:
@@ -349,6 +350,9 @@ class Lab:
                 f"{experiment} does not apply to {self.name}: its task is {self.task}."
             )
         options = self._with_interventions(kind, self.options(experiment), fixed)
+        if issubclass(kind, Heads):  # a change of score keeps the options of the one before
+            unused = unused_options(self.task, options)
+            options = {name: value for name, value in options.items() if name not in unused}
         request = make_request(experiment, options, pretrained=self.task == "pretrained")
         if run and kind.spans_training:
             step = max(self.snapshot.steps, default=step)

@@ -8,7 +8,7 @@ import torch
 
 from ialg import measure, train
 from ialg.experiments import EXPERIMENTS
-from ialg.probes.heads import HEAD_SCORES
+from ialg.probes.heads import HEAD_SCORES, unused_options
 from ialg.results import to_json
 from tests.devices.pretend import PretendGpu
 from tests.pretrained.folders import write_model
@@ -22,6 +22,8 @@ NEEDED = {
     "subspace-ranks": {"ranks": [2]},
     "lengths": {"lengths": [6, 8]},
     "function-vectors": {"heads": 2, "n": 2},
+    "passage": {"before": 0},
+    "loss-components": {"checkpoints": 3},
     "report": {"size": 0.01},
 }
 MORE = [
@@ -51,7 +53,9 @@ def subjects(tiny_run, tmp_path_factory):
     return {
         "algebra": {"run": shutil.copytree(tiny_run.path, folder / "tiny")},
         "induction": {"run": train("induction", folder / "induction", settings=TINY, steps=2)},
-        "pretrained": {"model": write_model(folder / "llama", "llama")},
+        "pretrained": {
+            "model": write_model(folder / "llama", "llama", max_position_embeddings=512)
+        },
     }
 
 
@@ -69,6 +73,10 @@ def test_an_experiment_gives_the_cpus_figures(name, task, options, device, subje
     small = {
         key: value for key, value in SMALL.items() if key in EXPERIMENTS[name].__struct_fields__
     }
+    if "score" in options:
+        small = {key: small[key] for key in small.keys() - unused_options(task, options)}
+    if name == "continuity":  # by default it reads whatever models have been downloaded
+        small |= {"models": [subjects["pretrained"]["model"]], "n": 2}
     asked = subjects[task] | small | NEEDED.get(name, {}) | options
     with PretendGpu() if device == "mps" else nullcontext():
         there = to_json(measure(name, **asked, device=device))

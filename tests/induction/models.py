@@ -5,7 +5,7 @@ import tomli_w
 import torch
 
 from ialg.config import RunConfig, Stage
-from ialg.induction.words import WORD_TASKS
+from ialg.induction.words import LONG_WORDS, WORD_TASKS
 from ialg.model.config import ModelConfig
 from ialg.model.init import initialise
 from ialg.runs.folder import Manifest, open_run
@@ -78,13 +78,21 @@ def planted_run(path, route="K"):
 
 def word_tokenizer():
     """Byte-level, as GPT-2's is, with one token for each word of the word tasks in either case."""
+    words = [f" {word}" for pairs in WORD_TASKS.values() for pair in pairs for word in pair]
+    return _tokenizer(words + [word.title() for word in words[:40]], 2000)
+
+
+def long_word_tokenizer():
+    """Each long word is a few tokens."""
+    return _tokenizer([f" {word} {word.title()}" for word in LONG_WORDS], 600)
+
+
+def _tokenizer(words, size):
     from tokenizers import ByteLevelBPETokenizer
     from transformers import PreTrainedTokenizerFast
 
-    words = [f" {word}" for pairs in WORD_TASKS.values() for pair in pairs for word in pair]
-    words += [word.title() for word in words[:40]]
     trained = ByteLevelBPETokenizer()
-    trained.train_from_iterator(words, 2000, 1, show_progress=False, special_tokens=["<end>"])
+    trained.train_from_iterator(words, size, 1, show_progress=False, special_tokens=["<end>"])
     return PreTrainedTokenizerFast(
         tokenizer_object=trained._tokenizer, bos_token="<end>", eos_token="<end>"
     )

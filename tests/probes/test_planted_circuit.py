@@ -4,7 +4,6 @@ import pytest
 from ialg import InputError, measure
 from ialg.algebra.topics.copying import grow
 from ialg.probes.engine.interventions import Part
-from ialg.probes.heads import head_scores
 from ialg.probes.minimal import other_sets
 from ialg.stats import Estimate
 from ialg.task import silent
@@ -117,9 +116,6 @@ def test_a_sequence_that_an_ablation_broke_is_broken_under_the_microscope_too(pl
         assert example.intact_prediction == example.answer != example.prediction == seen.prediction
 
 
-def test_every_score_of_the_table_gives_a_number_for_each_head(tiny_run):
-    for score in head_scores("algebra"):
-        found = measure("heads", tiny_run, score=score, n=4)
-        assert found.scores.shape == (2, 2) and np.isfinite(found.scores).all(1).any(), score
+def test_an_unknown_score_gets_the_nearest_name(tiny_run):
     with pytest.raises(InputError, match="Did you mean 'copy-effect'"):
         measure("heads", tiny_run, score="copy-efect")

@@ -41,34 +41,40 @@ add_experiments(
     phases.Phases,
 )
 
-for name, function, about in (
+of_pairs = ("dist", "joint")
+for name, function, about, options in (
     (
         "copy-effect",
         copying.verbatim_effect,
         "Gain in the probability of a source's answer, when the head is patched from that source",
+        (*of_pairs, "pure"),
     ),
     (
         "copy-effect-commutative",
         copying.commutative_effect,
         "The copying effect, where the source holds the commuted fact",
+        (*of_pairs, "pure"),
     ),
     (
         "copy-effect-minimal",
         copying.minimal_effect,
         "The copying effect, where base and source differ only in the copied answer",
+        of_pairs,
     ),
     (
         "query-promotion",
         identity.query_promotion,
         "The lesser logit attribution to the two operands of an identity query",
+        (),
     ),
     (
         "identity-demotion",
         identity.identity_demotion,
         "How far the head lowers a query's identity, and not its other operand, in logits",
+        (),
     ),
 ):
-    add_head_score(name, function, about, ("algebra",), leads=True)
+    add_head_score(name, function, about, ("algebra",), leads=True, also_takes=options)
 
 # The claims of In-Context Algebra (Todd, Brinkmann, Gandikota and Bau, 2025). A share that it gives
 # is matched within 0.10, and where it says "near-perfect" the bar is 0.90.

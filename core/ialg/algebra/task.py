@@ -63,6 +63,7 @@ class Algebra(Task):
     separator = ""
     pair_names = PAIR_NAMES
     role_names = ROLE_NAMES
+    copied_from = "same.answer"
     interchangeable = tuple(range(SYMBOLS))
     ordinary_set = "train"
     variable_pairs = "closure"

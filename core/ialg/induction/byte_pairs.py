@@ -86,7 +86,8 @@ class BytePairText(Text):
     @cached_property
     def vocabulary(self) -> tuple[str, ...]:
         ids, byte = self.tokenizer.get_vocab(), _byte_of_letter()
-        spelled = (bytes(byte[letter] for letter in token) for token in sorted(ids, key=ids.get))
+        in_order = sorted(ids, key=ids.__getitem__)
+        spelled = (bytes(byte[letter] for letter in token) for token in in_order)
         return (*(token.decode(errors="backslashreplace") for token in spelled), "<start>")
 
     @cached_property

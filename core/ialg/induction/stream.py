@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
-from ialg.errors import within
+from ialg.errors import InputError, within
 from ialg.induction.corpus import Corpus, excerpts
 from ialg.induction.score import PAPER_WINDOWS, HeldOut, windows
 from ialg.induction.sources import JUMP, RandomCopies, copies
@@ -20,7 +20,7 @@ from ialg.probes.progress import portion
 from ialg.probes.repeats import SHORTEST, Repeating
 from ialg.probes.sets import FEW, SPARE
 from ialg.probes.trials import token_losses
-from ialg.task import Floats, Progress, silent
+from ialg.task import Floats, Ints, Progress, silent
 
 CorpusName = Annotated[
     Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]+$")] | None,
@@ -56,11 +56,23 @@ def held_out(
     return HeldOut(tokens, f"{drawn}: {corpus.about}", scored, paired=True)
 
 
+def losses_on(loaded: LoadedModel, tokens: Ints, progress: Progress = silent) -> Floats:
+    """[sequence, position]: the intact model's loss on each token after the first."""
+    found = [
+        token_losses(next(chunk.logits([()], last=False)), tokens[chunk.rows, 1:])
+        for chunk in chunks(loaded.model, tokens[:, :-1], progress=progress)
+    ]
+    return np.concatenate(found)
+
+
 def holding_patterns(loaded: LoadedModel, variant: Sequence[Intervention]) -> list[Intervention]:
     """The variant, with the intact queries and keys in every layer that it can reach.
 
     What it removes then acts only through values, MLPs and the unembedding.
     """
+    for change in variant:
+        if change.site.endswith(("hook_q", "hook_k", "hook_pattern")):
+            raise InputError(f"{change.name} changes a pattern, and --hold-patterns holds them.")
     layers = loaded.model.shape.layers
     first = min((locate(change.site)[0] or 0 for change in variant), default=layers)
     held = [
@@ -118,7 +130,7 @@ class Stream:
             totals = np.zeros((len(variants), len(weights)))
             for chunk in chunks(self.loaded.model, inputs, paired=inputs, others=pool):
                 for i, logits in enumerate(chunk.logits(variants, last=False)):
-                    losses = token_losses(logits, answers[chunk.rows]).numpy()
+                    losses = token_losses(logits, answers[chunk.rows])
                     scores[i, chunk.rows] += losses @ weights
                     totals[i] += losses.sum(0)
                     done = chunk.rows.start + len(losses) * (i + 1) / len(variants)

@@ -1,4 +1,4 @@
-"""Word tasks for function vectors. The lists are model-written, and each word is common."""
+"""Word tasks for function vectors, and long words for concept heads. All are model-written."""
 
 _PAIRS = {
     "antonyms": """
@@ -35,3 +35,24 @@ _PAIRS = {
     """,
 }
 WORD_TASKS = {name: [pair.split(":") for pair in text.split()] for name, text in _PAIRS.items()}
+
+# Each is several tokens to most tokenizers.
+LONG_WORDS = """
+    aardvark accordion albatross alligator amethyst anchovy antelope apricot armadillo artichoke
+    asparagus avalanche badminton bagpipe barracuda bassoon begonia blacksmith blueberry bobsled
+    boomerang bulldozer bumblebee bungalow buttercup camembert cantaloupe cardigan carnation
+    caterpillar cauliflower centipede chameleon chandelier cheetah chimpanzee chipmunk clarinet
+    cockroach coriander crocodile croissant cucumber daffodil dandelion dragonfly dumpling eggplant
+    emerald eucalyptus flamingo gazelle geranium giraffe gondola gooseberry gorilla grapefruit
+    grasshopper guacamole hammock harmonica harpsichord hazelnut hedgehog hippopotamus horseradish
+    hummingbird hyacinth iguana jaguar jellyfish kaleidoscope kangaroo koala ladybug lasagna
+    leopard lighthouse limousine macaroni magnolia mandolin marigold marmalade marshmallow
+    mayonnaise meerkat mongoose mozzarella nectarine nightingale oboe octopus orangutan oregano
+    ostrich papaya parakeet parsnip peacock pelican peppermint periscope petunia pheasant piccolo
+    pistachio platypus pomegranate porcupine pretzel quiche raccoon radish rattlesnake ravioli
+    reindeer rhinoceros rhubarb saffron salamander sapphire sardine saxophone scarecrow scorpion
+    seahorse snorkel sombrero sparrow stethoscope stingray sunflower tambourine tangerine tarantula
+    thermometer toboggan tortoise toucan trampoline trombone tulip turnip turquoise typewriter
+    ukulele vulture walrus watermelon wheelbarrow windmill wombat woodpecker xylophone zeppelin
+    zucchini
+""".split()  # noqa: SIM905

@@ -164,7 +164,9 @@ def _load(source: Source, folder: Path, device: str) -> _Loaded:
     bridge = _bridge(folder, module.to(device), tokenizer, device)
     if not _agree(bridge(sample.to(device)).cpu(), logits):
         raise InputError(f"TransformerLens does not give the logits of {source}'s own layout.")
-    return _Loaded(Bridged(bridge, key, task), parameters)
+    bridged = Bridged(bridge, key, task)
+    bridged.parameters = parameters  # without the copies of shared keys and values
+    return _Loaded(bridged, parameters)
 
 
 def _read_weights(source: Source, folder: Path) -> Any:

@@ -1,25 +1,35 @@
-"""Attention and ablation on a text that the user types."""
+"""A head's whole matrix of attention on one sequence, and what ablations do to each prediction."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
 from ialg import limits
-from ialg.errors import InputError
+from ialg.errors import InputError, within
 from ialg.lazy import torch
-from ialg.options import INDUCTIVE, Seed
+from ialg.options import Length, Seed, Topic
 from ialg.probes import patterns
 from ialg.probes.active import active
-from ialg.probes.engine.attending import pattern_sites
-from ialg.probes.engine.running import chunks
+from ialg.probes.engine.attending import attention_in, pattern_sites
+from ialg.probes.engine.interventions import Intervention, Part
+from ialg.probes.engine.model import Model
+from ialg.probes.engine.running import Chunk
+from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.head_scores import named_heads
 from ialg.probes.heads import head_grid
 from ialg.probes.loaded import LoadedModel
+from ialg.probes.pair_sets import described
+from ialg.probes.pairs import PairsName
+from ialg.probes.prompts import PromptFile, Row
 from ialg.probes.repeats import SHORTEST, Repeating
 from ialg.probes.request import Intervened
-from ialg.probes.sets import FEW
+from ialg.probes.sets import FEW, File, Mechanism, Questions, QuestionSet, question_set
+from ialg.probes.trials import chunks_of, copied_from, names_sequences, ready_for
+from ialg.records import Record
+from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.task import Floats, Progress
 from ialg.views import Cell, Grid, Panel, Table, View
@@ -30,26 +40,46 @@ PATTERNS = {
     "duplicate-token": patterns.duplicate_token,
 }
 _GUESSES = 5
-_MOST_IN_A_GRID = 24
+_MOST_IN_A_GRID = 256
 
 
 class Attention(Intervened, frozen=True, kw_only=True):
-    """Show a head's attention on a text that you type, and what ablations do to its predictions."""
+    """Show a head's whole attention on one sequence, and what ablations do to each prediction."""
 
     name = "attention"
-    tasks = INDUCTIVE
+    title = "A head's attention, as a matrix"
+    topic = Topic.HEADS
 
     text: Annotated[
         Annotated[str, Meta(max_length=20_000)] | None,
-        Meta(description="The text to read. By default, one that repeats itself."),
+        Meta(description="The prompt to read. By default, an example of the task."),
     ] = None
     head: Annotated[
-        str | None, Meta(description="LAYER.HEAD. By default, the best prefix matcher on the text.")
+        str | None,
+        Meta(
+            description="LAYER.HEAD. By default, the one that attends most to what it could copy."
+        ),
     ] = None
+    dist: Mechanism = None
+    file: File = None
+    pairs: PairsName = None
+    row: Annotated[
+        int, Meta(ge=0, lt=limits.SEQUENCES, description="Which of the sequences, from 0.")
+    ] = 0
+    source: Annotated[bool, Meta(description="Read the pair's source, and not its base.")] = False
+    thumbnails: Annotated[
+        int, Meta(ge=0, le=128, description="Also give every head's matrix, shrunk to this side.")
+    ] = 0
+    facts: Length = None
     seed: Seed = 0
 
+    @property
+    def n(self) -> int:
+        """The sequences to draw."""
+        return max(self.row + 1, FEW)
+
     def run(self, loaded: LoadedModel, progress: Progress) -> Result:
-        return read_text(loaded, self, progress)
+        return read_attention(loaded, self, progress)
 
 
 @dataclass(frozen=True)
@@ -62,9 +92,10 @@ class Guess:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Reading(Result):
     text: str
-    tokens: tuple[str, ...]  # from the start token on
+    tokens: tuple[str, ...]  # with the start token, where there is one
     head: str
     attention: Floats  # [query, key]
+    thumbnails: Floats | None  # [layer, head, query, key]: the most in each square of tokens
     scores: dict[str, Floats]  # [layer, head], for each pattern that this text has
     predictions: tuple[str, ...]  # after each token
     probabilities: Floats  # of each token that follows one, under the interventions
@@ -95,64 +126,143 @@ class Reading(Result):
         panels: list[Panel] = [
             Table("What comes next", ("token", *both), guesses),
             Table("Each token, with the probability of the one after it", columns, tuple(rows)),
+            self._matrix(shown),
+            *(head_grid(f"{name}, on this text", x) for name, x in self.scores.items()),
         ]
-        if len(shown) <= _MOST_IN_A_GRID:
-            cells = tuple(
-                tuple(x if key <= query else None for key, x in enumerate(row))
-                for query, row in enumerate(self.attention.tolist())
-            )
-            names = tuple(f"{i} {token}" for i, token in enumerate(shown))
-            title = f"Attention of {self.head}, from each row to each column"
-            panels.append(Grid(title, names, tuple(map(str, range(len(shown)))), cells))
-        panels += [head_grid(f"{name}, on this text", x) for name, x in self.scores.items()]
         return self._view("Attention", *panels)
 
-
-def read_text(loaded: LoadedModel, request: Attention, progress: Progress) -> Reading:
-    model, task, under = loaded.model, loaded.task, active(loaded, request)
-    assert isinstance(task, Repeating)
-    chosen = named_heads(loaded, (request.head,) if request.head else ())
-    text = task.example if request.text is None else request.text
-    tokens = np.concatenate([[task.alphabet.start], task.encode(text)]).astype(np.int64)[None]
-    length = tokens.shape[1]
-    if not 1 < length <= limits.TYPED_TOKENS:
-        raise InputError(
-            f"The text has {length - 1:,} tokens, and must have 1 to {limits.TYPED_TOKENS - 1:,}."
+    def _matrix(self, shown: Sequence[str]) -> Grid:
+        step = -(-len(shown) // _MOST_IN_A_GRID)
+        starts = np.arange(0, len(shown), step)
+        most = np.maximum.reduceat(np.maximum.reduceat(self.attention, starts, 0), starts, 1)
+        cells = tuple(
+            (*row[: query + 1], *[None] * (len(row) - query - 1))
+            for query, row in enumerate(most.tolist())
         )
-    others = task.alphabet.repeats(np.random.default_rng(request.seed), FEW, max(length, SHORTEST))
-    (chunk,) = chunks(model, tokens, others=others[:, :length], progress=progress)
-    sites, passes = pattern_sites(model), []
-    for variant in [(), under] if under else [()]:
-        seen = chunk.read([*sites, "logits"], variant, last=False)
-        by_head = torch.stack([seen[site][0] for site in sites])
-        passes.append((by_head.cpu().numpy(), seen["logits"][0].softmax(-1).cpu().numpy()))
-    (intact_attention, intact), (attention, after) = passes[0], passes[-1]
+        names = tuple(f"{i} {shown[i]}" for i in starts.tolist())
+        pooled = f", the most in each square of {step} tokens" if step > 1 else ""
+        title = f"Attention of {self.head}{pooled}"
+        return Grid(title, names, names, cells, "query", "key", "attention")
 
-    masks = {name: pattern(tokens)[0] for name, pattern in PATTERNS.items()}
-    scores = {
-        name: attention[..., mask].sum(-1) / mask.any(1).sum()
-        for name, mask in masks.items()
-        if mask.any()
-    }
+
+@dataclass(frozen=True, eq=False)
+class _Chosen:
+    asked: QuestionSet  # of the one sequence
+    text: str
+    tokens: Sequence[str]
+    symbols: Sequence[str]  # each token's text, by id, as this sequence names it
+
+
+def _typed(loaded: LoadedModel, request: Attention, text: str, ablating: bool) -> _Chosen:
+    task = loaded.task
+    if names_sequences(loaded, request):
+        raise InputError("--text gives the sequence, so it takes no --dist, --file or --pairs.")
+    refuse_unused(request, ("row", "source", "facts"), "is for a set of sequences, and not a text")
+    if not ablating:
+        refuse_unused(request, ["seed"], "draws what stands in for a part, and none is ablated")
+    (prompt,), _ = task.read_prompts([text], [])
+    length = len(prompt.tokens)
+    count = length - isinstance(task, Repeating)  # less the start token
+    if count < 1:
+        raise InputError("The text has 0 tokens.")
+    file = PromptFile("the text", [Row(Record(1, {}), prompt, -1, {})], task)
+    ((_, batch),) = file.batches()
+    others, notes = None, tuple[str, ...]()
+    if isinstance(task, Repeating) and ablating:
+        drawn = task.alphabet.test_set("repeat", FEW, max(length, SHORTEST), request.seed)
+        others = replace(drawn, tokens=drawn.tokens[:, :length])
+        notes = ("Ablated heads take their output from repeated random tokens.",)
+    about = described(f"a text of {count:,} tokens", task)
+    asked = replace(QuestionSet.of([Questions(batch, others)]), about=about, notes=notes)
+    return _Chosen(asked, text, prompt.texts, file.symbols(0))
+
+
+def _picked(loaded: LoadedModel, request: Attention, ablating: bool) -> _Chosen:
+    every = question_set(loaded, request, request.dist)
+    within("--row", request.row, 0, len(every) - 1)
+    every = every.for_ablation(loaded, request.seed) if ablating else every
+    group, rows = next(x for x in zip(every.groups, every.rows, strict=True) if request.row in x[1])
+    if request.source and group.paired is None:
+        raise InputError("--source reads the source of a pair. Name some in --pairs.")
+    read = group.paired if request.source and group.paired is not None else group.batch
+    batch, others = read[rows == request.row], group.others
+    if others is None:  # a drawn set, whose other rows stand in
+        others = group.batch[rows != request.row] if ablating else None
+    elif len(others) == len(read) and request.mode != "mean":
+        others = others[rows == request.row]
+    symbols = loaded.task.vocabulary if every.file is None else every.file.symbols(request.row)
+    tokens = [symbols[token] for token in batch.tokens[0]]
+    which = f"{'the source of ' * request.source}row {request.row:,} of {every.about}"
+    asked = replace(QuestionSet.of([Questions(batch, others)]), about=which, notes=every.notes)
+    return _Chosen(asked, loaded.task.separator.join(tokens), tokens, symbols)
+
+
+def _matrices(
+    chunk: Chunk, model: Model, head: Part, side: int, under: Sequence[Intervention]
+) -> tuple[Floats, Floats | None]:
+    """One head's pattern, and all heads' shrunk to at most `side` tokens a side."""
+    sites, length = pattern_sites(model), chunk.tokens.shape[1]
+    matrix, step = np.zeros((length, length), np.float32), -(-length // max(side, 1))
+    squares = -(-length // step)
+    shrunk = np.zeros((len(sites), model.shape.heads, squares, squares), np.float32)
+    for window, seen in chunk.windows(sites if side else [sites[head.layer]], under):
+        matrix[window, : window.stop] = seen[sites[head.layer]][0, head.head].cpu().numpy()
+        if side:
+            every = torch.stack([seen[site][0] for site in sites]).cpu().numpy()
+            by_key = np.maximum.reduceat(every, np.arange(0, window.stop, step), 3)
+            for query in range(window.start, window.stop):
+                row = shrunk[:, :, query // step, : by_key.shape[3]]
+                np.maximum(row, by_key[:, :, query - window.start], out=row)
+    return matrix, shrunk if side else None
+
+
+def read_attention(loaded: LoadedModel, request: Attention, progress: Progress) -> Reading:
+    model, task, under = loaded.model, loaded.task, active(loaded, request)
+    named = named_heads(loaded, (request.head,) if request.head else ())
+    text, ablating = request.text, needs_stand_ins(under)
+    if text is None and isinstance(task, Repeating) and not names_sequences(loaded, request):
+        text = task.example
+    if text is None:
+        chosen = _picked(loaded, request, ablating)
+    else:
+        chosen = _typed(loaded, request, text, ablating)
+    length = len(chosen.tokens)
+    within("The number of tokens in the sequence", length, 1, limits.TYPED_TOKENS)
+    asked = ready_for(loaded, chosen.asked, under, request.seed)
+    (group,) = asked.groups
+    tokens, chunk = group.batch.tokens, next(chunks_of(loaded, group, progress))
+
+    own = task.copied_from and not isinstance(task, Repeating)
+    wanted = ({task.copied_from: copied_from(task)} if own else {}) | PATTERNS
+    variants = [(), under] if under else [under]
+    shares = [attention_in(chunk, model, tokens, wanted.values(), v)[0] for v in variants]
+    present = np.flatnonzero(~np.isnan(shares[0][:, 0, 0]))
     # Chosen on the intact model, so that an ablation shows what becomes of the same head.
-    best = model.shape.all_heads[intact_attention[..., masks[next(iter(scores))]].sum(-1).argmax()]
-    head = chosen[0] if chosen else best
+    best = shares[0][present[0]].argmax() if len(present) else 0
+    head = named[0] if named else model.shape.all_heads[best]
+    attention, thumbnails = _matrices(chunk, model, head, request.thumbnails, under)
+    passes = [logits[0].softmax(-1).cpu().numpy() for logits in chunk.logits(variants, last=False)]
+    intact, after = passes[0], passes[-1]
+
+    def spelled(token: int) -> str:
+        return chosen.symbols[token] if token < len(chosen.symbols) else loaded.token_text(token)
+
     likely = np.argsort(-np.maximum(intact[-1], after[-1]), kind="stable")[:_GUESSES]
     following = np.arange(length - 1), tokens[0, 1:]
-    drawn = any(i.source != "none" for i in under)
+    progress(1, "Reading the heads")
     return Reading(
-        measured_on=loaded.measured_on(request, f"a text of {length - 1:,} tokens", under),
-        notes=("Ablated heads take their output from repeated random tokens.",) * drawn,
-        text=text,
-        tokens=tuple(map(loaded.token_text, tokens[0].tolist())),
+        measured_on=loaded.measured_on(request, asked.about, under),
+        notes=asked.notes + loaded.length_notes(task.length_of(length)),
+        text=chosen.text,
+        tokens=tuple(chosen.tokens),
         head=str(head),
-        attention=attention[head.layer, head.head],
-        scores=scores,
-        predictions=tuple(map(loaded.token_text, after.argmax(1).tolist())),
+        attention=attention,
+        thumbnails=thumbnails,
+        scores={list(wanted)[i]: shares[-1][i] for i in present},
+        predictions=tuple(map(spelled, after.argmax(1).tolist())),
         probabilities=after[following],
         intact_probabilities=intact[following] if under else None,
         guesses=tuple(
-            Guess(loaded.token_text(t), float(after[-1, t]), float(intact[-1, t]))
-            for t in likely.tolist()
+            Guess(spelled(t), float(after[-1, t]), float(intact[-1, t])) for t in likely.tolist()
         ),
     )

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ialg import stats
+from ialg import limits, stats
+from ialg.errors import within
 from ialg.lazy import Tensor, torch
 from ialg.probes.composition import ROUTES
+from ialg.probes.engine.attending import pattern_sites
 from ialg.probes.engine.interventions import Intervention, Part
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.running import chunks
-from ialg.probes.trials import Trials, token_losses
-from ialg.task import Ints, Progress, silent
+from ialg.probes.engine.running import Chunk
+from ialg.probes.loaded import LoadedModel
+from ialg.probes.progress import each, portion
+from ialg.probes.trials import Trials, chunks_of, mean_of_known, token_losses
+from ialg.task import Batch, Bools, Floats, Progress, silent
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Path:
 
 @dataclass(frozen=True)
 class PathEffect:
-    loss: stats.Estimate  # its rise, in nats, where there is something to copy
+    loss: stats.Estimate  # its rise, in nats
     attention_lost: stats.Estimate  # by the receivers, on average, from the place to copy
 
 
@@ -48,38 +52,69 @@ def rerouted(
 
 
 def _constant(value: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    return lambda base, source: value
+    """The engine may run only the last positions again."""
+    return lambda base, source: value[:, -base.shape[1] :]
 
 
 def patch_paths(
-    model: Model, trials: Trials, sources: Ints, paths: Sequence[Path], progress: Progress = silent
+    loaded: LoadedModel, trials: Trials, paths: Sequence[Path], progress: Progress = silent
 ) -> list[PathEffect]:
-    """Each path's effect. `sources` are other sequences, row for row."""
-    layers = {head.layer for path in paths for head in path.receivers}
+    if trials.everywhere:  # every position's attention is read, in one pass
+        within("The number of tokens in a sequence", trials.asked.longest, 1, limits.CIRCUIT_TOKENS)
+    found = []
+    for group, part in each(trials.asked.groups, progress):
+        size = len(group.batch)
+        for chunk in chunks_of(loaded, group, silent):
+            start, stop = chunk.rows.start / size, chunk.rows.stop / size
+            here = portion(part, start, stop, "Patching paths")
+            found.append(
+                _effects(loaded.model, chunk, group.batch[chunk.rows], trials, paths, here)
+            )
+    return [PathEffect(*map(mean_of_known, both)) for both in np.concatenate(found, axis=-1)]
+
+
+def _effects(
+    model: Model,
+    chunk: Chunk,
+    batch: Batch,
+    trials: Trials,
+    paths: Sequence[Path],
+    progress: Progress,
+) -> Floats:
+    """[path, loss or attention lost, sequence]. NaN without an answer, or a place to copy."""
+    patterns, last = pattern_sites(model), not trials.everywhere
+    queries = slice(-1 if last else 0, None)
+    targets = trials.pattern(batch.tokens, queries)
+    answers = np.column_stack([batch.tokens[:, 1:], batch.answers])[:, queries]
+    has_target = np.asarray(targets.any(2))
+    counted = np.ones_like(has_target) if last else has_target
+    mask = torch.as_tensor(targets, dtype=torch.float32, device=model.device)
+
+    def measure(heads: Sequence[Part], under: Sequence[Intervention]) -> tuple[Floats, Floats]:
+        """The loss [sequence], and each head's attention on the targets [head, sequence]."""
+        seen = chunk.read({"logits", *(patterns[h.layer] for h in heads)}, under, last=last)
+        losses = token_losses(seen["logits"].reshape(*answers.shape, -1), answers)
+        on_targets = torch.stack(
+            [(seen[patterns[h.layer]][:, h.head].view_as(mask) * mask).sum(2) for h in heads]
+        )
+        return _mean(losses, counted), _mean(on_targets.cpu().numpy(), has_target)
+
+    receivers = list(dict.fromkeys(head for path in paths for head in path.receivers))
     written = {sender.site for path in paths for sender in path.senders}
-    residuals = {f"blocks.{layer}.hook_resid_pre" for layer in layers}
-    patterns = {layer: f"blocks.{layer}.attn.hook_pattern" for layer in layers}
-    losses, attention = np.empty((2, len(paths), len(sources)))
-    for chunk, other in zip(chunks(model, trials.tokens), chunks(model, sources), strict=True):
-        targets = torch.as_tensor(trials.pattern(trials.tokens[chunk.rows]))
-        counted = targets.any(2) / targets.any(2).sum(1, keepdim=True).clamp(min=1)
-        weights = (targets * counted[..., None]).to(model.device)
-        base = chunk.read({*written, *residuals, *patterns.values()}, last=False)
-        source = other.read(written, last=False)
-        before = token_losses(next(chunk.logits([()], last=False)), trials.answers[chunk.rows])
-        for i, path in enumerate(paths):
-            progress(
-                (chunk.rows.start + len(before) * i / len(paths)) / len(sources), "Patching paths"
-            )
-            sites = {"logits", *(patterns[head.layer] for head in path.receivers)}
-            seen = chunk.read(sites, rerouted(model, path, base, source), last=False)
-            after = token_losses(seen["logits"], trials.answers[chunk.rows])
-            losses[i, chunk.rows] = ((after - before) * counted).sum(1).numpy()
-            lost = [
-                base[patterns[head.layer]][:, head.head] - seen[patterns[head.layer]][:, head.head]
-                for head in path.receivers
-            ]
-            attention[i, chunk.rows] = (
-                (torch.stack(lost).mean(0) * weights).sum((1, 2)).cpu().numpy()
-            )
-    return [PathEffect(*map(stats.mean, both)) for both in zip(losses, attention, strict=True)]
+    residuals = {f"blocks.{head.layer}.hook_resid_pre" for head in receivers}
+    base = chunk.read(written | residuals, last=False)
+    source = chunk.read_paired(written, last=False)
+    intact_loss, intact_attention = measure(receivers, ())
+    effects = np.empty((len(paths), 2, len(batch)))
+    for i, path in enumerate(paths):
+        progress(i / len(paths), "")
+        loss, attention = measure(path.receivers, rerouted(model, path, base, source))
+        before = intact_attention[[receivers.index(head) for head in path.receivers]]
+        effects[i] = loss - intact_loss, (before - attention).mean(0)
+    return effects
+
+
+def _mean(values: Floats, counted: Bools) -> Floats:
+    """Over each sequence's counted positions."""
+    counts = counted.sum(-1)
+    return np.asarray((values * counted).sum(-1) / np.where(counts > 0, counts, np.nan))

@@ -46,7 +46,7 @@ class Alphabet:
         tokens = draw(rng, n, length)
         shown = 1 + (np.diff(np.sort(tokens[:, 1:-1]), axis=1) != 0).sum(1)
         about = f"{n:,} sequences of {length:,} tokens, seed {seed}: {SETS[name]}"
-        return Batch(name, about, tokens[:, :-1], tokens[:, -1], 1 / shown)
+        return Batch(name, about, tokens[:, :-1], tokens[:, -1], 1 / shown, drawn=True)
 
     def _noisy(self, rng: np.random.Generator, n: int, length: int) -> Ints:
         passages, period = self.passages(rng, n, length)
@@ -90,6 +90,7 @@ class Repeating(Task):
     mechanisms: tuple[str, ...] = tuple(SETS)
     pair_names: tuple[str, ...] = ("repeat", "answer")
     role_names: tuple[str, ...] = ("query", "match", "match.next")
+    copied_from = "match.next"
     alphabet: Alphabet
     example: str  # a short text that repeats itself
 
@@ -113,7 +114,8 @@ class Repeating(Task):
             raise unknown("role", name, self.role_names)
         last = np.broadcast_to(np.arange(tokens.shape[1]) == tokens.shape[1] - 1, tokens.shape)
         match = (tokens == tokens[:, -1:]) & ~last
-        return {"query": last, "match": match, "match.next": np.roll(match, 1, axis=1)}[name]
+        roles = {"query": last, "match": match, "match.next": np.roll(match, 1, axis=1)}
+        return np.asarray(roles[name])
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
         """A `repeat` pair shares nothing. An `answer` pair differs only in the token to copy."""

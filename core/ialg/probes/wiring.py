@@ -9,24 +9,25 @@ from msgspec import Meta
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.options import Count, Length, Seed
+from ialg.options import Count, Length, Seed, Topic
 from ialg.probes import composition, patterns
 from ialg.probes.composition import ROUTES, Baseline
-from ialg.probes.engine.attending import attention_on
 from ialg.probes.engine.interventions import Part
 from ialg.probes.head_scores import (
     INDUCTION_HEAD,
-    copying_heads,
     diagonal_tokens,
-    named_receivers,
+    receivers_of,
     weight_notes,
 )
 from ialg.probes.heads import Into
 from ialg.probes.loaded import LoadedModel
+from ialg.probes.pairs import PairsName
 from ialg.probes.paths import Path, patch_paths
 from ialg.probes.progress import portion
 from ialg.probes.request import Request
-from ialg.probes.trials import copying_trials
+from ialg.probes.sets import File, Mechanism
+from ialg.probes.trials import Trials, attention_on, mean_of_known
+from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.task import Floats, Progress
 from ialg.views import Cell, Grid, Panel, Table, View
@@ -40,6 +41,8 @@ class HeadPaths(Request, frozen=True, kw_only=True):
     """Draw which heads feed the induction or copying heads, with the evidence for each edge."""
 
     name = "head-paths"
+    title = "Which head feeds which"
+    topic = Topic.CIRCUITS
     slow = True
     pretrained_defaults: ClassVar[Mapping[str, int]] = {"n": 4, "receivers": 2, "senders": 2}
 
@@ -50,6 +53,9 @@ class HeadPaths(Request, frozen=True, kw_only=True):
     senders: Annotated[
         int, Meta(ge=1, le=4096, description="Earlier heads to patch into each, by each route.")
     ] = 16
+    dist: Mechanism = None
+    file: File = None
+    pairs: PairsName = None
     n: Count = 32
     facts: Length = None
     seed: Seed = 0
@@ -62,6 +68,8 @@ class Composition(Request, frozen=True, kw_only=True):
     """Score the Q, K and V composition of every pair of heads, against random weights."""
 
     name = "composition"
+    title = "Composition of heads"
+    topic = Topic.HEADS
 
     def run(self, loaded: LoadedModel, progress: Progress) -> Result:
         return measure_composition(loaded, self, progress)
@@ -88,7 +96,7 @@ class Edge:
 
     @property
     def strength(self) -> float:
-        return max(self.attention_lost.value, self.loss.value)
+        return float(np.fmax(self.attention_lost.value, self.loss.value))
 
     @property
     def drawn(self) -> bool:
@@ -155,34 +163,33 @@ def _interval(estimate: stats.Estimate) -> tuple[float, float, float]:
     return estimate.value, estimate.low, estimate.high
 
 
-def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress) -> Wiring:
-    model, heads, drawn = loaded.model, loaded.model.shape.all_heads, (request.n, request.facts)
-    if model.shape.layers == 1:
-        raise InputError(f"{loaded.name} has one layer, so no head feeds another.")
-    if not (receivers := named_receivers(loaded, request.into)):
-        found = copying_heads(loaded, *drawn, request.seed, portion(progress, 0, 0.1))
-        receivers = found[: request.receivers]
-    trials, sources = (copying_trials(loaded, *drawn, request.seed + i) for i in range(2))
+def _nodes(loaded: LoadedModel, trials: Trials, progress: Progress) -> tuple[Node, ...]:
     jobs = {
-        "copying" if loaded.task_name == "algebra" else "induction": trials.pattern,
+        "induction" if trials.everywhere else "copying": trials.pattern,
         "previous": patterns.previous_token,
         "duplicate": patterns.duplicate_token,
     }
-    attention = np.stack(
-        [
-            attention_on(model, trials.tokens, pattern, (), portion(progress, 0.1, 0.1))
-            .mean(0)
-            .ravel()
-            for pattern in jobs.values()
-        ],
-        axis=1,
-    )
-    nodes = tuple(
-        Node(
-            str(head), list(jobs)[x.argmax()] if x.max() >= INDUCTION_HEAD else "other", *x.tolist()
-        )
-        for head, x in zip(heads, attention, strict=True)
-    )
+    found = attention_on(loaded, trials.asked, list(jobs.values()), (), progress)
+    nodes = []
+    for head in loaded.model.shape.all_heads:
+        shares = [mean_of_known(job).value for job in found[:, :, head.layer, head.head].T]
+        known = np.nan_to_num(shares)
+        job = list(jobs)[known.argmax()] if known.max() >= INDUCTION_HEAD else "other"
+        nodes.append(Node(str(head), job, *shares))
+    return tuple(nodes)
+
+
+def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress) -> Wiring:
+    model, heads = loaded.model, loaded.model.shape.all_heads
+    if model.shape.layers == 1:
+        raise InputError(f"{loaded.name} has one layer, so no head feeds another.")
+    if request.into:
+        why = "limits the heads that are found, and --into names them"
+        refuse_unused(request, ["receivers"], why, pretrained=loaded.is_pretrained)
+    trials = Trials.of(loaded, request)
+    receivers = receivers_of(loaded, request, trials, portion(progress, 0, 0.1))
+    receivers = receivers if request.into else receivers[: request.receivers]
+    nodes = _nodes(loaded, trials, portion(progress, 0.1, 0.1))
 
     composed = composition.composition(model, portion(progress, 0.1, 0.2))
     paths, scores = [], []
@@ -193,7 +200,7 @@ def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress
             paths += [Path((heads[i],), route, (receiver,)) for i in best]
             paths.append(Path(tuple(earlier), route, (receiver,)))
             scores += [*by_sender[best].tolist(), None]
-    effects = patch_paths(model, trials, sources.tokens, paths, portion(progress, 0.2, 1))
+    effects = patch_paths(loaded, trials, paths, portion(progress, 0.2, 1))
 
     tokens, edges = diagonal_tokens(loaded, request.seed), []
     for path, score, effect in zip(paths, scores, effects, strict=True):
@@ -215,7 +222,7 @@ def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress
     names, chance = tuple(map(str, receivers)), composition.baseline(model)
     edges.sort(key=lambda edge: (names.index(edge.receiver), -edge.strength))
     return Wiring(
-        measured_on=loaded.measured_on(request, f"{trials.about}; paths patched from others"),
+        measured_on=loaded.measured_on(request, f"{trials.asked.about}; paths {trials.source}"),
         notes=(
             f"From the weights: composition, where {chance}, and the share of tokens on the "
             f"virtual QK circuit's diagonal (chance is {1 / len(tokens):.3f}).",
@@ -226,6 +233,8 @@ def trace_head_paths(loaded: LoadedModel, request: HeadPaths, progress: Progress
             "A previous-token head into K is K-composition. A duplicate-token head into Q is "
             "pointer arithmetic.",
             *weight_notes(loaded),
+            *trials.asked.notes,
+            *loaded.length_notes(loaded.task.length_of(trials.asked.longest)),
         ),
         receivers=names,
         nodes=nodes,

@@ -34,9 +34,9 @@ class ReportOptions(Request, frozen=True, kw_only=True):
     ] = ()
     others: OtherRuns = ()
     pretrained: Annotated[
-        str,
-        Meta(description="The large model that some claims compare with. It is not downloaded."),
-    ] = "openai-community/gpt2"
+        tuple[str, ...],
+        Meta(description="Large models to compare with. By default, the usual ones at hand."),
+    ] = ()
     seed: Seed = 0
 
 

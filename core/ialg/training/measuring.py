@@ -29,10 +29,13 @@ class _Observer:
 
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
         # Imported here, so that a task without patterns trains without the probes' libraries.
-        from ialg.probes.engine.attending import attention_on
+        from ialg.probes.engine.attending import attention_in
         from ialg.probes.engine.native import Native
+        from ialg.probes.engine.running import chunks
 
-        return np.asarray(attention_on(Native(self.model), tokens, pattern).mean(0))
+        model, rows = Native(self.model), [lambda tokens, queries: pattern(tokens)[:, queries]]
+        shares = [attention_in(c, model, tokens[c.rows], rows) for c in chunks(model, tokens)]
+        return np.asarray(np.nanmean(np.concatenate(shares)[:, 0], 0))
 
 
 @torch.inference_mode()

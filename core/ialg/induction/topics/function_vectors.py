@@ -13,7 +13,7 @@ from ialg.induction.prompts import Words
 from ialg.induction.topics.knockout import random_sets
 from ialg.induction.words import WORD_TASKS
 from ialg.lazy import Tensor, torch
-from ialg.options import Seed
+from ialg.options import Seed, Topic
 from ialg.pretrained.language import Language
 from ialg.probes import patterns
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each
@@ -21,19 +21,25 @@ from ialg.probes.engine.interventions import LAST, Intervention, Part, ablate, s
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import chunks
 from ialg.probes.head_scores import pattern_scores
-from ialg.probes.heads import head_grid
+from ialg.probes.heads import Heads, Scores, head_grid
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.request import Request
+from ialg.report.claim import Claim, ReportContext, Verdict
+from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.task import Batch, Floats, Progress
 from ialg.views import Cell, Chart, Series, Table, View
+
+_SHOTS = 10
 
 
 class FunctionVectors(Request, frozen=True, kw_only=True):
     """Find a pretrained model's function-vector heads, add their sum, and ablate them."""
 
     name = "function-vectors"
+    title = "Function vectors"
+    topic = Topic.INDUCTION
     tasks = ("pretrained",)
     slow = True
 
@@ -42,7 +48,7 @@ class FunctionVectors(Request, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=0)] | None,
         Meta(description="The layer to add the vector after. By default, a third of the way up."),
     ] = None
-    shots: Annotated[int, Meta(ge=2, le=20, description="Examples in a prompt.")] = 10
+    shots: Annotated[int, Meta(ge=2, le=20, description="Examples in a prompt.")] = _SHOTS
     n: Annotated[
         int, Meta(ge=1, le=10_000, description="Prompts of each task to find the heads on.")
     ] = 16
@@ -131,27 +137,56 @@ def vector(model: Model, heads: Sequence[Part], means: Tensor) -> Tensor:
     return torch.stack(outputs).sum(0)
 
 
+def _halves(loaded: LoadedModel, shots: int, rng: np.random.Generator) -> list[tuple[Words, ...]]:
+    """Each task's pairs to find heads with, and then each task's pairs to test them on."""
+    assert isinstance(loaded.task, Language)
+    return list(zip(*(Words.halves(t, loaded.task, shots, rng) for t in WORD_TASKS), strict=True))
+
+
+def indirect_effects(
+    model: Model,
+    tasks: Sequence[Words],
+    rng: np.random.Generator,
+    n: int,
+    shots: int,
+    progress: Progress,
+) -> tuple[list[Tensor], Floats]:
+    """Each task's mean outputs, and [head, prompt]: the gain in the answer's probability when a
+    head gives that mean, in a prompt whose examples have shuffled answers.
+    """
+    means, gains = [], []
+    for words, part in each(tasks, progress):
+        means.append(mean_outputs(model, words.prompts(rng, n, shots), portion(part, 0, 0.1)))
+        shuffled = words.prompts(rng, n, shots, shuffled=True)
+        variants = [[], *([put(head, means[-1])] for head in model.shape.all_heads)]
+        before, *afters = evaluate_each(model, shuffled, variants, progress=portion(part, 0.1, 1))
+        gains.append([after.probabilities - before.probabilities for after in afters])
+    return means, np.concatenate(gains, axis=1)
+
+
+def vector_effect(loaded: LoadedModel, request: Heads, progress: Progress) -> Scores:
+    refuse_unused(request, ["facts"], "does not apply to the score function-vector")
+    rng = np.random.default_rng(request.seed)
+    finding, _ = _halves(loaded, _SHOTS, rng)
+    _, gains = indirect_effects(loaded.model, finding, rng, request.n, _SHOTS, progress)
+    about = (
+        f"{request.n:,} prompts of {_SHOTS} examples for each of {', '.join(WORD_TASKS)}, "
+        f"seed {request.seed}; the word lists are model-written"
+    )
+    return Scores.of(loaded.model.shape, list(map(stats.mean, gains)), about)
+
+
 def find_vectors(loaded: LoadedModel, request: FunctionVectors, progress: Progress) -> FoundVectors:
-    model, language, everyone = loaded.model, loaded.task, loaded.model.shape.all_heads
-    assert isinstance(language, Language)
+    model, everyone = loaded.model, loaded.model.shape.all_heads
     within("The number of heads", request.heads, 1, len(everyone) // 3)
     layer = model.shape.layers // 3 if request.layer is None else request.layer
     model.shape.check_layer(layer)
     rng, shots = np.random.default_rng(request.seed), request.shots
-    finding, testing = zip(
-        *(Words.halves(t, language, shots, rng) for t in WORD_TASKS), strict=True
-    )
+    finding, testing = _halves(loaded, shots, rng)
 
-    means, gains = [], []
-    for words, part in each(finding, portion(progress, 0, 0.6, "Finding function-vector heads")):
-        means.append(
-            mean_outputs(model, words.prompts(rng, request.n, shots), portion(part, 0, 0.1))
-        )
-        shuffled = words.prompts(rng, request.n, shots, shuffled=True)
-        variants = [[], *([put(head, means[-1])] for head in everyone)]
-        before, *afters = evaluate_each(model, shuffled, variants, progress=portion(part, 0.1, 1))
-        gains.append([(after.probabilities - before.probabilities).mean() for after in afters])
-    effects = np.mean(gains, axis=0)
+    searching = portion(progress, 0, 0.6, "Finding function-vector heads")
+    means, gains = indirect_effects(model, finding, rng, request.n, shots, searching)
+    effects = gains.mean(1)
     heads = [everyone[i] for i in np.argsort(-effects, kind="stable")[: request.heads]]
     matching = pattern_scores(
         loaded, patterns.prefix_matching, 16, None, request.seed, portion(progress, 0.6, 0.65)
@@ -201,3 +236,52 @@ def find_vectors(loaded: LoadedModel, request: FunctionVectors, progress: Progre
         by_layer=tuple(by_layer),
         few_shot=dict(zip(ablated, map(Condition.of, zip(*few_shot, strict=True)), strict=True)),
     )
+
+
+def _vectors(context: ReportContext) -> FoundVectors:
+    return context.measure(FunctionVectors(n=context.n(16), seed=context.seed), FoundVectors)
+
+
+def _listed(conditions: dict[str, Condition]) -> str:
+    return "; ".join(f"{name} {c.accuracy['all'].value:.2f}" for name, c in conditions.items())
+
+
+def _added(context: ReportContext) -> Verdict:
+    result = _vectors(context)
+    nothing, vector, random = (c.accuracy["all"] for c in result.zero_shot.values())
+    tasks = result.zero_shot["function vector"].accuracy
+    detail = (
+        f"Accuracy with no examples, by what is added: {_listed(result.zero_shot)}. "
+        f"By task: {'; '.join(f'{task} {tasks[task].value:.2f}' for task in WORD_TASKS)}."
+    )
+    return Verdict(
+        vector.low > max(nothing.high, random.high), vector, detail, result, what="accuracy"
+    )
+
+
+def _ablated(context: ReportContext) -> Verdict:
+    result = _vectors(context)
+    _, vector, induction, random = (c.accuracy["all"] for c in result.few_shot.values())
+    detail = f"Accuracy with examples, by what is ablated: {_listed(result.few_shot)}."
+    return Verdict(
+        vector.high < min(induction.low, random.low), vector, detail, result, what="accuracy"
+    )
+
+
+CLAIMS = (
+    Claim(
+        "function-vector",
+        _added,
+        "The sum of a few heads' mean outputs brings a task back to a prompt with no examples.",
+        "Todd et al. 2024: it does, in larger models",
+        "the accuracy's interval lies above those with nothing added and with random heads' sum",
+        cost=10,
+    ),
+    Claim(
+        "function-vector-ablation",
+        _ablated,
+        "Few-shot accuracy depends more on function-vector heads than on induction heads.",
+        "Yin and Steinhardt 2025: especially in larger models",
+        "the accuracy's interval lies below those for as many induction heads and random heads",
+    ),
+)

@@ -1,13 +1,15 @@
-"""Ablating the induction heads together, beside as many other heads."""
+"""Argument 3: ablating the induction heads together, beside as many other heads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
 from ialg import stats
+from ialg.induction.corpus import MANUAL
 from ialg.induction.stream import CorpusName, HoldPatterns, Stream
 from ialg.options import INDUCTIVE, Count, Length, Mode, Seed, Topic
 from ialg.probes import patterns
@@ -16,6 +18,7 @@ from ialg.probes.head_scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD, pattern
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
 from ialg.probes.request import Request
+from ialg.report.claim import Claim, ReportContext, Verdict
 from ialg.results import Result
 from ialg.task import Floats, Progress
 from ialg.views import Table, View
@@ -61,6 +64,8 @@ class Removals(Result):
     previous_token: Removal | None
     outside: Removal | None  # as many heads, of neither kind
     any_others: Removal | None  # as many heads, which may be previous-token heads
+    excess: stats.Estimate | None  # the score without the induction heads, less that of `outside`
+    prefix_matching: float  # of the best head
 
     def view(self) -> View:
         def heads(sets: tuple[tuple[str, ...], ...]) -> str:
@@ -82,7 +87,10 @@ def random_sets(heads: list[Part], size: int, count: int, seed: int) -> list[lis
     return [[heads[i] for i in draw] for draw in dict.fromkeys(draws) if len(draw) == size > 0]
 
 
-def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Progress) -> Removals:
+def remove_heads(
+    loaded: LoadedModel, request: InductionAblation, progress: Progress, *, every_kind: bool = True
+) -> Removals:
+    """Without `every_kind`, only the induction heads and those outside the circuit are ablated."""
     stream = Stream.of(
         loaded, request.n, request.facts, request.seed, request.corpus, request.hold_patterns
     )
@@ -99,9 +107,9 @@ def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Prog
     as_many = len(induction), request.controls, request.seed
     groups = {
         "induction heads": [induction] if induction else [],
-        "previous-token heads": [previous] if previous else [],
+        "previous-token heads": [previous] if previous and every_kind else [],
         "as many of neither kind": random_sets(outside, *as_many),
-        "as many of any others": random_sets(others, *as_many),
+        "as many of any others": random_sets(others, *as_many) if every_kind else [],
     }
     sets = [[], *(heads for group in groups.values() for heads in group)]
     variants = [[ablate(head, request.mode) for head in heads] for heads in sets]
@@ -135,4 +143,67 @@ def remove_heads(loaded: LoadedModel, request: InductionAblation, progress: Prog
         previous_token=found[1],
         outside=found[2],
         any_others=found[3],
+        excess=stats.mean(parts[0][0] - parts[2].mean(0)) if len(parts[2]) else None,
+        prefix_matching=max(matching.values()),
     )
+
+
+def _ablation(context: ReportContext, *, held: bool = False, corpus: str | None = None) -> Verdict:
+    n, controls = (8, 2) if context.loaded.is_pretrained else (256, 10)
+    request = InductionAblation(
+        n=context.n(n), controls=controls, corpus=corpus, hold_patterns=held, seed=context.seed
+    )
+    result = context.measure(request, Removals)
+    heads, outside, intact = result.induction, result.outside, result.intact
+    if heads is None or heads.removed is None:
+        lacking = "No head is an induction head" if heads is None else "There is nothing to remove"
+        return Verdict(False, None, f"{lacking}. The score is {intact}.", result)
+    detail = (
+        f"The share of the score that goes with {', '.join(heads.heads[0])}: "
+        f"it moves from {intact.value:.2f} to {heads.score.value:z.2f} nats."
+    )
+    if outside is None or outside.removed is None or result.any_others is None:
+        return Verdict(None, heads.removed, f"{detail} Too few other heads are left.", result)
+    detail += (
+        f" As many other heads remove {outside.removed:z.2f}, or {result.any_others.removed:z.2f} "
+        "if previous-token heads may be among them."
+    )
+    return Verdict(
+        heads.removed > 0.5 and outside.removed < 0.25,
+        heads.removed,
+        detail,
+        result,
+        what="share removed",
+    )
+
+
+_RULE = (
+    "their mean ablation removes over half of the score, and that of as many heads that are "
+    "neither induction nor previous-token heads removes under a quarter"
+)
+CLAIMS = (
+    Claim(
+        "ablation",
+        _ablation,
+        "3. Removing the induction heads removes most of the score, and removing others does not.",
+        "most of it, in small models",
+        _RULE,
+        cost=1.5,
+    ),
+    Claim(
+        "ablation-held",
+        partial(_ablation, held=True),
+        "3. It does so with every attention pattern held as it was, which is the paper's ablation.",
+        "most of it, in small models",
+        _RULE,
+        cost=1.5,
+    ),
+)
+ON_ENGLISH = Claim(
+    "ablation-on-text",
+    partial(_ablation, corpus=MANUAL),
+    "3. It does so on English, at tokens 50 and 500.",
+    "not tested in large models",
+    _RULE,
+    cost=15,
+)

@@ -120,6 +120,7 @@ class Projections:
 
 class Model(ABC):
     shape: Shape
+    parameters = 0
     rotary = False
     key: str = ""  # names the weights' content. Nothing is cached for a model without one
     task: Task | None = None  # it says where roles are

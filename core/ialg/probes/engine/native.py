@@ -23,6 +23,7 @@ class Native(Model):
         self.device = str(module.embed.weight.device)
         self.chunk_tokens = 2048 if self.device == "cpu" else 2**24 // max(c.width, 512)
         self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0, c.parallel)
+        self.parameters = c.parameters
         self.rotary = c.positions == "rotary"
 
     @property

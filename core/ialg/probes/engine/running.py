@@ -321,6 +321,7 @@ def chunks(
     paired: Ints | None = None,
     others: Ints | None = None,
     spans: Mapping[str, Bools] | None = None,
+    absent_roles: bool = False,
     progress: Progress = silent,
     what: str = "Running the model",
 ) -> Iterator[Chunk]:
@@ -328,6 +329,7 @@ def chunks(
     `others`, which are by default the sequences themselves.
     """
     job = _checked(model, tokens, paired, others, spans, what, progress)
+    job.absent_roles = absent_roles
     yield from job.chunks(range(len(tokens)))
     progress(1, what)
 

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 from ialg import InputError, measure
-from ialg.probes.heads import head_scores
+from ialg.probes.heads import head_scores, unused_options
+
+
+def sized(score, **options):
+    return {} if "n" in unused_options("induction", {"score": score}) else options
 
 
 def alone(found, layer, head, least, most):
@@ -24,7 +28,7 @@ def alone(found, layer, head, least, most):
     ],
 )
 def test_a_score_singles_out_its_head(keyed, score, head, least, most):
-    found = measure("heads", keyed, score=score, n=16)
+    found = measure("heads", keyed, score=score, **sized(score, n=16))
     assert alone(found, *head, least, most), found
 
 
@@ -86,7 +90,7 @@ def test_a_typed_text_shows_the_head_at_work_and_what_its_ablation_costs(keyed):
 def test_every_score_of_the_table_gives_numbers_for_a_run_and_a_pretrained_model(dense, folder):
     for score in head_scores("induction"):
         for loaded in ({"run": dense}, {"model": folder}):
-            found = measure("heads", score=score, n=2, facts=16, **loaded)
+            found = measure("heads", score=score, **sized(score, n=2, facts=16), **loaded)
             assert found.scores.shape == (3, 2) and np.isfinite(found.scores).all(1).any(), score
 
 

@@ -7,24 +7,19 @@ from torch.testing import assert_close
 
 from ialg import measure
 from ialg.induction.prompts import Words
+from ialg.induction.stream import held_out
 from ialg.induction.topics.function_vectors import mean_outputs, put, vector
 from ialg.induction.words import WORD_TASKS
 from ialg.pretrained.hub import open_pretrained
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Part
-from ialg.probes.engine.running import chunks
-from ialg.probes.paths import Path as Route
-from ialg.probes.paths import patch_paths
-from ialg.probes.trials import repeats
 from ialg.task import silent
-from tests.induction.models import write_pretrained
+from tests.pretrained.folders import changing_input, original, write_model, write_series
 
 
-def original(folder):
-    from transformers import AutoModelForCausalLM
-
-    module = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
-    return module.requires_grad_(False)
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    return {name: write_model(tmp_path_factory.mktemp(name), name) for name in ("llama", "qwen3")}
 
 
 def with_z(module, tokens, layer, change):
@@ -37,22 +32,31 @@ def with_z(module, tokens, layer, change):
     return logits
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama", "gpt_neox"])
-def test_logits_attention_and_folded_weights_are_the_models_own(kind, tmp_path):
-    loaded = open_pretrained(write_pretrained(tmp_path, kind))
-    model, trials = loaded.model, repeats(loaded, 8, None, 0)  # enough for the fast product
-    theirs = original(tmp_path)(torch.tensor(trials.tokens).long(), output_attentions=True)
-    (chunk,) = chunks(model, trials.tokens)
-    seen = chunk.read(["logits", "blocks.2.hook_resid_post"], last=False)
-    assert_close(seen["logits"], theirs.logits, atol=1e-4, rtol=0)
-    unembedded = model.unembedding(seen["blocks.2.hook_resid_post"])
-    assert_close(unembedded, theirs.logits, atol=1e-4, rtol=0)
+@pytest.mark.parametrize("layout", ["llama", "qwen3"])
+@pytest.mark.parametrize("route", "qkv")
+def test_a_path_into_one_of_two_heads_that_share_keys_is_that_of_plain_hooks(shared, layout, route):
+    loaded, module = open_pretrained(shared[layout]), original(shared[layout])
+    batch, sources = (loaded.task.test_set("lookup", 3, 16, seed) for seed in (0, 1))
+    first, last = module.model.layers[0].self_attn, module.model.layers[2]
+    attention, size, zs, entering = last.self_attn, first.head_dim, [], []
+    attention.num_key_value_groups = 1  # each head gets a copy of what it shares
+    for shared_rows in (attention.k_proj, attention.v_proj):
+        by_head = shared_rows.weight.data.unflatten(0, (-1, size))
+        shared_rows.weight.data = by_head.repeat_interleave(2, 0).flatten(0, 1)
 
-    previous = torch.stack(theirs.attentions).diagonal(-1, 3, 4).mean((1, 3))
-    assert np.allclose(measure("heads", loaded, score="previous-token", n=8).scores, previous)
-    paths = [Route((Part(0, 1),), route, (Part(2, 0),)) for route in "QKV"]
-    for effect in patch_paths(model, trials, trials.tokens, paths):  # a patch from itself
-        assert abs(effect.loss.value) < 1e-5 and abs(effect.attention_lost.value) < 1e-5
+    def loss(tokens):
+        logits = module(torch.tensor(tokens).long()).logits[:, -1]
+        return -logits.log_softmax(-1)[range(3), batch.answers].mean().item()
+
+    with changing_input(first.o_proj, zs.append), changing_input(last, entering.append):
+        before, _ = loss(batch.tokens), loss(sources.tokens)
+    head, projection = slice(size, 2 * size), getattr(attention, f"{route}_proj")
+    change = (zs[1] - zs[0])[..., head] @ first.o_proj.weight[:, head].T
+    new = projection(last.input_layernorm(entering[0] + change))[..., head]
+    projection.register_forward_hook(lambda _, x, y: y.slice_scatter(new, 2, size, 2 * size))
+    asked = {"score": f"path-{route}", "into": ["2.1"], "dist": "lookup", "n": 3, "facts": 16}
+    found = measure("heads", loaded, **asked).scores[0, 1]
+    assert found == pytest.approx(loss(batch.tokens) - before, abs=2e-5) and abs(found) > 1e-4
 
 
 def test_ablation_on_typed_text_is_that_of_a_plain_hook(folder):
@@ -70,7 +74,7 @@ def test_ablation_on_typed_text_is_that_of_a_plain_hook(folder):
 
 def test_a_small_set_is_not_ablated_by_its_own_mean(folder):
     loaded, module = open_pretrained(folder), original(folder)
-    tokens, others = (loaded.task.held_out(8, 16, seed)[0] for seed in (0, 1))
+    tokens, others = (held_out(loaded, 8, 16, seed).tokens for seed in (0, 1))
     means = []
     with_z(module, others[:, :-1], 0, lambda z: means.append(z.mean(0)))
 
@@ -130,3 +134,14 @@ def test_function_vector_heads_are_the_best_by_their_effect(folder):
     assert found.zero_shot["function vector"] == found.by_layer[1] != found.zero_shot["nothing"]
     assert found.few_shot["nothing"].accuracy["all"].n == 30 + 22 + 30
     assert "Accuracy with no examples, adding after layer 1" in str(found)
+
+
+def test_heads_are_followed_through_a_series_by_both_of_their_jobs(tmp_path):
+    series = write_series(tmp_path, (10, 20))
+    for score in ("prefix-matching", "function-vector"):
+        history = measure("heads-history", series, score=score, n=2)
+        first = measure("heads", model=str(series / "checkpoint-10"), score=score, n=2)
+        assert history.steps == (10, 20) and np.array_equal(history.scores[0], first.scores)
+        assert not np.allclose(*history.scores, atol=0)
+    whole = measure("function-vectors", series, step=10, n=2, heads=1)
+    assert np.allclose(whole.effects, first.scores, atol=1e-9)

@@ -10,10 +10,11 @@ from torch.nn.functional import cross_entropy
 import ialg
 from ialg import measure
 from ialg.opening import open_model
-from ialg.probes import composition
+from ialg.probes import composition, patterns
 from ialg.probes.engine.interventions import Part
 from ialg.probes.paths import Path, patch_paths
-from ialg.probes.trials import repeats
+from ialg.probes.trials import Trials, repeats
+from ialg.probes.wiring import HeadPaths
 
 HEADS = list(product(range(3), range(2)))
 
@@ -110,10 +111,11 @@ def test_the_qk_diagonal_is_that_of_the_papers_virtual_circuit(loaded, hooked):
     assert np.allclose(found, expected) and len(set(found)) > 1
 
 
+@pytest.mark.parametrize("dist", ["repeat", "lookup"])
 @pytest.mark.parametrize("route", "QKV")
-def test_a_path_is_patched_as_by_transformer_lens_split_inputs(loaded, hooked, route):
-    trials, sources = repeats(loaded, 4, None, 0), repeats(loaded, 4, None, 1).tokens
-    (logits, base), (_, source) = map(hooked.run_with_cache, (trials.tokens, sources))
+def test_a_path_is_patched_as_by_transformer_lens_split_inputs(loaded, hooked, route, dist):
+    batch, sources = (loaded.task.test_set(dist, 4, 24, seed) for seed in (0, 1))
+    (logits, base), (_, source) = map(hooked.run_with_cache, (batch.tokens, sources.tokens))
     change = sum(
         (source["z", layer] - base["z", layer])[:, :, head] @ hooked.W_O[layer, head]
         for layer, head in ((0, 1), (1, 0))
@@ -123,8 +125,10 @@ def test_a_path_is_patched_as_by_transformer_lens_split_inputs(loaded, hooked, r
         x[:, :, 1] += change
 
     with hooked.hooks([(f"blocks.2.hook_{route.lower()}_input", add)]):
-        patched, after = hooked.run_with_cache(trials.tokens)
-    targets, answers = torch.tensor(trials.pattern(trials.tokens)), torch.tensor(trials.answers)
+        patched, after = hooked.run_with_cache(batch.tokens)
+    targets = torch.tensor(patterns.prefix_matching(batch.tokens))
+    targets[:, :-1] &= dist == "repeat"  # in another set, only the last token is a question
+    answers = torch.tensor(np.column_stack([batch.tokens[:, 1:], batch.answers]))
     losses = [cross_entropy(x.mT, answers.long(), reduction="none") for x in (patched, logits)]
     lost = ((base["pattern", 2] - after["pattern", 2])[:, 1] * targets).sum(2)
 
@@ -132,14 +136,14 @@ def test_a_path_is_patched_as_by_transformer_lens_split_inputs(loaded, hooked, r
         return np.mean([row[on].mean() for row, on in zip(values, targets.any(2), strict=True)])
 
     path = Path((Part(0, 1), Part(1, 0)), route, (Part(2, 1),))
-    (effect,) = patch_paths(loaded.model, trials, sources, [path])
+    (effect,) = patch_paths(loaded, Trials.of(loaded, HeadPaths(n=4, dist=dist)), [path])
     assert effect.loss.value == pytest.approx(mean(losses[0] - losses[1]), abs=1e-5)
     assert effect.attention_lost.value == pytest.approx(mean(lost), abs=1e-6)
     assert abs(effect.loss.value) > 1e-4
 
 
 def test_the_loss_by_position_is_the_models_cross_entropy(loaded, hooked):
-    tokens = torch.tensor(loaded.task.held_out(100, 24, 0)[0]).long()
+    tokens = torch.tensor(loaded.task.held_out(100, 24, 0).tokens).long()
 
     def losses():
         return cross_entropy(hooked(tokens[:, :-1]).mT, tokens[:, 1:], reduction="none").mean(0)

@@ -14,7 +14,8 @@ from tests.induction.models import planted_run, write_pretrained
 
 TIMING = ["co-occurrence", "co-occurrence-3-layers", "one-layer"]
 TIMING += ["co-perturbation", "co-perturbation-1-layer"]
-HEADS = ["induction-head", "ablation", "generality", "mechanism"]
+HEADS = ["induction-head", "ablation", "ablation-held", "mechanism"]
+LONG = {"max_position_embeddings": 512}
 
 
 def report(run, only, step=None, **options):
@@ -35,8 +36,13 @@ def with_curves(name, path, change):
     return path
 
 
-def test_the_first_five_arguments_hold_on_the_shipped_run():
+def test_arguments_1_2_3_and_5_hold_on_the_shipped_run():
     assert verdicts("induction", TIMING + HEADS) == [True] * 9
+
+
+def test_argument_4_is_untested_where_a_literal_lookup_solves_every_set():
+    (finding,) = report("induction", ["generality"]).values()
+    assert finding.holds is None and "noisy 1.00; lookup 1.00" in finding.detail
 
 
 def test_no_argument_holds_before_training():
@@ -44,7 +50,7 @@ def test_no_argument_holds_before_training():
 
 
 def test_one_layer_has_no_induction_head_unless_its_keys_are_smeared():
-    assert verdicts("induction-1l", ["co-occurrence", *HEADS]) == [None, False, False, False, None]
+    assert verdicts("induction-1l", ["co-occurrence", *HEADS]) == [None, False, None, False, False]
     smeared = report("induction-1l-smeared", ["co-occurrence", "induction-head", "mechanism"])
     assert [finding.holds for finding in smeared.values()] == [True, True, None]
 
@@ -88,15 +94,16 @@ def test_a_head_that_matches_and_hardly_copies_is_no_induction_head(factor, tmp_
 
 
 def test_continuity_needs_induction_heads_in_a_model_that_is_at_hand(tmp_path):
-    (absent,) = report("induction", ["continuity"], pretrained="someone/absent").values()
+    (absent,) = report("induction", ["continuity"], pretrained=["someone/absent"]).values()
     assert absent.holds is None and "ialg heads --model someone/absent" in absent.detail
-    assert verdicts("induction", ["continuity"], pretrained=write_pretrained(tmp_path)) == [False]
+    random = write_pretrained(tmp_path, max_position_embeddings=512)
+    assert verdicts("induction", ["continuity"], pretrained=[random]) == [False]
 
 
 def test_a_random_pretrained_model_shows_no_claim(tmp_path):
-    folder = write_pretrained(tmp_path, num_attention_heads=16, num_hidden_layers=2)
+    folder = write_pretrained(tmp_path, num_attention_heads=16, num_hidden_layers=2, **LONG)
     found = measure("report", model=folder, size=0.1).findings
-    assert [finding.holds for finding in found] == [False] * 6
+    assert [finding.holds for finding in found] == [False] * 8
 
 
 def test_a_rows_command_gives_its_figure_again():

@@ -1,3 +1,0 @@
-from tests.probes.conftest import planted
-
-__all__ = ["planted"]
