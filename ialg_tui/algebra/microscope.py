@@ -26,10 +26,11 @@ class OfSequence(Measured[Examined]):
     def fixed(self) -> Mapping[str, Any]:
         prompt, on = self.lab.state.prompt, self.lab.state.interventions
         fixed: dict[str, Any] = {"text": prompt.text, "source": None} | unpicked(prompt.text)
-        if on.patched and prompt.source and (on.mode == "resample" or not (on.ablate or on.patch)):
+        replaces = on.ablate or on.keep or on.patch
+        if on.patched and prompt.source and (on.mode == "resample" or not replaces):
             places = *on.ablate, *on.patched  # to resample from the source is to patch
             return fixed | {"source": prompt.source, "ablate": places, "mode": "resample"}
-        if (on.ablate or on.patch) and on.mode != "zero":
+        if replaces and on.mode != "zero":
             return fixed | {"source": prompt.source}
         return fixed
 

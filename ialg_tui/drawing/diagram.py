@@ -13,15 +13,15 @@ from ialg_tui.drawing.text import ASCII, plain
 _POSITIVE, _NEGATIVE = "#0087d7", "#d75f00"  # both read on a dark background and on a light one
 
 
-def diagram_lines(
+def diagram_parts(
     diagram: Diagram,
     layout: Layout,
     node: str | None = None,
     chosen: Collection[int] = (),
     *,
     ascii_only: bool = ASCII,
-) -> list[Text]:
-    """The cursor is on a `node`, or on the `chosen` links."""
+) -> list[list[tuple[str, str]]]:
+    """Each line's runs of text, with styles. The cursor is on a `node`, or on `chosen` links."""
 
     def style(glyph: Glyph) -> str:
         if glyph.link is None:
@@ -35,18 +35,15 @@ def diagram_lines(
         return f"bold {colour}" if is_port and abs(link.weight) >= HEAVY else colour
 
     return [
-        Text.assemble(
-            *(("".join(g.character for g in run), look) for look, run in groupby(line, style)),
-            no_wrap=True,
-            overflow="crop",
-        )
+        [("".join(g.character for g in run), look) for look, run in groupby(line, style)]
         for line in glyphs(diagram, layout, chosen, ascii_only)
     ]
 
 
 def draw_diagram(diagram: Diagram, width: int, *, ascii_only: bool = ASCII) -> Text:
     layout = lay_out(diagram, width)
-    lines = diagram_lines(diagram, layout, ascii_only=ascii_only)
+    parts = diagram_parts(diagram, layout, ascii_only=ascii_only)
+    lines = [Text.assemble(*line, no_wrap=True, overflow="crop") for line in parts]
     for line in lines:
         line.rstrip()
     key = [plain(line, "dim", ascii_only) for line in legend(diagram, layout)]

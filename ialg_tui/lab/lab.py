@@ -367,7 +367,7 @@ class Lab:
         """An option that would do nothing is left out, since a request refuses it."""
         on, offered, options = self.state.interventions, kind.__struct_fields__, dict(chosen)
         if "ablate" in offered:
-            options |= {"ablate": on.ablate, "patch": on.patch}
+            options |= {"ablate": on.ablate, "keep": on.keep, "patch": on.patch}
         options = {
             name: value for name, value in {**options, **fixed}.items() if value is not UNSET
         }

@@ -17,14 +17,17 @@ class Interventions(Struct, frozen=True):
     mode: Mode = "resample"
     patch: str | None = None  # a saved subspace
     patched: tuple[str, ...] = ()  # places that are taken from each pair's source
+    keep: tuple[str, ...] = ()  # the only edges that are not ablated
 
     def __bool__(self) -> bool:
-        return bool(self.ablate or self.patch or self.patched)
+        return bool(self.ablate or self.patch or self.patched or self.keep)
 
     def __str__(self) -> str:
         parts = []
         if self.ablate:
             parts.append(f"off: {' '.join(self.ablate)} ({self.mode})")
+        if self.keep:
+            parts.append(f"only {len(self.keep):,} edges (the rest: {self.mode})")
         if self.patched:
             parts.append(f"from the source: {' '.join(self.patched)}")
         if self.patch:
@@ -35,7 +38,7 @@ class Interventions(Struct, frozen=True):
 
 
 # Options that leave out whatever is switched on.
-INTACT: dict[str, Any] = {"ablate": (), "patch": None}
+INTACT: dict[str, Any] = {"ablate": (), "keep": (), "patch": None}
 
 
 class TypedPrompt(Struct, frozen=True):
@@ -44,6 +47,13 @@ class TypedPrompt(Struct, frozen=True):
     text: str | None = None
     source: str | None = None
     target: str | None = None  # what a subspace's patch from that source should give
+
+
+class CircuitView(Struct, frozen=True):
+    step: int | None = None  # where the circuit is found. None is the last checkpoint
+    edges: Annotated[int, Meta(ge=1)] | None = None  # those shown. None suits the terminal
+    cursor: str | None = None  # a node or an edge
+    view: Index = 0  # the pane that a small terminal shows
 
 
 class State(Struct, frozen=True, kw_only=True):
@@ -62,6 +72,7 @@ class State(Struct, frozen=True, kw_only=True):
     over_training: bool = False  # panes that can, show their figure at every checkpoint
     pairs: str | None = None  # a file or a name, for every screen that needs pairs
     pair: Index = 0  # the example that is shown
+    circuit: CircuitView = CircuitView()
     subspace: str | None = None  # the saved one that is chosen, whether or not it is patched
     experiment: str = "eval"  # the one that is open on Mechanisms
     compared: tuple[str, ...] = ()  # runs

@@ -12,6 +12,7 @@ SCREENS = {
     "findings": "ialg_tui.screens.findings:Findings",
     "runs": "ialg_tui.screens.runs:Runs",
     "patching": "ialg_tui.screens.patching:Patching",
+    "circuit": "ialg_tui.screens.circuit:CircuitScreen",
 }
 
 # Where a task has its own form of a screen.

@@ -14,12 +14,14 @@ class Offer(NamedTuple):
     tasks: tuple[str, ...] | None = None  # those that it suits. None is all
 
 
+_WITH_PAIRS = ("algebra", "induction", "pretrained")
 # t takes the first that suits the open run, and the palette offers all that do.
 TOURS = {
     "algebra": Offer("How the model copies a fact", "ialg_tui.tours.algebra:STOPS", ("algebra",)),
     "induction": Offer(
         "The induction heads", "ialg_tui.tours.induction:STOPS", ("induction", "pretrained")
     ),
+    "circuit": Offer("A circuit, and how it forms", "ialg_tui.tours.circuit:STOPS", _WITH_PAIRS),
     "basics": Offer("The cursor, the heads and an ablation", "ialg_tui.tours.basics:STOPS"),
 }
 

@@ -46,14 +46,16 @@ class ChartPane(ViewPane):
     def draw_answer(self, answer: AnyAnswer, width: int, height: int) -> Sequence[Strip]:
         chart = next(panel for panel in answer.view.panels if isinstance(panel, Chart))
         chart = replace(chart, log_x=self.lab.log_x)
-        self.renderer.show(_draw_chart, chart, width, height, self.lab.step)
+        self.renderer.show(chart_lines, chart, width, height, self.lab.step)
         return (
             self.renderer.lines if self.renderer.subject == chart else dimmed(self.renderer.lines)
         )
 
 
-def _draw_chart(chart: Chart, width: int, height: int, cursor: int | None) -> list[Strip]:
-    return rendered(draw_chart(chart, width, height, cursor=cursor), width)
+def chart_lines(
+    chart: Chart, width: int, height: int, cursor: int | None, on_top: int | None = None
+) -> list[Strip]:
+    return rendered(draw_chart(chart, width, height, cursor=cursor, on_top=on_top), width)
 
 
 def _draw(view: View, pinned: View | None, width: int, height: int) -> list[Strip]:

@@ -138,10 +138,10 @@ def test_an_untrained_model_gets_a_warning_and_no_faithfulness_in_its_history(pl
     history = measure("circuit-history", planted, pairs=pairs, edges=8, target=0.98)
     start, end = history.checkpoints
     assert set(history.edges) == set(history.circuit) == PLANTED
-    assert np.isnan(start.faithfulness) and np.abs(history.strengths(start)).max() < 0.03
+    assert start.faithfulness is None and np.abs(history.strengths(start)).max() < 0.03
     final = measure("circuit", planted, pairs=pairs, edges=8, target=0.98)
     assert end.effects == tuple(edge.effect for edge in final.edges)
-    assert end.faithfulness == pytest.approx(final.smallest.value)
+    assert end.faithfulness.value == pytest.approx(final.smallest.value)
 
 
 def test_on_induction_the_previous_token_head_feeds_the_induction_heads_keys():

@@ -22,7 +22,7 @@ from ialg.probes.engine.metrics import METRICS, Answers, Metric
 from ialg.probes.engine.model import Model, Projections
 from ialg.probes.engine.trace import recorders
 from ialg.probes.progress import each
-from ialg.task import Bools, Floats, Pairs, Progress
+from ialg.task import Bools, Floats, Ints, Pairs, Progress
 
 _NUMBERS = 2**26  # the most to hold at once, of every sender's output or every edge's score
 _KEPT = 2**24  # tokens x layers x width. Up to this, the intact passes are made only once
@@ -103,9 +103,9 @@ class Comparison:
         return [Contrast(self, pairs) for pairs in self._chunks] if small else []
 
 
-def _first_differences(pairs: Pairs) -> Floats:
+def _first_differences(pairs: Pairs) -> Ints:
     differs = pairs.base.tokens != pairs.source.tokens
-    return np.where(differs.any(1), differs.argmax(1), differs.shape[1] - 1)
+    return np.asarray(np.where(differs.any(1), differs.argmax(1), differs.shape[1] - 1))
 
 
 class Contrast:

@@ -1,7 +1,7 @@
 """The `circuit` experiment: score every edge, and test the largest on other pairs."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -13,14 +13,13 @@ from ialg.probes.circuits.faithfulness import Faithfulness, is_clear
 from ialg.probes.circuits.found import EdgeEffect, FoundCircuit, Smallest, agreement_of
 from ialg.probes.circuits.labels import label_heads
 from ialg.probes.circuits.places import By, check_places, locate_edges
-from ialg.probes.circuits.search import Search, Searching, plan_search
+from ialg.probes.circuits.search import LISTED, Search, Searching, plan_search
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
 from ialg.reproduce import refuse_unused
 from ialg.results import partial, wants_partial
 from ialg.task import Progress
 
-_CHECKED = 20
 _ROUGH_TOKENS = 800  # in the pairs that give a first circuit
 _LEAST_AGREEMENT = 0.8  # the correlation of estimates with exact effects, below which it warns
 
@@ -37,7 +36,7 @@ class Circuit(Searching, frozen=True, kw_only=True):
     check: Annotated[
         int,
         Meta(ge=0, le=limits.EDGES, description="How many of the largest estimates to patch too."),
-    ] = _CHECKED
+    ] = LISTED
     faithfulness: Annotated[
         bool, Meta(description="Test circuits of each size, which takes some 40 passes.")
     ] = True
@@ -53,7 +52,7 @@ def find_circuit(loaded: LoadedModel, request: Circuit, progress: Progress) -> F
     search = plan_search(loaded, request)
     if not request.faithfulness:
         refuse_unused(request, ("target", "random_circuits"), "needs faithfulness to be measured")
-    if request.check > max(len(search.given) or request.edges, _CHECKED):
+    if request.check > max(len(search.given) or request.edges, LISTED):
         raise InputError("--check patches edges that are listed, so it cannot be more than those.")
     if request.by:
         check_places(loaded.task, search.held_out.groups[0], request.by)
@@ -111,7 +110,9 @@ def _listed(
         effect = effects.estimate(at)
         listed.append(
             EdgeEffect(
-                *astuple(edge),
+                edge.sender,
+                edge.receiver,
+                edge.route,
                 effect.value,
                 effect.low,
                 effect.high,
@@ -123,7 +124,7 @@ def _listed(
 
     base, source = search.ends()
     agreement, notes = agreement_of(listed[: request.check]), list(search.notes)
-    if not is_clear(stats.mean(base - source)):
+    if not (clear := is_clear(stats.mean(base - source))):
         notes.append(
             "The metric does not clearly differ between base and source on these pairs, so shares "
             "of that gap, and faithfulness, mean little."
@@ -141,6 +142,8 @@ def _listed(
         metric=metric.name,
         base=stats.mean(base).value,
         source=stats.mean(source).value,
+        clear=clear,
+        example=search.example,
         method=search.method,
         total_edges=len(graph),
         edges=tuple(listed),

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, replace
 from math import nan
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta
 
 from ialg import stats
 from ialg.probes.circuits.faithfulness import Faithfulness, is_clear
 from ialg.probes.circuits.found import share_of
 from ialg.probes.circuits.search import Searching, plan_search
-from ialg.probes.history import checkpoints, stage_marks
+from ialg.probes.history import Checkpoints, checkpoints, stage_marks
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
 from ialg.results import Result, partial
@@ -28,9 +26,7 @@ class CircuitHistory(Searching, frozen=True, kw_only=True):
     title = "Watch a circuit form"
     spans_training = True
 
-    checkpoints: Annotated[
-        int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
-    ] = 40
+    checkpoints: Checkpoints = 40
 
     def run(self, loaded: LoadedModel, progress: Progress) -> "FormingCircuit":
         return follow_circuit(loaded, self, progress)
@@ -42,10 +38,8 @@ class Checkpoint:
     base: float  # the metric
     source: float
     effects: tuple[float, ...]  # of each edge
-    # Of the final circuit. NaN until the model tells base from source.
-    faithfulness: float
-    low: float
-    high: float
+    # Of the final circuit. None until the model tells base from source.
+    faithfulness: stats.Estimate | None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -69,8 +63,8 @@ class FormingCircuit(Result):
         steps = tuple(point.step for point in points)
         by_edge = dict(zip(self.edges, zip(*map(self.strengths, points), strict=True), strict=True))
         value, low, high = (
-            tuple(getattr(point, name) for point in points)
-            for name in ("faithfulness", "low", "high")
+            tuple(getattr(point.faithfulness, name, nan) for point in points)
+            for name in ("value", "low", "high")
         )
         gaps = tuple(share_of(p.source - p.base, self.base, self.source) for p in points)
         series = (
@@ -120,7 +114,7 @@ def follow_circuit(
     for then, part in checkpoints(loaded, request.checkpoints, portion(progress, 0.4, 1)):
         there = search.on(then.model)
         effects = there.effects(portion(part, 0, 0.8), edges)
-        faithfulness, kept = Faithfulness(there.held_out), stats.Estimate(nan, nan, nan, 0)
+        faithfulness, kept = Faithfulness(there.held_out), None
         if is_clear(faithfulness.gap):
             (kept,) = faithfulness.of([graph.mask(circuit)], portion(part, 0.8, 1))
         base, source = there.ends()
@@ -129,9 +123,7 @@ def follow_circuit(
             stats.mean(base).value,
             stats.mean(source).value,
             tuple(effects.estimate(graph.index(edge)).value for edge in edges),
-            kept.value,
-            kept.low,
-            kept.high,
+            kept,
         )
         found = replace(found, checkpoints=(*found.checkpoints, point))
         partial(progress, found)

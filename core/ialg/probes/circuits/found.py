@@ -70,6 +70,8 @@ class FoundCircuit(Result):
     metric: str
     base: float
     source: float
+    clear: bool  # whether base and source differ in the metric by more than noise
+    example: tuple[str, str] | None  # a base, and its source
     method: str
     total_edges: int
     edges: tuple[EdgeEffect, ...]

@@ -89,7 +89,8 @@ def locate_edges(
         )
         places = _partition(task, contrast.pairs, by, from_end)
         names, marks = list(places), np.stack(list(places.values()), 2).astype(np.float32)
-        attention = head_patterns(comparison.model, contrast.pairs, carriers) if carriers else []
+        if carriers:
+            attention = head_patterns(comparison.model, contrast.pairs, carriers)
         for i, edge in enumerate(edges):
             parts[i].update(dict(zip(names, np.tensordot(own[..., i], marks), strict=True)))
             if edge.route in ("K", "V"):

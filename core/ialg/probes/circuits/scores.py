@@ -6,7 +6,7 @@ Scores are remembered for the same weights, pairs and metric, so none is worked 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from threading import Lock
-from typing import Literal
+from typing import Literal, get_args
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,6 +23,7 @@ from ialg.probes.engine.model import Shape
 from ialg.task import Floats, Pairs, Progress
 
 Method = Literal["exact", "attribution", "integrated"]
+METHODS: tuple[Method, ...] = get_args(Method)
 STEPS = 5  # of integrated gradients
 _LABELLED = 32  # pairs are enough to tell what a head attends to
 _SMALL = 2e8  # edges x layers x width x width. `demo` has a third of it

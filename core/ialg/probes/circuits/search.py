@@ -1,6 +1,7 @@
 """What the circuit experiments share: the options, the pairs' split, and the edges' scores."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -11,6 +12,7 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
+from ialg.errors import InputError
 from ialg.options import Topic
 from ialg.probes.circuits.contrast import Comparison
 from ialg.probes.circuits.faithfulness import ranked
@@ -28,10 +30,12 @@ from ialg.probes.circuits.scores import (
 from ialg.probes.engine.graph import Edge, Graph
 from ialg.probes.engine.model import Model
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.pairs import PairCount, Paired, load_pairs, metric_of
+from ialg.probes.pairs import PairCount, Paired, PairSet, load_pairs, metric_of
 from ialg.probes.progress import each
 from ialg.reproduce import refuse_unused
 from ialg.task import Floats, Progress, silent
+
+LISTED = 20  # edges
 
 
 class Searching(Paired, frozen=True, kw_only=True):
@@ -46,7 +50,7 @@ class Searching(Paired, frozen=True, kw_only=True):
     ] = None  # fmt: skip
     edges: Annotated[
         int, Meta(ge=1, le=limits.EDGES, description="How many of the largest edges to give.")
-    ] = 20
+    ] = LISTED
     only: Annotated[
         tuple[str, ...],
         Meta(description="Score and test just these edges, or a saved circuit's (FILE.json)."),
@@ -68,6 +72,7 @@ class Search:
     method: Method
     steps: int | None  # of integrated gradients. None takes the gradient on the base
     given: Sequence[Edge]  # empty, unless the user named the circuit
+    example: tuple[str, str] | None
     about: str
     notes: tuple[str, ...]
 
@@ -112,6 +117,19 @@ class Search:
         return -effects if base > source else effects
 
 
+def _example(loaded: LoadedModel, pairs: PairSet) -> tuple[str, str] | None:
+    """The first base and its source, if they can be written so that they read back."""
+    if pairs.file is not None:
+        written = pairs.file.rows[0].record.cells
+        return written["base"], written["source"]
+    rows = [side.tokens[0].tolist() for side in (pairs.groups[0].base, pairs.groups[0].source)]
+    base, source = (loaded.task.separator.join(map(loaded.token_text, row)) for row in rows)
+    with suppress(InputError):
+        if [one.tokens.tolist() for one in loaded.task.read_prompts([base, source], [])[0]] == rows:
+            return base, source
+    return None
+
+
 def plan_search(loaded: LoadedModel, request: Searching) -> Search:
     method = request.method or usual_method(loaded.model.shape)
     pairs, metric = load_pairs(loaded, request), metric_of(loaded, request)
@@ -139,4 +157,4 @@ def plan_search(loaded: LoadedModel, request: Searching) -> Search:
         held_out = scored[1]
         about += f"; faithfulness on {len(held_out):,}, of circuits chosen on the others"
     steps = None if method == "attribution" else request.integration_steps
-    return Search(scored, held_out, method, steps, given, about, notes)
+    return Search(scored, held_out, method, steps, given, _example(loaded, pairs), about, notes)

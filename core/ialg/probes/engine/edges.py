@@ -120,7 +120,7 @@ class _Cutting:
             return read
         count = np.flatnonzero(signs.any(0))[-1] + 1
         terms = self.differences[:count, :, -read.shape[1] :]
-        added = torch.tensordot(torch.as_tensor(signs[:, :count]).to(read), terms, 1)
+        added: Tensor = torch.tensordot(torch.as_tensor(signs[:, :count]).to(read), terms, 1)
         return read + (added[0] if read.ndim == 3 else added.permute(1, 2, 0, 3))
 
 
