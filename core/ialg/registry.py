@@ -8,6 +8,7 @@ of the entry point group `ialg.plugins`. All of them call the functions of `ialg
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -148,6 +149,19 @@ def plugin_fault(error: BaseException) -> InputError | None:
             cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             return InputError(f"{frame.f_code.co_filename}, line {line}: {cause}")
     return None
+
+
+@contextmanager
+def blaming_plugins() -> Iterator[None]:
+    """An error in a plugin's code becomes an InputError that names its file and line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if fault := plugin_fault(error):
+            raise fault from error
+        raise
 
 
 def _import_plugin(module: str) -> ModuleType:

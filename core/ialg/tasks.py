@@ -51,6 +51,11 @@ def task_class(name: str) -> MakeTask:
     return cast(MakeTask, resolve_name(kind)) if isinstance(kind, str) else kind
 
 
+def found_beside(name: str, table: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
+    """The `[task]` table of a config file in `folder`, with its files found from there."""
+    return getattr(task_class(name), "beside", Task.beside)(table, folder)
+
+
 def plain_task(table: Mapping[str, Any], folder: Path | None = None) -> Task:
     """The task that a config's `[task]` table describes, without what plugins add to it."""
     task = task_class(task_name(table))({k: v for k, v in table.items() if k != "name"})

@@ -1,6 +1,8 @@
 """Starting, forking and stopping a training."""
 
+import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from ialg.errors import InputError
 from ialg.runs import places
 from ialg.runs.folder import Run
 from ialg.runs.writer import check_free
+from ialg.settings import Settings, convert
+from ialg.training.forking import check_outside, fork_config
 from ialg.training.recipes import DEFAULT_PRESET, make_config, presets
 from ialg_tui.dialogs.base import Confirm
 from ialg_tui.dialogs.form import Field, Form
@@ -15,6 +19,12 @@ from ialg_tui.lab.lab import Lab
 from ialg_tui.shell import Shell
 
 _SETTINGS = "KEY=VALUE, with spaces between: model.layers=4 model.heads=8"
+_INTERVENTIONS = "With commas between: ablate 1.2, freeze mlp.0, clamp 0.0 previous-token"
+_TWIN = {
+    "yes": "Also train the control, since a fork's new optimiser alone moves the curves.",
+    "no": "Train only the fork.",
+}
+_WHOLE_PART = re.compile(r"(\d+|mlp)\.\d+")
 
 
 def new_run_form(lab: Lab) -> Form:
@@ -33,7 +43,7 @@ def new_run_form(lab: Lab) -> Form:
 
     fields = [
         Field("preset", usual=DEFAULT_PRESET, choices=presets()),
-        Field("name", about=f"A name in {places.runs_folder()}, or a path.", usual="a fresh one"),
+        _name_field(),
         Field("seed", about="It decides the first weights and the data.", usual="the preset's"),
         Field("steps", about="The schedule is rescaled to this many.", usual="the preset's"),
         Field("settings", about=_SETTINGS),
@@ -50,22 +60,54 @@ def fork_form(lab: Lab) -> Form:
     run, step = lab.its_run(), lab.step
 
     def accept(typed: dict[str, str]) -> None:
-        out = _folder(typed["name"].strip(), f"{run.name}-fork")
+        typed = {name: text.strip() for name, text in typed.items()}
+        settings = _settings(typed["settings"])
+        wanted = filter(str.strip, typed["parts"].split(","))
+        for number, words in enumerate(wanted, len(run.config.interventions)):
+            settings += [f"interventions.{number}.{one}" for one in _intervention(words)]
+        steps = convert({"steps": typed["steps"] or None}, _Steps).steps
+        fork_config(run, step, settings, steps)
+        if typed["twin"] not in ("", *_TWIN):
+            raise InputError("For the twin, choose yes or no.")
+        out = _folder(typed["name"], f"{run.path.name}-fork")
+        check_outside(run, out)
         check_free(out)
-        arguments = [f"--set={setting}" for setting in _settings(typed["changes"])]
-        if steps := typed["steps"].strip():
-            arguments.append(f"--steps={steps}")
-        lab.trainings.start(
-            out, ["fork", str(run.path), f"--step={step}", f"--out={out}", *arguments]
-        )
+        arguments = [f"--step={step}", f"--out={out}", *(f"--set={one}" for one in settings)]
+        arguments += [f"--steps={steps}"] if steps else []
+        if settings and typed["twin"] != "no":
+            check_free(twin := Path(f"{out}-twin"))
+            arguments.append("--twin")
+            lab.change(compared=(str(twin),))
+        lab.trainings.start(out, ["fork", str(run.path), *arguments])
         lab.changed()
 
+    whole_parts = (part for part in lab.state.interventions.ablate if _WHOLE_PART.fullmatch(part))
+    ablations = ", ".join(f"ablate {part}" for part in whole_parts)
     fields = [
-        Field("changes", about=_SETTINGS, usual="none: the unchanged twin"),
-        Field("steps", usual="the parent's"),
-        Field("name", about=f"A name in {places.runs_folder()}, or a path.", usual="a fresh one"),
+        Field("parts", ablations, _INTERVENTIONS, "none", label="Interventions"),
+        Field("settings", about="KEY=VALUE, with spaces between: seed=1", usual="the parent's"),
+        Field("steps", about="How many further steps.", usual="those that the parent had left"),
+        Field("twin", usual="yes", choices=_TWIN, label="Unchanged twin"),
+        _name_field(),
     ]
-    return Form(f"fork {run.name} at step {step}", fields, accept)
+    return Form(f"fork {run.name} at step {step or 0:,}", fields, accept)
+
+
+class _Steps(Settings, frozen=True):
+    steps: int | None
+
+
+def _intervention(typed: str) -> list[str]:
+    """The settings for such words as `freeze 0.1`."""
+    action, *rest = typed.split()
+    if len(rest) != (2 if action == "clamp" else 1):
+        raise InputError(f"Cannot read {typed[:80]!r}. {_INTERVENTIONS}")
+    named = zip(("action", "part", "pattern"), (action, *rest), strict=False)
+    return [f"{name}={json.dumps(value)}" for name, value in named]
+
+
+def _name_field() -> Field:
+    return Field("name", about=f"A name in {places.runs_folder()}, or a path.", usual="a fresh one")
 
 
 def ask_to_stop(shell: Shell, run: Run) -> Confirm:
@@ -87,7 +129,7 @@ def _settings(typed: str) -> list[str]:
 
 
 def _path(typed: str) -> Path:
-    return Path(os.path.expanduser(typed)).resolve()  # noqa: PTH111 (Path's raises on an unknown user)
+    return places.expanded(typed).resolve()
 
 
 def _folder(name: str, stem: str) -> Path:

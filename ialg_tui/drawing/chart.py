@@ -1,12 +1,11 @@
 """A Chart as lines of text."""
 
 from collections.abc import Sequence
-from itertools import groupby, product
+from itertools import chain, groupby, product
 from operator import itemgetter
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
@@ -22,6 +21,7 @@ COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#8
 _GLYPHS = {False: "●■▲◆▼○□△◇▽★☆", True: "ox+*#@%&$vsz"}
 _LINES = {False: "│┤└─┬┊┃", True: "|++-+:|"}
 _FAINT = (".", "dim")
+_SHADE = {False: "░", True: "'"}
 _GUTTER = 6  # the same for every chart, so that stacked charts line up
 _ROOMY = 10  # a lower chart has no labels for its marks
 
@@ -32,17 +32,21 @@ class _Placed(Struct, frozen=True):
     x: Axis
     y: Axis
     curves: list[tuple[Floats, Floats]]
+    bands: list[tuple[Floats, ...]]  # each curve's low and high, or nothing
 
 
 def _place(chart: Chart) -> _Placed:
-    curves = []
+    curves, bands = [], []
     for series in chart.series:
         x, y = plottable(series.x, chart.log_x), plottable(series.y, chart.log_y)
         curves.append((x[~np.isnan(x)], y[~np.isnan(x)]))
+        edges = (series.low, series.high) if series.low and not chart.scatter else ()
+        bands.append(tuple(plottable(edge, chart.log_y)[~np.isnan(x)] for edge in edges))
     stated = plottable(chart.y_range or (np.nan,), chart.log_y)
-    heights = [y for _, y in curves] if np.isnan(stated).any() else [stated]
+    drawn = [*(y for _, y in curves), *chain(*bands)]
+    heights = drawn if np.isnan(stated).any() else [stated]
     across = Axis.around([x for x, _ in curves], chart.log_x)
-    return _Placed(across, Axis.around(heights, chart.log_y), curves)
+    return _Placed(across, Axis.around(heights, chart.log_y), curves, bands)
 
 
 def x_at(chart: Chart, width: int, column: int) -> float:
@@ -84,20 +88,24 @@ def draw_chart(
     wall, tick, corner, floor, notch, dotted, bar = tuple(_LINES[ascii_only])
     y_axis, y_ticks = placed.y.on_cells(rows)
     order = sorted(range(len(styles)), key=lambda i: (i == on_top, styles[i] is not None))
-    stacked = replace(placed, y=y_axis, curves=[placed.curves[i] for i in order])
+    curves, bands = [placed.curves[i] for i in order], [placed.bands[i] for i in order]
+    stacked = _Placed(placed.x, y_axis, curves, bands)
     inks = [glyph(styles[i], ascii_only) for i in order]
     cells = _curves(stacked, inks, chart.scatter, columns, rows, ascii_only)
     rules = dict.fromkeys(marks, (dotted, "dim"))
     if cursor is not None:
         inside = min(max(cursor, placed.x.value(0)), placed.x.value(1))
         rules[placed.x.cell(inside, columns) or 0] = bar, "bold"
+    for row, column in product(cells, rules):
+        if row[column][0] == " ":
+            row[column] = rules[column]
+    _shade_bands(cells, stacked, inks, _SHADE[ascii_only])
     lines = []
     for level, row in zip(reversed(range(rows)), cells, strict=True):
         label = y_ticks.get(level, "")
         label = label if len(label) <= _GUTTER else _squeeze(label)
         line = Text.assemble((f"{label:>{_GUTTER}}{tick if label else wall}", "dim"))
-        ruled = (rules.get(at, cell) if cell[0] == " " else cell for at, cell in enumerate(row))
-        for style, run in groupby(ruled, itemgetter(1)):
+        for style, run in groupby(row, itemgetter(1)):
             line.append("".join(character for character, _ in run), style)
         lines.append(line)
     if not x_axis:
@@ -180,6 +188,26 @@ def _curves(
                 )
                 cells[row][column] = inks[index]
     return cells
+
+
+def _shade_bands(cells: Cells, placed: _Placed, inks: Sequence[Styled], shade: str) -> None:
+    """In the cells that are still empty, and whose middles lie inside a band."""
+    rows, across = len(cells), np.linspace(0, 1, len(cells[0]))
+    heights = np.linspace(1, 0, rows)[:, None]
+    for (x, _), band, (_, colour) in reversed(
+        [*zip(placed.curves, placed.bands, inks, strict=True)]
+    ):
+        if band and len(x):
+            order = np.argsort(x)
+            low, high = (
+                np.interp(
+                    across, placed.x.share(x[order]), placed.y.share(y[order]), np.nan, np.nan
+                )
+                for y in band
+            )
+            for row, column in np.argwhere((low <= heights) & (heights <= high)).tolist():
+                if cells[row][column][0] == " ":
+                    cells[row][column] = shade, colour
 
 
 def _stamps(stroke: Stroke, offset: float, count: int) -> list[tuple[float, float]]:

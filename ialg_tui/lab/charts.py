@@ -1,5 +1,6 @@
 """Runs' curves as Charts."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,14 +16,13 @@ from ialg_tui.lab.follower import Curves
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import State
 
-Mark = tuple[float, str]
 _BUCKETS = 200
 
 
 def measures(run: Run) -> tuple[list[str], list[str]]:
     """What a run tracks: the losses and their like, and the skills."""
     names = ("train_loss", *run.task.measures)
-    losses = [name for name in names if "loss" in name or name.endswith("score")]
+    losses = [name for name in names if re.search("loss|score$|^kl(_|$)", name)]
     return losses, [name for name in names if name not in losses]
 
 
@@ -40,9 +40,8 @@ def shown(run: Run, state: State, curves: Curves) -> list[list[str]]:
     return [[name for name in group if name in drawn] for group in measures(run)]
 
 
-def stage_marks(run: Run, curves: Curves) -> list[Mark]:
-    names = dict(enumerate(stage.name for stage in run.config.stages))
-    return [(step, names.get(stage, "")) for step, stage in curves.stage_starts]
+def has_skills(run: Run, curves: Curves) -> bool:
+    return any(name in curves.series for name in measures(run)[1])
 
 
 def smoothed(values: Floats, level: int) -> Floats:
@@ -63,6 +62,16 @@ class Curve(NamedTuple):
     curves: Curves
     measure: str
     style: int | None  # its glyph and colour, which stay its own whatever else is drawn
+    span: tuple[float, float] = (-np.inf, np.inf)  # the steps that are drawn
+
+
+def parent_of(run: Run, curves: Curves, measure: str, label: str = "parent") -> list[Curve]:
+    """A fork's parent, faintly: beside the fork, and for as long again before it."""
+    if curves.parent is None or measure not in curves.parent.series:
+        return []
+    steps, reach = curves.parent.series[measure][0], curves.last_step - run.config.start
+    first = int(np.searchsorted(steps, run.config.start - reach, "right")) - 1
+    return [Curve(label, curves.parent, measure, None, (steps[max(first, 0)], curves.last_step))]
 
 
 def style_of(run: Run, measure: str) -> int:
@@ -76,20 +85,21 @@ class Plot(Struct, frozen=True):
 
     label: str  # of the y axis
     curves: tuple[Curve, ...]
-    marks: tuple[Mark, ...]
-    shares: bool  # its values run from 0 to 1
+    marks: tuple[tuple[float, str], ...]
+    shares: bool  # its axis runs from 0 to 1, unless a value lies outside
     log_x: bool
     log_y: bool
     smoothing: int
     on_top: str | None = None  # a curve's label
+    floor: tuple[str, float] | None = None  # a level to draw faintly, with its label
 
     @staticmethod
     def of(
         label: str, curves: Iterable[Curve], shares: bool, lab: Lab, on_top: str | None = None
     ) -> "Plot":
-        """With the user's axes and smoothing, and the open run's changes of training data."""
+        """With the user's axes and smoothing, and the open run's marks."""
         recorded = tuple(one for one in curves if one.measure in one.curves.series)
-        marks = stage_marks(lab.run, lab.snapshot.curves) if lab.run else []
+        marks = [(mark.step, mark.label) for mark in lab.snapshot.curves.marks]
         log_y = lab.state.log_y and not shares
         return Plot(
             label, recorded, tuple(marks), shares, lab.log_x, log_y, lab.state.smoothing, on_top
@@ -97,26 +107,32 @@ class Plot(Struct, frozen=True):
 
     def chart(self, *, whole: bool) -> Chart:
         """Unless `whole`, it keeps only the points that a screen can show, spikes among them."""
-        series = []
-        for curve in self.curves:
-            steps, values = curve.curves.series[curve.measure]
-            values = smoothed(values, self.smoothing)
-            if not whole:
-                x = plottable(steps, self.log_x)
-                placed = np.flatnonzero(~np.isnan(x))
-                kept = placed[thin(x[placed], values[placed], _BUCKETS)]
-                steps, values = steps[kept], values[kept]
-            series.append(Series(curve.label, tuple(steps.tolist()), tuple(values.tolist())))
+        series = [self._series(curve, whole) for curve in self.curves]
+        inside = not any(y < 0 or y > 1 for one in series for y in one.y)
+        if self.floor and (steps := [x for one in series for x in one.x if x or not self.log_x]):
+            label, level = self.floor
+            series.append(Series(label, (min(steps), max(steps)), (level, level)))
         return Chart(
             f"smoothing {self.smoothing}" if self.smoothing else "",
             "step",
             self.label,
             tuple(series),
             self.marks,
-            y_range=(0, 1) if self.shares else None,
+            y_range=(0, 1) if self.shares and inside else None,
             log_x=self.log_x,
             log_y=self.log_y,
         )
+
+    def _series(self, curve: Curve, whole: bool) -> Series:
+        steps, values = curve.curves.series[curve.measure]
+        band = curve.curves.bands.get(curve.measure, ())
+        lines = [steps, *(smoothed(line, self.smoothing) for line in (values, *band))]
+        kept = np.flatnonzero((curve.span[0] <= steps) & (steps <= curve.span[1]))
+        if not whole:
+            x = plottable(steps, self.log_x)
+            kept = kept[~np.isnan(x[kept])]
+            kept = kept[thin(x[kept], lines[1][kept], _BUCKETS)]
+        return Series(curve.label, *(tuple(line[kept].tolist()) for line in lines))
 
 
 @lru_cache(maxsize=3)

@@ -32,10 +32,7 @@ class Export(Struct, frozen=True):
 
     @staticmethod
     def of_curves(plot: Plot, runs: Sequence[Run]) -> "Export":
-        measured_on = "; ".join(
-            f"{run.name}, on {run.config.tracking.sequences:,} fixed sequences a set"
-            for run in runs
-        )
+        measured_on = "; ".join(f"{run.name}: {run.tracked_on}" for run in runs)
         references = [run.reference for run in runs]
         names = list(dict.fromkeys(curve.measure for curve in plot.curves))
         python = (

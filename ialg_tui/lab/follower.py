@@ -1,6 +1,7 @@
 """Following a run folder while its trainer writes it."""
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 from msgspec import Struct, field
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from ialg.errors import InputError
 from ialg.runs.folder import MANIFEST, METRICS, Run, State, Status, open_run
+from ialg.runs.marks import Mark, marks
 from ialg.runs.metrics import Metrics
 from ialg.runs.onsets import Onset, onsets
 from ialg.task import Floats
@@ -20,10 +22,12 @@ class Curves(Struct, frozen=True, eq=False):
     """The metrics as they were at one moment. Its identity is the key of what is drawn from it."""
 
     series: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
-    stage_starts: tuple[tuple[int, int], ...] = ()
+    marks: tuple[Mark, ...] = ()  # as far as the run has come
     onsets: tuple[Onset, ...] = ()
     last_step: int = 0
     warning: str = ""
+    parent: "Curves | None" = None  # a fork's, from which its own branch
+    bands: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)  # of a mean over seeds
 
     def at(self, name: str, step: int) -> tuple[int, float] | None:
         """The last point of a curve at or before `step`."""
@@ -32,9 +36,9 @@ class Curves(Struct, frozen=True, eq=False):
         return (int(steps[index]), float(values[index])) if index >= 0 else None
 
     def transitions(self) -> list[int]:
-        """Where a skill arrives, or the training data changes."""
+        """Where a skill arrives, or the training changes."""
         arrivals = (onset.step for onset in self.onsets if onset.step is not None)
-        return sorted({*arrivals, *(step for step, _ in self.stage_starts)})
+        return sorted({*arrivals, *(mark.step for mark in self.marks)})
 
 
 class Snapshot(Struct, frozen=True):
@@ -52,7 +56,7 @@ class Follower:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.snapshot = Snapshot(tuple(run.steps()), run.state(), run.status(), loading=True)
-        self._metrics = Metrics(run.path / METRICS)
+        self._metrics = run.log()
         self._listed = self._checked = stamp("")
 
     def poll(self) -> bool:
@@ -68,29 +72,33 @@ class Follower:
         except InputError as error:
             curves = curves if curves.warning == str(error) else replace(curves, warning=str(error))
         listed, self._listed = self._listed, stamp(run.path / "steps")
-        settled = listed == self._listed and "running" not in (state, before.state)
+        settled = bool(listed) and listed == self._listed and "running" not in (state, before.state)
         steps = before.steps if settled else tuple(run.steps())
         self.snapshot = Snapshot(steps, state, run.status(), curves, more)
         return self.snapshot != before
 
     def _is_there(self) -> bool:
         manifest = stamp(self.run.path / MANIFEST)
+        if not manifest:  # a series of Hugging Face checkpoints has none
+            return self.run.is_there()
         if manifest and manifest != self._checked:
             with suppress(InputError):
                 if open_run(self.run.path) == self.run:
                     self._checked = manifest
-        return bool(manifest) and manifest == self._checked
+        return manifest == self._checked
 
     def _curves(self) -> Curves:
         metrics = self._metrics
-        series = {name: metrics.curve(name) for name in metrics.names}
-        return Curves(
-            series,
-            tuple(metrics.stage_starts()),
-            tuple(onsets(self.run, metrics)),
-            int(max((steps[-1] for steps, _ in series.values()), default=0)),
-            self._warning(series),
-        )
+        series = _series(metrics)
+        last = int(max((steps[-1] for steps, _ in series.values()), default=0))
+        reached = tuple(mark for mark in marks(self.run, metrics) if mark.step <= last)
+        found = tuple(onsets(self.run, metrics))
+        return Curves(series, reached, found, last, self._warning(series), self._parent)
+
+    @cached_property
+    def _parent(self) -> Curves | None:
+        metrics = self.run.parent_metrics()
+        return None if metrics is None else Curves(_series(metrics))
 
     def _warning(self, series: dict[str, tuple[Floats, Floats]]) -> str:
         for name, (steps, values) in series.items():
@@ -99,3 +107,7 @@ class Follower:
         if damaged := self._metrics.damaged:
             return f"Left out of {METRICS}: {len(damaged):,} damaged, from line {damaged[0]:,}."
         return ""
+
+
+def _series(metrics: Metrics) -> dict[str, tuple[Floats, Floats]]:
+    return {name: metrics.curve(name) for name in metrics.names}

@@ -1,18 +1,20 @@
 """Trainings that the app starts. Each has its own session, so it outlives the app and ssh."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
 
-from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_bytes
 from ialg.runs.folder import Run, open_run
 from ialg_tui.logs import log_path, open_log
+
+_TAIL_BYTES = 2**15
 
 
 class _Trainer(Struct):
@@ -66,14 +68,32 @@ class Trainings:
 
 
 def log_of(path: Path) -> str:
-    """What the trainer of this run wrote, if the app started it."""
-    with suppress(InputError):
-        return read_bytes(log_path(_log_name(path)), limits.FILE_BYTES).decode(errors="replace")
+    """The end of what the trainer of this run wrote, if the app started it."""
+    return tail(log_path(_log_name(path)))
+
+
+def move_log(old: Path, new: Path | None) -> None:
+    """With its run. None deletes it."""
+    log = log_path(_log_name(old))
+    with suppress(OSError):
+        if new is None:
+            log.unlink()
+        else:
+            log.rename(log_path(_log_name(new)))
+
+
+def tail(path: Path) -> str:
+    """A file's last whole lines."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        text = file.read(_TAIL_BYTES).decode(errors="replace")
+        return text.partition("\n")[2] if start else text
     return ""
 
 
 def _log_name(path: Path) -> str:
-    return f"train-{path.name}"
+    """Runs in different folders may share a name."""
+    return f"train-{path.name[:50]}-{sha256(os.fsencode(path)).hexdigest()[:8]}"
 
 
 def _complaint(path: Path, status: int) -> str:

@@ -5,15 +5,17 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.containers import Container
 from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg.report import findings as report
 from ialg.report.checking import claims_for
 from ialg_tui.dialogs.evidence import Evidence
-from ialg_tui.keys import key
+from ialg_tui.dialogs.form import prompt
+from ialg_tui.keys import after, key
 from ialg_tui.screens.base import LabScreen
-from ialg_tui.widgets.lines import BLUE, ORANGE, beside, fit, line, number, wrapped
+from ialg_tui.widgets.lines import BLUE, ORANGE, dimmed, fit, labelled, line, number, wrapped
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.widgets.stock import Cell, RowTable
@@ -24,13 +26,16 @@ _VERDICTS = {
     False: ("FAILS", f"bold {ORANGE}"),
     None: ("  -  ", "dim"),
 }
+_VIEWS = {"claims": (True, False, None), "those that fail": (False,), "those untested": (None,)}
 _SIZES = (0.1, 0.3, 1.0, 3.0)
 _UNTESTED = "This has not been tested at this checkpoint. Press M to test every claim."
 
 
 class Claims(RowTable, Measuring[report.Findings]):
     TITLE = "claims"
-    START = "M tests the claims here. After -, it is faster"
+    START = "M tests them. - first makes it faster"
+    view = "claims"
+    words = ""  # the filter
 
     @property
     def experiment(self) -> str:
@@ -66,31 +71,49 @@ class Claims(RowTable, Measuring[report.Findings]):
         name = self.chosen_name
         return next((finding for finding in self.findings() if finding.id == name), None)
 
+    def listed(self) -> list[report.Finding]:
+        """By mechanism, as the view and the filter have them."""
+        findings, words = self.findings(), self.words.casefold().split()
+        topics = list(dict.fromkeys(finding.topic for finding in findings))
+        return [
+            finding
+            for finding in sorted(findings, key=lambda finding: topics.index(finding.topic))
+            if finding.holds in _VIEWS[self.view]
+            and all(w in f"{finding.id} {finding.topic} {finding.claim}".casefold() for w in words)
+        ]
+
     def table(self, width: int) -> tuple[Sequence[str], dict[str, Sequence[Cell]]]:
-        findings, pinned = self.findings(), self.pinned.current
+        findings, pinned, wide = self.listed(), self.pinned.current, width > 110
         then = {f.id: f.holds for f in pinned.result.findings} if pinned else {}
-        room = width - 20 - (7 if then else 0)
-        what, paper = (room // 4, room // 4) if width > 110 else (room // 3, 0)
-        rows: dict[str, Sequence[Cell]] = {}
-        for finding in findings:
-            cells: list[Cell] = [_VERDICTS[finding.holds]]
-            if then:
-                cells.append(_VERDICTS[then.get(finding.id)])
-            cells += [
-                fit(finding.claim, room - what - paper),
-                (number(finding.measured, 6), "bold"),
-                fit(finding.what, what),
-            ]
-            if paper:
-                cells.append((fit(finding.paper, paper - 2), "dim"))
-            rows[finding.id] = cells
-        headings = ["", *(["◆"] if then else []), "claim", "  ours", "which is"]
-        return [*headings, "the paper's"] if paper else headings, rows
+        columns: dict[str, list[Cell]] = {"": [_VERDICTS[f.holds] for f in findings]}
+        if then:
+            columns["◆"] = [_VERDICTS[then.get(f.id)] for f in findings]
+        if wide:
+            befores = ["", *(finding.topic for finding in findings)]
+            topics = (
+                f.topic if f.topic != b else "" for f, b in zip(findings, befores, strict=False)
+            )
+            columns["about"] = [(fit(topic, 16), "bold") for topic in topics]
+        room = width - 7 * (1 + bool(then)) - 18 * wide - 2
+        measured = any(finding.measured is not None for finding in findings)
+        what = min(room // 3, 38) if measured else 0
+        paper = room // 5 if wide else 0
+        claim = room - (what + 10 if what else 0) - (paper + 2 if paper else 0)
+        columns["claim"] = [fit(finding.claim, claim) for finding in findings]
+        if what:
+            columns["  ours"] = [(number(finding.measured, 6), "bold") for finding in findings]
+            columns["which is"] = [fit(finding.what, what) for finding in findings]
+        if paper:
+            columns["the paper's"] = [(fit(finding.paper, paper), "dim") for finding in findings]
+        rows = zip(*columns.values(), strict=True)
+        return list(columns), {f.id: row for f, row in zip(findings, rows, strict=True)}
 
     def follow(self) -> None:
         self.fill()
         self.name_frame(self.size.width)
-        if not self.now.answer and self.lab.has_catalog:
+        if self.view != "claims" or self.words:
+            self.title_now += f": {self.view}" + (f" with {self.words!r}" if self.words else "")
+        if not self.now.answer and self.findings():
             advance = self.advance()
             self.remark = f"{advance.what} {advance.done:.0%}" if advance else self.START
         self.set_class(self.now.answer is not None and not self.now.current, "-old")
@@ -105,9 +128,11 @@ class ClaimInFull(Pane):
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         finding, now = self._claims.chosen, self._claims.now
         old = now.answer is not None and not now.current
-        self.title_now = ("old: " if old else "") + finding.id if finding else ""
+        self.title_now = f"{'old: ' if old else ''}{finding.topic}: {finding.id}" if finding else ""
         if now.error:
             return wrapped(now.error, width, f"bold {ORANGE}")
+        if not finding and self._claims.findings():
+            return wrapped("No claim is in this view. v and / change it.", width, "dim")
         if not finding:
             none = f"No study makes claims about the {self.lab.task} task."
             return wrapped(none, width, "dim") if self.lab.has_catalog else []
@@ -117,15 +142,38 @@ class ClaimInFull(Pane):
             "ours": " ".join(filter(None, (ours, finding.detail))),
             "paper": finding.paper,
             "holds if": finding.full_rule,
-            "on": finding.measured_on,
+            "on": finding.measured_on or "",
             "note": " ".join(finding.notes),
+            "again": "\n".join(finding.commands[:1]),
         }
-        lines = []
-        for label, text in parts.items():
-            if text:
-                said = wrapped(text, width - 9, "dim" if old else "")
-                lines += beside([line((label, "dim"))], said, 9)
-        return lines
+        return labelled(parts, width, "dim" if old else "")
+
+
+class ByMechanism(Pane):
+    """The report summed up: a mark for each claim."""
+
+    def __init__(self, claims: Claims) -> None:
+        super().__init__()
+        self._claims = claims
+
+    def draw(self, width: int, height: int) -> Sequence[Strip]:
+        now = self._claims.now
+        old = now.answer is not None and not now.current
+        self.title_now = "old: by mechanism" if old else "by mechanism"
+        self.remark = "■ holds  × fails  · untested"
+        summaries = report.summarise(self._claims.findings())
+        room = min(max((len(summary.topic) for summary in summaries), default=0), width // 2)
+        lines = [
+            line(
+                fit(summary.topic, room),
+                f"  {summary.verdict:20}",
+                ("■" * len(summary.hold), BLUE),
+                ("×" * len(summary.fail), f"bold {ORANGE}"),
+                ("·" * len(summary.untested), "dim"),
+            )
+            for summary in summaries
+        ]
+        return dimmed(lines) if old else lines
 
 
 class Findings(LabScreen):
@@ -137,6 +185,8 @@ class Findings(LabScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "open", "evidence", "Open the view that shows the chosen claim"),
         key("M", "measure", "test", "Test the claims at this checkpoint"),
+        key("v", "view(1)", "view", "List every claim, those that fail, or those untested"),
+        key("/", "filter", "filter", "List only the claims that hold some words"),
         key("+,=", "more(1)", "size", "Test the claims on more sequences", "+ -"),
         key("-", "more(-1)", "", "Test the claims on fewer sequences, which is faster"),
         key("o", "options", "options", "Edit the report's options"),
@@ -144,7 +194,21 @@ class Findings(LabScreen):
 
     def body(self) -> ComposeResult:
         self.claims = Claims()
-        yield from (self.claims, ClaimInFull(self.claims))
+        summary = ByMechanism(self.claims).add_class("-if-roomy")
+        yield self.claims
+        yield Container(ClaimInFull(self.claims), summary, id="claim")
+
+    def action_view(self, by: int) -> None:
+        self.claims.view = after(self.claims.view, list(_VIEWS), by)
+        self.lab.changed()
+
+    async def action_filter(self) -> None:
+        def take(typed: str) -> None:
+            self.claims.words = typed.strip()
+            self.lab.changed()
+
+        about = "Words of a claim or of its mechanism. None lists every claim."
+        await self.app.push_screen(prompt("Filter", self.claims.words, about, take))
 
     def action_more(self, by: int) -> None:
         options = self.lab.options("report")

@@ -8,6 +8,7 @@ from textual.containers import Container
 
 from ialg.errors import InputError
 from ialg_tui.keys import key
+from ialg_tui.lab.charts import has_skills
 from ialg_tui.lab.state import MOST_SMOOTHING
 from ialg_tui.lab.terms import MEASURES
 from ialg_tui.screens.base import LabScreen
@@ -50,12 +51,13 @@ class Train(CurvesScreen):
     def body(self) -> ComposeResult:
         self.readout = Readout()
         yield TrainingStatus()
-        yield Container(
-            CurvePane("losses", self.readout, shares=False),
-            CurvePane("skills", self.readout, shares=True),
-            id="curves",
-        )
+        self.skills = CurvePane("skills", self.readout, shares=True)
+        yield Container(CurvePane("losses", self.readout, shares=False), self.skills, id="curves")
         yield self.readout
+
+    def arrange_for_state(self) -> None:
+        run, snapshot = self.lab.run, self.lab.snapshot
+        self.skills.display = not run or snapshot.loading or has_skills(run, snapshot.curves)
 
     def terms(self) -> str:
         tracked = [name for name in MEASURES if name in self.lab.snapshot.curves.series]

@@ -49,14 +49,15 @@ def draw_plot(
     x_axis: bool = True,
 ) -> list[Strip]:
     labels = [curve.label for curve in plot.curves]
-    chart = draw_chart(
-        thinned(plot),
+    chart = thinned(plot)
+    drawn = draw_chart(
+        chart,
         width,
         height,
         cursor=cursor,
         legend=legend,
         x_axis=x_axis,
-        styles=[curve.style for curve in plot.curves],
+        styles=[*(curve.style for curve in plot.curves), None][: len(chart.series)],  # the floor's
         on_top=labels.index(plot.on_top) if plot.on_top in labels else None,
     )
-    return rendered(chart, width)
+    return rendered(drawn, width)

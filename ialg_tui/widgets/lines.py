@@ -4,7 +4,7 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
@@ -59,6 +59,15 @@ def beside(left: Sequence[Strip], right: Sequence[Strip], width: int) -> list[St
     left, right = ([*side, *[line()] * (rows - len(side))] for side in (left, right))
     pairs = zip(left, right, strict=True)
     return [a.adjust_cell_length(width, _style("")) + b for a, b in pairs]
+
+
+def labelled(facts: Mapping[str, str], width: int, style: str = "") -> list[Strip]:
+    """Each text that is not empty, wrapped beside its label."""
+    indent, lines = 1 + max(map(len, facts), default=0), []
+    for label, text in facts.items():
+        if text:
+            lines += beside([line((label, "dim"))], wrapped(text, width - indent, style), indent)
+    return lines
 
 
 def fit(text: str, width: int) -> str:

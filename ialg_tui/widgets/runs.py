@@ -1,158 +1,151 @@
-"""The regions of the Runs screen."""
+"""The list of runs, and the chosen one in full."""
 
-import shlex
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.cells import cell_len
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg.exports.cells import inert
 from ialg.runs.folder import Run
-from ialg.views import View
-from ialg_tui.lab import charts
-from ialg_tui.lab.charts import Curve, Plot
-from ialg_tui.lab.export import Export
-from ialg_tui.lab.follower import Curves
-from ialg_tui.lab.run_list import Entry, differences, labels
-from ialg_tui.widgets.background import BackgroundRenderer, draw_plot
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, beside, fit, line, wrapped
-from ialg_tui.widgets.pane import Pane, Rows
+from ialg_tui.drawing.chart import glyph
+from ialg_tui.lab.run_list import ORDERS, Compared, Entry, arranged
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, labelled, wrapped
+from ialg_tui.widgets.pane import Pane
+from ialg_tui.widgets.stock import Cell, RowTable, text
 
-_STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}"}
+_STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}", "damaged": f"bold {ORANGE}"}
 
 
-class RunList(Rows):
-    HELP = "In the list, ▶ is the open run and ■ one that is compared with it."
-    HEADINGS = 1
+class RunList(RowTable):
+    HELP = (
+        "In the list, the open run is underlined, and each compared one has its symbol on the "
+        "chart. A fork stands under its parent. ▸ is a sweep: Enter lists its runs, and space "
+        "draws their means over seeds, in bands from the lowest seed to the highest."
+    )
     entries: tuple[Entry, ...] = ()
+    order = next(iter(ORDERS))
+    words = ""  # the filter
+    unfolded: frozenset[str] = frozenset()
 
     def compared(self) -> list[str]:
         state = self.lab.state
         return list(dict.fromkeys(filter(None, (state.run, *state.compared))))
 
-    def comparison(self) -> dict[str, tuple[Run, Curves]]:
-        """The compared runs, by label."""
-        found = {e.reference: (e.run, e.snapshot.curves) for e in self.entries if e.run}
-        pairs = [found[reference] for reference in self.compared() if reference in found]
-        return dict(zip(labels([run for run, _ in pairs]), pairs, strict=True))
+    def _by_reference(self) -> dict[str, Entry]:
+        return {one.reference: one for entry in self.entries for one in (entry, *entry.members)}
 
-    def chosen(self) -> Run:
-        if not self.entries:
-            raise InputError("There is no run yet. Press n to train one.")
-        entry = self.entries[min(self.row, len(self.entries) - 1)]
+    def lines(self) -> list[Compared]:
+        """The chart's. A line's place here is its symbol and colour, in the list too."""
+        entries = self._by_reference()
+        found = [
+            line for name in self.compared() if name in entries for line in entries[name].lines
+        ]
+        labels = [line.label for line in found]
+        return [
+            line._replace(label=f"{line.runs[0].path.parent.name}/{line.label}")
+            if labels.count(line.label) > 1
+            else line
+            for line in found
+        ]
+
+    def chosen(self) -> Entry:
+        if entry := self._by_reference().get(self.chosen_name or ""):
+            return entry
+        if self.words:
+            raise InputError("No run matches the filter. Press / to change it.")
+        raise InputError("There is no run yet. Press n to train one.")
+
+    def chosen_run(self) -> Run:
+        entry = self.chosen()
+        if entry.members:
+            raise InputError("This is a sweep. Press Enter, and choose one of its runs.")
         if not entry.run:
-            raise InputError(entry.fault)
+            raise InputError(entry.about)
         return entry.run
 
+    def table(self, width: int) -> tuple[Sequence[str], dict[str, Sequence[Cell]]]:
+        listed = arranged(self.entries, self.order, self.words, self.unfolded)
+        lines = self.lines()
+        room = min(
+            max((2 * d + 2 + cell_len(e.path.name) for d, e in listed), default=3), width // 4
+        )
+        headings = ["", "run", "state", *(["task", "model", "steps"] if width > 110 else [])]
+        rows: dict[str, list[Cell]] = {}
+        for depth, entry in listed:
+            own = [i for i, line in enumerate(lines) if any(r in line.runs for r in entry.runs)]
+            symbols: list[Part] = [glyph(index) for index in own[:3]]
+            cells = [symbols, self._name_cell(entry, depth, room), _state(entry), *_sizes(entry)]
+            rows[entry.reference] = cells[: len(headings)]
+        taken = sum(
+            2 + max(text(cell).cell_len for cell in column)
+            for column in zip(headings, *rows.values(), strict=True)
+        )
+        for _, entry in listed:
+            rows[entry.reference].append((fit(entry.about, width - taken - 2), "dim"))
+        return [*headings, "what it is"], dict(rows)
+
+    def _name_cell(self, entry: Entry, depth: int, room: int) -> list[Part]:
+        branch = f"{'  ' * (min(depth, 4) - 1)}└ " if depth else ""
+        if entry.members:
+            branch += "▼ " if entry.reference in self.unfolded else "▸ "
+        name = fit(entry.run.name if entry.run else entry.path.name, room - len(branch)).rstrip()
+        return [
+            (branch, "dim"),
+            (name, "underline" if entry.reference == self.lab.state.run else ""),
+        ]
+
     def follow(self) -> None:
+        self.title_now = f"runs, {self.order}" + (f", with {self.words!r}" if self.words else "")
         super().follow()
-        self.styles.height = 3 + max(len(self.entries), 2)
-
-    def draw(self, width: int, height: int) -> Sequence[Strip]:
-        self.title_now = "runs"
-        self.choose_among(len(self.entries))
-        names = [inert(Path(entry.reference).name) for entry in self.entries]
-        room = min(max(map(cell_len, names), default=0), width // 4) + 2
-        top = f"  {'':{room}}{'state':9}{'step':>17}  {'task':10}{'model':14}seed"
-        lines = [line((top, "dim"))]
-        for row, entry in enumerate(self.entries):
-            opened, compared = self.lab.state.run, self.lab.state.compared
-            mark = "▶" if entry.reference == opened else "■" if entry.reference in compared else " "
-            name = fit(names[row], room - 1), self.row_style(row)
-            lines.append(line((mark, BLUE), " ", name, " ", *_describe(entry)))
-        return lines
+        self.styles.height = 3 + max(self.row_count, 2)
 
 
-def _describe(entry: Entry) -> list[Part]:
-    if not entry.run:
-        return [("damaged  ", f"bold {ORANGE}"), (entry.fault, "dim")]
-    config, state = entry.run.config, entry.snapshot.state or ""
-    step = f"{entry.snapshot.status.step:,} of " * (state != "finished") + f"{config.steps:,}"
-    shape = f"{config.model.layers}L {config.model.heads}H {amount(config.model.parameters)}"
-    return [
-        (f"{state:9}", _STATE_STYLES.get(state, "")),
-        f"{step:>17}  {fit(str(config.task.get('name', 'algebra')), 10)}{shape:14}{config.seed:<6}",
-        (entry.snapshot.status.message if state == "died" else str(entry.run.path), "dim"),
+def _state(entry: Entry) -> Part:
+    share = ""
+    if entry.run and entry.state != "finished":
+        config = entry.run.config
+        share = f" {max(entry.step - config.start, 0) / max(config.steps - config.start, 1):.0%}"
+    return entry.state + share, _STATE_STYLES.get(entry.state, "")
+
+
+def _sizes(entry: Entry) -> list[Cell]:
+    """Of a sweep, those that all its runs share."""
+    rows = [
+        (c.task_name[:16], f"{m.layers}L {m.heads}H {amount(m.parameters)}", f"{c.steps:>7,}")
+        for c, m in ((run.config, run.config.model) for run in entry.runs)
     ]
+    columns = [{row[index] for row in rows} for index in range(3)]
+    return [values.pop() if len(values) == 1 else "" for values in columns]
 
 
-class Overlay(Pane):
-    """One measure of the compared runs."""
-
-    measure = "loss"
-
+class RunInFull(Pane):
     def __init__(self, runs: RunList) -> None:
         super().__init__()
-        self._runs, self._renderer = runs, BackgroundRenderer(self)
-
-    def measures(self) -> list[str]:
-        groups = (
-            group for run, _ in self._runs.comparison().values() for group in charts.measures(run)
-        )
-        return list(dict.fromkeys(name for group in groups for name in group))
-
-    def _plot(self) -> Plot:
-        comparison = self._runs.comparison()
-        traces = (
-            Curve(label, curves, self.measure, style)
-            for style, (label, (_, curves)) in enumerate(comparison.items())
-        )
-        shares = all(self.measure not in charts.measures(run)[0] for run, _ in comparison.values())
-        return Plot.of(self.measure, traces, shares, self.lab)
+        self._runs = runs
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
-        self.title_now = "curves"
-        if not self._runs.comparison():
-            return []
-        self._renderer.show(draw_plot, self._plot(), width, height, self.lab.step)
-        return self._renderer.lines
-
-    def export(self) -> Export | None:
-        runs = [run for run, _ in self._runs.comparison().values()]
-        return Export.of_curves(self._plot(), runs) if runs else None
-
-
-class Differences(Pane):
-    """The settings in which the compared runs differ."""
-
-    def __init__(self, runs: RunList) -> None:
-        super().__init__()
-        self._runs, self._renderer = runs, BackgroundRenderer(self)
-
-    def _compared(self) -> list[Run]:
-        return [run for run, _ in self._runs.comparison().values()]
-
-    def draw(self, width: int, height: int) -> Sequence[Strip]:
-        self.title_now = "configs differ in"
-        if len(runs := self._compared()) < 2:
-            return wrapped("Press space on another run to compare it.", width, "dim")
-        self._renderer.show(_draw_differences, runs, width)
-        return self._renderer.lines
-
-    def export(self) -> Export | None:
-        if len(runs := self._compared()) < 2:
-            return None
-        view = View("How the configs differ", ", ".join(labels(runs)), (differences(runs),))
-        references = [run.reference for run in runs]
-        command = shlex.join(["ialg", "open", *references])
-        python = f"import ialg\n\nconfigs = [ialg.open_run(run).config for run in {references!r}]"
-        return Export("configs", lambda: view, command, python)
+        try:
+            entry = self._runs.chosen()
+        except InputError as error:
+            self.title_now = ""
+            return wrapped(str(error), width, "dim")
+        self.title_now = entry.path.name
+        facts = _facts(entry.run, entry) if entry.run else {}
+        return [
+            *wrapped(entry.about, width),
+            *labelled(facts | {"folder": str(entry.path)}, width),
+        ]
 
 
-def _draw_differences(runs: Sequence[Run], width: int) -> list[Strip]:
-    """The runs always stand side by side, so a long key gets a line of its own."""
-    table, lines = differences(runs), list[Strip]()
-    longest = max((len(str(row[0])) for row in table.rows), default=0)
-    each = max((width - min(longest + 2, width * 4 // 9)) // len(runs), 4)
-    indent = max(width - each * len(runs), 1)
-    for key, *values in (table.columns, *table.rows):
-        block = [line((str(key), "dim"))]
-        if len(str(key)) >= indent:
-            lines, block = lines + block, []
-        for place, value in enumerate(values):
-            text = wrapped(str(value), each - 1, "bold" * (not key))
-            block = beside(block, text, indent + place * each)
-        lines += block
-    return lines if table.rows else [line("nothing")]
+def _facts(run: Run, entry: Entry) -> dict[str, str]:
+    config, model = run.config, run.config.model
+    step = config.steps if entry.state == "finished" else entry.step
+    return {
+        "state": f"{entry.state}, at step {step:,} of {config.steps:,}. {entry.message}",
+        "task": " ".join([f"{config.task_name}.", *run.task.notes]),
+        "model": f"{model.layers} layers of {model.heads} heads, width {model.width}, "
+        f"{amount(model.parameters)} parameters",
+        "stages": ", ".join(stage.name for stage in config.stages) if config.stages[1:] else "",
+        "with": ", ".join(map(str, config.interventions)),
+        "seed": "" if run.manifest.imported else str(config.seed),
+    }

@@ -14,13 +14,15 @@ from ialg_tui.widgets.lines import BLUE, ORANGE, line
 from ialg_tui.widgets.pane import Area
 
 _LABEL = " loss "
+_MARKS = {"stage": ("┊", "dim"), "fork": ("├", "bold"), "intervention": ("×", f"bold {ORANGE}")}
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
 class Timeline(Area):
     HELP = (
         "The timeline is the loss through training, with ┊ where the training data changes. "
-        "Under it, ▲ is the cursor, ◆ the pinned checkpoint, · a checkpoint and ^ a skill's onset. "
+        "Under it, ▲ is the cursor, ◆ the pinned checkpoint, · a checkpoint, ^ a skill's onset, "
+        "├ where a fork leaves its parent, and × where an intervention in training starts or ends. "
         "Click or drag to move the cursor."
     )
 
@@ -37,7 +39,7 @@ class Timeline(Area):
         if lab.step is None:
             return [line(" ", ("·" * (width - 2), "dim"))]
         curves, cursor = lab.snapshot.curves, self._columns([lab.step])[0]
-        stages = tuple(self._columns([step for step, _ in curves.stage_starts]))
+        stages = tuple(self._columns([m.step for m in curves.marks if m.kind == "stage"]))
         outline = _outline(curves, self._edges(), stages, height - 1)
         labels = [" " * len(_LABEL)] * (height - 2) + [_LABEL]
         return [
@@ -50,16 +52,14 @@ class Timeline(Area):
                 )
                 for label, row in zip(labels, outline, strict=False)
             ),
-            self._marks(cursor, stages),
+            self._marks(cursor),
         ]
 
-    def _marks(self, cursor: int, stages: Sequence[int]) -> Strip:
+    def _marks(self, cursor: int) -> Strip:
         lab = self.lab
         marks = [(" ", "")] * self._edges()[1]
         for at in set(self._columns(lab.snapshot.steps).tolist()):
             marks[at] = "·", "dim"
-        for at in stages:
-            marks[at] = "┊", "dim"
         onsets = [onset for onset in lab.snapshot.curves.onsets if onset.step]
         carets = list(zip(self._columns([o.step or 0 for o in onsets]), onsets, strict=True))
         mechanisms = lab.run.task.mechanisms if lab.run else ()
@@ -68,6 +68,13 @@ class Timeline(Area):
             marks[at] = "^", "dim"
         for at, _ in named:
             marks[at] = "^", ""
+        changes = sorted(lab.snapshot.curves.marks, key=lambda mark: mark.kind != "stage")
+        for at, change in zip(self._columns([c.step for c in changes]), changes, strict=True):
+            if change.kind != "stage":
+                marks[at] = _MARKS[change.kind]
+                named.insert(0, (at, change.label))
+            elif marks[at][0] != "^":
+                marks[at] = _MARKS["stage"]
         if lab.pinned is not None:
             marks[self._columns([lab.pinned])[0]] = "◆", "bold"
         marks[cursor] = "▲", f"bold {ORANGE}"
@@ -122,8 +129,11 @@ def _outline(
 ) -> list[str]:
     """The loss as blocks, from the top row down."""
     places = _steps(*edges)
-    steps, losses = curves.series.get("loss") or curves.series.get("train_loss") or ([0], [np.nan])
-    heights = np.interp(places, steps, losses, right=np.nan)
+    heights = np.full(len(places), np.nan)
+    for own in filter(None, (curves.parent, curves)):  # a fork's past is its parent's
+        if series := own.series.get("loss") or own.series.get("train_loss"):
+            begun = places >= (series[0][0] if own.parent else 0)
+            heights[begun] = np.interp(places[begun], *series, right=np.nan)
     known = np.sort(heights[np.isfinite(heights)])
     # The second highest is the top, since the first drop would flatten all the rest.
     low, high = (known[0], known[-2]) if len(known) > 1 else (0, 0)

@@ -1,11 +1,16 @@
 """The regions of the Train screen."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
 from textual import events
 from textual.strip import Strip
 
+from ialg.registry import blaming_plugins
 from ialg.runs.folder import Run
+from ialg.tasks import RecordedTask
 from ialg_tui.drawing import x_at
 from ialg_tui.drawing.chart import glyph
 from ialg_tui.lab import charts
@@ -26,6 +31,7 @@ from ialg_tui.widgets.lines import (
 )
 from ialg_tui.widgets.pane import Area, Pane, Rows
 
+_NO_LOG = "No curves came with these checkpoints. Screens 2 and 3 measure them."
 _LEGEND = (
     "▲ at the cursor, ◆ at the pin\n~ last measured before it\n"
     "onset: halfway from chance to its final level\n"
@@ -34,6 +40,13 @@ _LEGEND = (
 
 
 class TrainingStatus(Area):
+    def on_mount(self) -> None:
+        self.set_interval(1, self._tick)
+
+    def _tick(self) -> None:
+        if self.lab.snapshot.status.since and self.lab.snapshot.state == "running":
+            self.follow()
+
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         run, snapshot = self.lab.run, self.lab.snapshot
         status, state = snapshot.status, snapshot.state
@@ -48,11 +61,11 @@ class TrainingStatus(Area):
         if state != "finished":
             parts += [*bar(done / steps, width // 6), f" {done:,} of {steps:,}  "]
         if state == "running" and status.seconds_left is not None:
-            minutes, seconds = divmod(round(status.seconds_left), 60)
-            parts.append(
-                f"{minutes}:{seconds:02d} left  {amount(status.tokens_per_second)} tok/s  "
-            )
-        if warning := status.message or snapshot.curves.warning:
+            speed = amount(status.tokens_per_second)
+            parts.append(f"{_clock(status.seconds_left)} left  {speed} tok/s  ")
+        if state == "running" and status.since:
+            parts.append(f"{status.message} for {_clock(time.time() - status.since)}")
+        elif warning := status.message or snapshot.curves.warning or self._missing(run):
             parts.append((warning, "" if state == "running" and status.message else ORANGE))
         elif state in ("stopped", "died"):
             parts.append(("r resumes it", "dim"))
@@ -61,6 +74,16 @@ class TrainingStatus(Area):
             shape = f"{model.layers} layers of {model.heads} heads, {amount(model.parameters)}"
             parts.append((f" {shape} parameters, {len(snapshot.steps):,} checkpoints", "dim"))
         return [line(*parts)]
+
+    def _missing(self, run: Run) -> str:
+        missing = isinstance(run.task, RecordedTask)
+        return "Its task is not loaded: start ialg with --plugin FILE." if missing else ""
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(max(round(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}:{minutes:02}:{seconds:02}" if hours else f"{minutes}:{seconds:02}"
 
 
 class CurvePane(Pane):
@@ -77,7 +100,12 @@ class CurvePane(Pane):
         drawn = [Curve(name, curves, name, charts.style_of(run, name)) for name in names]
         chosen = self._legend.chosen
         on_top = chosen if chosen in names else next(iter(names), None)
-        return Plot.of(self._title, drawn, self._shares, self.lab, on_top)
+        parent = charts.parent_of(run, curves, on_top) if on_top else []
+        plot = Plot.of(self._title, [*drawn, *parent], self._shares, self.lab, on_top)
+        floor = self._legend.floor()
+        if floor and floor[0] in names:
+            return replace(plot, floor=(f"the floor of {floor[0]}", floor[1]))
+        return plot
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab, state = self.lab, self.lab.state
@@ -86,14 +114,18 @@ class CurvePane(Pane):
             self.title_now += ", log"
         if state.smoothing:
             self.title_now += f", smoothing {state.smoothing}"
+        if self.lab.snapshot.curves.parent:
+            self.title_now += ", with the parent in grey"
         if not lab.run:
             invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
             return wrapped(invitation, width) if self._shares else []
         if lab.snapshot.loading:
             self.title_now += ", still being read"
         if not lab.snapshot.curves.series:
-            return [] if lab.snapshot.loading else [line(("Nothing is recorded yet.", "dim"))]
-        x_axis = self._shares or height > 12  # else the losses share that of the skills below
+            none = "Nothing is recorded yet." if lab.snapshot.state != "finished" else _NO_LOG
+            return [] if lab.snapshot.loading else wrapped(none, width, "dim")
+        alone = not charts.has_skills(lab.run, lab.snapshot.curves)
+        x_axis = self._shares or alone or height > 12  # else it shares that of the skills below
         self._renderer.show(draw_plot, self._plot(lab.run), width, height, lab.step, False, x_axis)
         return self._renderer.lines
 
@@ -114,9 +146,29 @@ class Readout(Rows):
         "The list is the charts' legend. It gives each measure at the cursor, on the few fixed "
         "sequences that the trainer tracks, or with a ~ its last value before the cursor. "
         "A skill's onset is where it passes halfway from chance to its final level. "
-        "A * marks an onset straight after a change of training data, which may be its cause."
+        "A * marks an onset straight after a change of training data, which may be its cause. "
+        "The floor is the loss of the ideal observer on the same sequences, drawn in grey."
     )
     HEADINGS = 1
+    _floors: tuple[Run | None, Mapping[str, float]] = None, {}
+
+    def floor(self) -> tuple[str, float] | None:
+        """A loss and its least level: the chosen one's, if it has one."""
+        run, floors = self._floors
+        if run is not self.lab.run:
+            if self.lab.run and self.lab.has_catalog:  # which the first keys need more
+                self._floors = self.lab.run, {}
+                self.run_worker(self._find_floors(self.lab.run))
+            return None
+        name = self.chosen if self.chosen in floors else next(iter(floors), None)
+        return None if name is None else (name, floors[name])
+
+    async def _find_floors(self, run: Run) -> None:
+        with self.shell.noticing(), blaming_plugins():
+            floors = await asyncio.to_thread(run.task.floors, run.config.tracking.sequences)
+            if self._floors[0] is run:
+                self._floors = run, floors
+                self.lab.changed()
 
     def _names(self) -> list[str]:
         losses, skills = charts.measures(self.lab.run) if self.lab.run else ([], [])
@@ -162,10 +214,13 @@ class Readout(Rows):
                     (onsets.get(name, "").rjust(column) * with_onset, "dim"),
                 )
             )
+        if floor := self.floor():
+            label = fit(f"floor of {floor[0]}", room) if room >= 9 + len(floor[0]) else "floor"
+            lines.append(line((f"… {label:{room}} {tight(floor[1], 5)}", "dim")))
         starred = any(onset.endswith("*") for onset in onsets.values())
         self.remark = "* after new data" if starred and with_onset else ""
-        about = wrapped(MEASURES.get(self.chosen or "", ""), width, "dim")
-        for more in (about, wrapped(_LEGEND, width, "dim")):
+        texts = MEASURES.get(self.chosen or "", ""), _LEGEND, *lab.run.task.notes
+        for more in (wrapped(text, width, "dim") for text in texts if text):
             if len(lines) + len(more) < height:
                 lines += [line(), *more]
         return lines

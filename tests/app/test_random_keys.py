@@ -11,7 +11,7 @@ from textual import events
 
 from benchmarks.terminal import IALG
 from ialg.exports.cells import heat_text
-from ialg.runs import places
+from ialg.runs import managing, places
 from ialg.runs.folder import Run, open_run
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.widgets.lines import tight
@@ -19,7 +19,7 @@ from ialg_tui.widgets.lines import tight
 KEYS = [
     *"1234567" * 2,
     *"[]" * 5,
-    *"    {}gpPxmuUcieyzTt!?:qnsSaMwIoOrRlLfjJhHvVdbkKWXE+-.,=90é",
+    *"    {}gpPxmuUcieyzTt!?:qnsSaMwIoOrRlLfjJhHvVdbkKWXED/+-.,=90é",
     *["up", "down", "left", "right", "enter", "escape", "escape", "tab"] * 3,
     *["home", "end", "pageup", "pagedown", "backspace", "delete", "ctrl+c"],
 ]
@@ -46,6 +46,7 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
     rng = random.Random(int(os.environ.get("IALG_TEST_SEED", 0)))
     monkeypatch.setattr(Trainings, "start", lambda *_: None)
     monkeypatch.setattr(Run, "ask_to_stop", lambda _: None)
+    monkeypatch.setattr(managing, "own_runs", lambda _: open_run("no run may be changed"))
     async with using(run) as user:
         monkeypatch.setattr(user.app, "action_quit", lambda: None)
         await user.until(lambda: list(path.glob("steps/*.safetensors")))

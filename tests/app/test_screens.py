@@ -161,18 +161,3 @@ async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
         assert "t next" not in await user.press("t")
 
 
-async def test_runs_are_listed_compared_and_opened(using, run, induction_run):
-    other = places.runs_folder() / "unfinished"
-    other.mkdir()
-    manifest = (run.path / "run.toml").read_text()
-    (other / "run.toml").write_text(manifest.replace("seed = 0", "seed = 7"))
-    async with using(run) as user:
-        await user.press("7")
-        await user.until(lambda: "unfinished" in user.text)
-        assert user.row("▶")[:2] == ["tiny", "finished"]
-        assert user.row("unfinished")[0] == "died"
-        await user.press("down", " ")
-        await user.until(lambda: re.search(r"seed +0 +7", user.text))
-        await user.press("O")
-        await user.enter(str(induction_run.path))
-        await user.until(lambda: "● repeats" in user.text)

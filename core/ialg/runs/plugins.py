@@ -18,7 +18,7 @@ from ialg import limits, tasks
 from ialg.config import RunConfig
 from ialg.errors import InputError
 from ialg.files import read_bytes, write_atomically
-from ialg.registry import file_of, load_plugin, plugin_files
+from ialg.registry import blaming_plugins, file_of, load_plugin, plugin_files
 from ialg.runs import places
 from ialg.runs.metrics import Metrics
 from ialg.task import Task
@@ -62,7 +62,8 @@ def run_task(
     if name not in tasks.TASKS or (failure and _of_another_run(name, manifest)):
         record = record or _guessed(config, metrics().names)
         return MissingTask(record, _problem(f"task {name[:80]!r}", record, failure))
-    task = tasks.make_task(config.task, folder)
+    with blaming_plugins():
+        task = tasks.make_task(config.task, folder)
     if record is not None and tuple(task.vocabulary) != record.vocabulary:
         return MissingTask(
             record,

@@ -15,7 +15,7 @@ import torch
 from ialg.devices import choose_device
 from ialg.errors import InputError
 from ialg.model.memory import keep_freed_memory
-from ialg.registry import plugin_fault
+from ialg.registry import blaming_plugins
 from ialg.runs.folder import MANIFEST
 from ialg.training import loop
 from ialg.training.machine import MOST_THREADS, cores
@@ -113,13 +113,10 @@ def _attempt(
     job: Job, index: int, note: Callable[[int, int | str], None], interrupted: Callable[[], bool]
 ) -> None:
     try:
-        train_job(job, watch=lambda u: note(index, u.status.step), interrupted=interrupted)
+        with blaming_plugins():
+            train_job(job, watch=lambda u: note(index, u.status.step), interrupted=interrupted)
     except InputError as error:
         note(index, str(error))
-    except Exception as error:
-        if (fault := plugin_fault(error)) is None:
-            raise
-        note(index, str(fault))
 
 
 def _work(jobs: Sequence[Job], number: int, pipe: Connection) -> None:

@@ -14,7 +14,7 @@ from ialg.errors import InputError, unknown
 from ialg.runs import interventions
 from ialg.runs.record import flattened
 from ialg.settings import convert, read_toml
-from ialg.tasks import DEFAULT_TASK, PRESETS, make_task, task_class, task_name
+from ialg.tasks import DEFAULT_TASK, PRESETS, found_beside, make_task, task_name
 from ialg.training.given import pinned
 from ialg.training.registers import is_symmetric
 from ialg.training.unused import refuse_unreached, refuse_unused
@@ -27,6 +27,21 @@ def presets() -> dict[str, str]:
     """Each preset's name and summary, which is the comment on its first line."""
     lines = {name: text.partition("\n")[0] for name, text in _preset_texts().items()}
     return {name: line.lstrip("# ") if line[:1] == "#" else "" for name, line in lines.items()}
+
+
+def changes_to_preset(name: str, config: RunConfig) -> list[str]:
+    """The config's settings that are not the preset's, but for those that ialg fills in."""
+    table = _preset(name)
+    usual = dict(flattened(msgspec.to_builtins(convert(table, RunConfig))))
+    stated, changes = dict(flattened(table)), []
+    for key, value in flattened(msgspec.to_builtins(config)):
+        filled_in = re.match(r"task\.|model\.vocabulary|stages\.\d+\.lengths", key)
+        if key.startswith("machine.") or (filled_in and key not in stated):
+            continue
+        text = msgspec.json.encode(value).decode()
+        if text != msgspec.json.encode(usual.get(key)).decode():
+            changes.append(f"{key}={text}")
+    return changes
 
 
 def _preset_texts() -> dict[str, str]:
@@ -59,7 +74,7 @@ def make_config(
         in_file = _own_keys(own, base)
         table = _merged(base, own)
         if file and isinstance(own.get("task"), dict):
-            table["task"] |= task_class(task_name(table["task"])).beside(own["task"], file.parent)
+            table["task"] |= found_beside(task_name(table["task"]), own["task"], file.parent)
     for setting in settings:
         apply_setting(table, setting)
     if "fork" in table:
