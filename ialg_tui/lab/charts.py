@@ -40,6 +40,17 @@ def shown(run: Run, state: State, curves: Curves) -> list[list[str]]:
     return [[name for name in group if name in drawn] for group in measures(run)]
 
 
+def extent(curves: Iterable[Curve], log: bool) -> tuple[float, ...]:
+    """The first and last step that any of them draws, if any does."""
+    ends = []
+    for curve in curves:
+        steps = curve.curves.series[curve.measure][0]
+        first = np.searchsorted(steps, max(curve.span[0], 1 if log else 0))
+        inside = steps[first : np.searchsorted(steps, curve.span[1], "right")]
+        ends += [*inside[:1].tolist(), *inside[-1:].tolist()]
+    return (min(ends), max(ends)) if ends else ()
+
+
 def has_skills(run: Run, curves: Curves) -> bool:
     return any(name in curves.series for name in measures(run)[1])
 
@@ -92,6 +103,7 @@ class Plot(Struct, frozen=True):
     smoothing: int
     on_top: str | None = None  # a curve's label
     floor: tuple[str, float] | None = None  # a level to draw faintly, with its label
+    extent: tuple[float, ...] = ()  # steps that the axis reaches, so that stacked charts line up
 
     @staticmethod
     def of(
@@ -109,9 +121,9 @@ class Plot(Struct, frozen=True):
         """Unless `whole`, it keeps only the points that a screen can show, spikes among them."""
         series = [self._series(curve, whole) for curve in self.curves]
         inside = not any(y < 0 or y > 1 for one in series for y in one.y)
-        if self.floor and (steps := [x for one in series for x in one.x if x or not self.log_x]):
-            label, level = self.floor
-            series.append(Series(label, (min(steps), max(steps)), (level, level)))
+        if self.extent and (self.floor or not whole):
+            label, level = self.floor or ("", np.nan)
+            series.append(Series(label, self.extent, (level, level)))
         return Chart(
             f"smoothing {self.smoothing}" if self.smoothing else "",
             "step",

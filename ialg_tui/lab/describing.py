@@ -20,7 +20,9 @@ def describe(run: Run) -> str:
         parent = Path(config.fork.parent).name
         return f"{changes or 'Unchanged'}, from step {config.start:,} of {parent}."
     if origin not in (summaries := presets()):
-        return origin.removeprefix("sweep ") or f"The {config.task_name} task."
+        if origin.startswith("sweep "):
+            return origin.removeprefix("sweep ")
+        return f"The {config.task_name} task" + (f", from {origin}." if origin else ".")
     if run.shipped:
         return summaries[origin]
     if changes := " ".join(changes_to_preset(origin, config)):

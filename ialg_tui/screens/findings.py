@@ -33,7 +33,7 @@ _UNTESTED = "This has not been tested at this checkpoint. Press M to test every 
 
 class Claims(RowTable, Measuring[report.Findings]):
     TITLE = "claims"
-    START = "M tests them. - first makes it faster"
+    START = "M tests them, and - makes the test smaller"
     view = "claims"
     words = ""  # the filter
 
@@ -93,8 +93,8 @@ class Claims(RowTable, Measuring[report.Findings]):
             topics = (
                 f.topic if f.topic != b else "" for f, b in zip(findings, befores, strict=False)
             )
-            columns["about"] = [(fit(topic, 16), "bold") for topic in topics]
-        room = width - 7 * (1 + bool(then)) - 18 * wide - 2
+            columns["about"] = [(fit(topic, 20), "bold") for topic in topics]
+        room = width - 7 * (1 + bool(then)) - 22 * wide - 2
         measured = any(finding.measured is not None for finding in findings)
         what = min(room // 3, 38) if measured else 0
         paper = room // 5 if wide else 0

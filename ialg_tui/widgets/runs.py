@@ -27,6 +27,10 @@ class RunList(RowTable):
     words = ""  # the filter
     unfolded: frozenset[str] = frozenset()
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.cursor_foreground_priority = "renderable"  # a symbol keeps the chart's colour
+
     def compared(self) -> list[str]:
         state = self.lab.state
         return list(dict.fromkeys(filter(None, (state.run, *state.compared))))
@@ -97,7 +101,7 @@ class RunList(RowTable):
     def follow(self) -> None:
         self.title_now = f"runs, {self.order}" + (f", with {self.words!r}" if self.words else "")
         super().follow()
-        self.styles.height = 3 + max(self.row_count, 2)
+        self.styles.height = min(3 + max(self.row_count, 2), self.app.size.height * 3 // 8)
 
 
 def _state(entry: Entry) -> Part:
@@ -130,7 +134,8 @@ class RunInFull(Pane):
             self.title_now = ""
             return wrapped(str(error), width, "dim")
         self.title_now = entry.path.name
-        facts = _facts(entry.run, entry) if entry.run else {}
+        members = {m.path.name: f"{m.state}: {m.about}" for m in entry.members[:200]}
+        facts = _facts(entry.run, entry) if entry.run else members
         return [
             *wrapped(entry.about, width),
             *labelled(facts | {"folder": str(entry.path)}, width),
@@ -143,8 +148,7 @@ def _facts(run: Run, entry: Entry) -> dict[str, str]:
     return {
         "state": f"{entry.state}, at step {step:,} of {config.steps:,}. {entry.message}",
         "task": " ".join([f"{config.task_name}.", *run.task.notes]),
-        "model": f"{model.layers} layers of {model.heads} heads, width {model.width}, "
-        f"{amount(model.parameters)} parameters",
+        "model": f"{model.in_words}, width {model.width}, {amount(model.parameters)} parameters",
         "stages": ", ".join(stage.name for stage in config.stages) if config.stages[1:] else "",
         "with": ", ".join(map(str, config.interventions)),
         "seed": "" if run.manifest.imported else str(config.seed),

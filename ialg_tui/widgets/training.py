@@ -71,7 +71,7 @@ class TrainingStatus(Area):
             parts.append(("r resumes it", "dim"))
         elif state == "finished":
             model = run.config.model
-            shape = f"{model.layers} layers of {model.heads} heads, {amount(model.parameters)}"
+            shape = f"{model.in_words}, {amount(model.parameters)}"
             parts.append((f" {shape} parameters, {len(snapshot.steps):,} checkpoints", "dim"))
         return [line(*parts)]
 
@@ -94,16 +94,21 @@ class CurvePane(Pane):
         self._title, self._legend, self._shares = title, legend, shares
         self._renderer = BackgroundRenderer(self)
 
-    def _plot(self, run: Run) -> Plot:
-        state, curves = self.lab.state, self.lab.snapshot.curves
-        names = charts.shown(run, state, curves)[self._shares]
+    def _curves(self, run: Run, shares: bool) -> tuple[list[Curve], str | None]:
+        """Those of one of the two charts, and the name of the one on top."""
+        curves, chosen = self.lab.snapshot.curves, self._legend.chosen
+        names = charts.shown(run, self.lab.state, curves)[shares]
         drawn = [Curve(name, curves, name, charts.style_of(run, name)) for name in names]
-        chosen = self._legend.chosen
         on_top = chosen if chosen in names else next(iter(names), None)
-        parent = charts.parent_of(run, curves, on_top) if on_top else []
-        plot = Plot.of(self._title, [*drawn, *parent], self._shares, self.lab, on_top)
+        return drawn + (charts.parent_of(run, curves, on_top) if on_top else []), on_top
+
+    def _plot(self, run: Run) -> Plot:
+        drawn, on_top = self._curves(run, self._shares)
+        both = [*drawn, *self._curves(run, not self._shares)[0]]
+        plot = Plot.of(self._title, drawn, self._shares, self.lab, on_top)
+        plot = replace(plot, extent=charts.extent(both, self.lab.log_x))
         floor = self._legend.floor()
-        if floor and floor[0] in names:
+        if floor and any(curve.label == floor[0] for curve in drawn):
             return replace(plot, floor=(f"the floor of {floor[0]}", floor[1]))
         return plot
 
@@ -114,8 +119,6 @@ class CurvePane(Pane):
             self.title_now += ", log"
         if state.smoothing:
             self.title_now += f", smoothing {state.smoothing}"
-        if self.lab.snapshot.curves.parent:
-            self.title_now += ", with the parent in grey"
         if not lab.run:
             invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
             return wrapped(invitation, width) if self._shares else []
@@ -124,9 +127,12 @@ class CurvePane(Pane):
         if not lab.snapshot.curves.series:
             none = "Nothing is recorded yet." if lab.snapshot.state != "finished" else _NO_LOG
             return [] if lab.snapshot.loading else wrapped(none, width, "dim")
+        plot = self._plot(lab.run)
+        if plot.curves and plot.curves[-1].style is None:
+            self.title_now += f", parent's {plot.on_top} in grey"
         alone = not charts.has_skills(lab.run, lab.snapshot.curves)
         x_axis = self._shares or alone or height > 12  # else it shares that of the skills below
-        self._renderer.show(draw_plot, self._plot(lab.run), width, height, lab.step, False, x_axis)
+        self._renderer.show(draw_plot, plot, width, height, lab.step, False, x_axis)
         return self._renderer.lines
 
     def on_click(self, event: events.Click) -> None:

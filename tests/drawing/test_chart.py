@@ -94,3 +94,10 @@ def test_any_chart_fits_its_size_as_inert_text(curves, text, flags, y_range, siz
     assert len(found) <= size[1]
     assert all(cell_len(line) <= size[0] and line.isprintable() for line in found)
     assert not flags[3] or "".join(found).isascii()
+
+
+def test_a_band_is_shaded_from_its_low_to_its_high():
+    series = Series("mean", (0, 1), (5, 5), (2, 2), (8, 8))
+    lines = draw_chart(Chart("", "", "", (series,), y_range=(0, 10)), 40, 14).plain.splitlines()
+    shaded = [line.partition("┤")[0].strip() for line in lines if "░" in line and "┤" in line]
+    assert shaded == ["8", "6", "4", "2"]

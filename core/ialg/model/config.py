@@ -46,6 +46,11 @@ class ModelConfig(Settings, frozen=True, kw_only=True):
             )
 
     @property
+    def in_words(self) -> str:
+        layers = "1 layer" if self.layers == 1 else f"{self.layers} layers"
+        return f"{layers} of {'1 head' if self.heads == 1 else f'{self.heads} heads'}"
+
+    @property
     def head_width(self) -> int:
         return self.d_head or self.width // self.heads
 
