@@ -40,17 +40,6 @@ def shown(run: Run, state: State, curves: Curves) -> list[list[str]]:
     return [[name for name in group if name in drawn] for group in measures(run)]
 
 
-def extent(curves: Iterable[Curve], log: bool) -> tuple[float, ...]:
-    """The first and last step that any of them draws, if any does."""
-    ends = []
-    for curve in curves:
-        steps = curve.curves.series[curve.measure][0]
-        first = np.searchsorted(steps, max(curve.span[0], 1 if log else 0))
-        inside = steps[first : np.searchsorted(steps, curve.span[1], "right")]
-        ends += [*inside[:1].tolist(), *inside[-1:].tolist()]
-    return (min(ends), max(ends)) if ends else ()
-
-
 def has_skills(run: Run, curves: Curves) -> bool:
     return any(name in curves.series for name in measures(run)[1])
 
@@ -74,6 +63,17 @@ class Curve(NamedTuple):
     measure: str
     style: int | None  # its glyph and colour, which stay its own whatever else is drawn
     span: tuple[float, float] = (-np.inf, np.inf)  # the steps that are drawn
+
+
+def extent(curves: Iterable[Curve], log: bool) -> tuple[float, ...]:
+    """The first and last step that any of them draws, if any does."""
+    ends = []
+    for curve in curves:
+        steps = curve.curves.series[curve.measure][0]
+        first = np.searchsorted(steps, max(curve.span[0], 1 if log else 0))
+        inside = steps[first : np.searchsorted(steps, curve.span[1], "right")]
+        ends += [*inside[:1].tolist(), *inside[-1:].tolist()]
+    return (min(ends), max(ends)) if ends else ()
 
 
 def parent_of(run: Run, curves: Curves, measure: str, label: str = "parent") -> list[Curve]:

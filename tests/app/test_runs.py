@@ -1,6 +1,6 @@
-import os
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def fork(run):
 
 
 def listed(user):
-    return [os.path.basename(row.value) for row in user.app.screen.list.rows]
+    return [Path(row.value).name for row in user.app.screen.list.rows]
 
 
 def colours_of(user, symbol):
