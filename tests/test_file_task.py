@@ -55,6 +55,14 @@ def test_each_test_file_is_a_curve_and_a_bar_with_all_its_lines(run):
     assert unseen.accuracy < 0.5
 
 
+def test_an_ablation_shows_on_a_file_whose_lines_all_have_one_answer(tmp_path):
+    reds = [line for line in lines(2, 900) if line.startswith("red") and line.count(" ") == 5]
+    run = ialg.train(config=write(tmp_path, test=reds), out=tmp_path / "run")
+    (found,) = ialg.measure("eval", run, dist="unseen", ablate=["0.0", "0.1"]).results
+    assert found.intact == 1
+    assert found.low < 1 / 3 < found.high
+
+
 def test_the_vocabulary_is_found_and_sizes_the_model(run):
     assert run.task.vocabulary == (*"0123456789?", "blå", "red", "green", "mauve")
     assert run.config.model.vocabulary == 15

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import chain
@@ -26,6 +26,7 @@ from ialg.tasks import RESERVED
 
 _SUMMARY, _TRAIN, _TESTS = "files.json", "train.safetensors", "tests.safetensors"
 _MOST_TOKENS = 262_144  # in a vocabulary
+_SPARE = 512
 _FileName = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 
@@ -174,9 +175,22 @@ class FileTask(SampledTask):
             about = f"{len(rows):,} of the {test.lines:,} lines of {name}{chosen}, seed {seed}"
         if test.in_training:
             about += f" ({test.in_training:,} of its lines also occur in training)"
+        return self._groups(name, about, lines, rows)
+
+    def spare_groups(self, length: int) -> list[Batch]:
+        """Of that length, if those have every answer that training has."""
+        lines = self._train
+        answers, rows = lines.tokens[lines.ends - 1], np.flatnonzero(lines.sizes == length + 1)
+        if len(np.unique(answers[rows])) < len(np.unique(answers)):
+            rows = np.arange(len(answers))
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), _SPARE), replace=False)
+        return self._groups("train", "lines of the training file", lines, rows)
+
+    def _groups(self, name: str, about: str, lines: Lines, rows: Ints) -> list[Batch]:
+        """Not as independent draws, since all of a file's lines may have one answer."""
         sizes = lines.sizes[rows]
         return [
-            self.batch(name, about, lines.padded(rows[sizes == size], size))
+            replace(self.batch(name, about, lines.padded(rows[sizes == size], size)), drawn=False)
             for size in np.unique(sizes)
         ]
 

@@ -189,6 +189,10 @@ class Task(ABC):
         """A test set as a batch for each of its lengths. None asks for its own lengths."""
         return [self.test_set(name, n, self.usual_length if length is None else length, seed)]
 
+    def spare_groups(self, length: int) -> list[Batch]:
+        """Training sequences with every answer, for ablations on a set that has few answers."""
+        return []
+
     def varied_set(
         self, name: str, n: int, length: int, seed: int, options: Mapping[str, Any]
     ) -> Batch:

@@ -81,6 +81,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     plugins: tuple[str, ...] = ()  # only to tell the user what to pass. They are never loaded
     vocabulary: tuple[str, ...]
     mechanisms: tuple[str, ...] = ()
+    pair_names: tuple[str, ...] = ()
     measures: tuple[str, ...]
     chance_levels: dict[str, float] = {}
     usual_length: int
@@ -89,6 +90,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 class RecordedTask(Task):
     """Stands in for a task whose code is not loaded. Nothing is added to it."""
+
+    problem: str  # why not, and what to pass
 
 
 def extended(task: Task, name: str) -> Task:
@@ -164,6 +167,7 @@ class _Extended(Task):
             plugins=tuple(file.name if (file := file_of(m)) else m for m in modules),
             vocabulary=tuple(self.vocabulary),
             mechanisms=tuple(self.mechanisms),
+            pair_names=tuple(self.pair_names),
             measures=tuple(self.measures),
             chance_levels={name: float(level) for name, level in self.chance_levels.items()},
             usual_length=int(self.usual_length),

@@ -221,7 +221,7 @@ class Readout(Rows):
                 )
             )
         if floor := self.floor():
-            label = fit(f"floor of {floor[0]}", room) if room >= 9 + len(floor[0]) else "floor"
+            label = fit(f"{floor[0]} floor", room) if room >= 6 + len(floor[0]) else "floor"
             lines.append(line((f"… {label:{room}} {tight(floor[1], 5)}", "dim")))
         starred = any(onset.endswith("*") for onset in onsets.values())
         self.remark = "* after new data" if starred and with_onset else ""

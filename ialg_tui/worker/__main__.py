@@ -14,6 +14,7 @@ from rich.filesize import decimal
 
 from ialg.errors import InputError
 from ialg.opening import open_model
+from ialg.registry import plugin_fault
 from ialg.results import Result
 from ialg.runs.folder import open_run
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Orders
@@ -146,7 +147,8 @@ class Server:
             return Failure(job, str(error))
         except Exception as error:
             traceback.print_exc()
-            return Failure(job, f"{job.request.name} failed: {type(error).__name__}: {error}")
+            fault = plugin_fault(error) or f"{type(error).__name__}: {error}"
+            return Failure(job, f"{job.request.name} failed: {fault}")
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ async def test_the_chosen_curve_is_on_top_of_one_that_equals_it(using, run):
 async def test_the_losss_floor_is_listed_and_drawn(using, run):
     floor = run.task.floors(run.config.tracking.sequences)["answer_loss"]
     async with using(run, size=(160, 48)) as user:
-        await user.until(lambda: "floor of answer_loss" in user.text)
-        assert re.search(rf"floor of answer_loss +{tight(floor, 5).strip()}", user.text)
+        await user.until(lambda: "answer_loss floor" in user.text)
+        assert re.search(rf"answer_loss floor +{tight(floor, 5).strip()}", user.text)
         drawn = user.app.screen.query_one("#losses").export().view().panels[0].series[-1]
         assert drawn.y == (floor, floor)
 

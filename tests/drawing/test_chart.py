@@ -66,7 +66,7 @@ def test_the_cursor_marks_and_mouse_agree_on_a_place():
     marked = chart([0] * 5, marks=((1, "a long label"), (2, "b"), (4, "end")), y_range=(0, 1))
     drawn = lines(marked, height=12, cursor=3)
     assert drawn[1][7:].index("|") == 30
-    assert drawn[-1][7:] == f"{'':10}^a long la{'^b':17}end^"
+    assert drawn[-1][5:] == f"a long label^{'':9}{'^b':17}end^"
     assert x_at(marked, 48, 37) == pytest.approx(3)
 
 
@@ -97,7 +97,7 @@ def test_any_chart_fits_its_size_as_inert_text(curves, text, flags, y_range, siz
 
 
 def test_a_band_is_shaded_from_its_low_to_its_high():
-    series = Series("mean", (0, 1), (5, 5), (2, 2), (8, 8))
+    series = Series("mean", (0, 1), (5, 5), (1.5, 1.5), (8.5, 8.5))
     lines = draw_chart(Chart("", "", "", (series,), y_range=(0, 10)), 40, 14).plain.splitlines()
     shaded = [line.partition("┤")[0].strip() for line in lines if "░" in line and "┤" in line]
     assert shaded == ["8", "6", "4", "2"]

@@ -154,7 +154,7 @@ def questions(
     length, options = loaded.length(request.facts), sampler_options(request)
     batch = draw_set(loaded, name, request.n, length, seed, **options)
     mean = getattr(request, "mode", None) == "mean"  # which holds 1/n of a sequence's own value
-    if len(batch) >= (SPARE if mean else FEW):
+    if len(batch) >= (SPARE if mean else FEW) or not batch.drawn:
         return Questions(batch)
     return Questions(batch, draw_set(loaded, name, SPARE, length, seed + 1, **options))
 
@@ -204,7 +204,7 @@ def drawn_set(
     seed = request.seed if seed is None else seed
     if not sampler_options(request):
         batches = loaded.task.test_groups(name, request.n, request.facts, seed)
-        if len(batches) > 1 or len(batches[0]) >= SPARE:
+        if len(batches) > 1 or len(batches[0]) >= SPARE or not batches[0].drawn:
             return QuestionSet.of([Questions(batch) for batch in batches])
     return QuestionSet.of([questions(loaded, request, name, seed)])
 

@@ -34,7 +34,7 @@ class MissingTask(tasks.RecordedTask):
         self.vocabulary, self.usual_length = record.vocabulary, max(record.usual_length, 1)
         self.mechanisms, self.measures = record.mechanisms or ("test",), record.measures
         self.chance_levels = record.chance_levels
-        self.notes = (problem,)
+        self.notes, self.pair_names = (problem,), record.pair_names
 
     def tokens_in(self, length: int) -> int:
         return length * self.record.usual_tokens // self.usual_length
@@ -45,7 +45,7 @@ class MissingTask(tasks.RecordedTask):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(self.problem)
 
-    check = train_batch = test_set = varied_set = tracker = pairs = role = _refuse
+    check = train_batch = test_set = varied_set = tracker = varied_pairs = pairs = role = _refuse
 
 
 def run_task(

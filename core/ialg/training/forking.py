@@ -12,7 +12,7 @@ from ialg.config import Fork, RunConfig
 from ialg.errors import InputError, within
 from ialg.runs.folder import TASK_FILES, Run, open_run
 from ialg.settings import convert
-from ialg.tasks import make_task
+from ialg.tasks import RecordedTask, make_task
 from ialg.training.given import digest_of, read_checkpoint
 from ialg.training.recipes import apply_setting, check_reached, checked, key_of, listed
 from ialg.training.schedule import schedule_span
@@ -32,6 +32,8 @@ def fork_config(
     The fork follows its parent's schedule. One that would go past its end gets a new schedule.
     """
     parent, settings = open_run(run), listed(settings)
+    if isinstance(parent.task, RecordedTask):
+        raise InputError(parent.task.problem)
     step = int(parent.find_step(step))
     digest, before = digest_of(read_checkpoint(parent, step)), parent.config
     table = _changed(before, settings)

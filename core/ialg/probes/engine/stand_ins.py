@@ -30,7 +30,7 @@ def stand_ins(
     None is the group itself. Nothing depends on the order of the sequences.
     """
     different = [_different(batch) for batch in groups]
-    found, strangers = list[Batch | None](), 0
+    found, strangers, from_training = list[Batch | None](), 0, False
     for batch, (distinct, which) in zip(groups, different, strict=True):
         if not len(batch) or (batch.drawn and len(batch) >= FEW):
             found.append(None)
@@ -39,13 +39,19 @@ def stand_ins(
         if task is not None and task.interchangeable:
             others, borrowed = _renamed_others(distinct, task, rng)
         else:
-            others, borrowed = _with_any_answer(distinct, [one for one, _ in different], rng)
+            lenders = [one for one, _ in different]
+            if task is not None and len(np.unique(distinct.answers)) < FEW:
+                spare = task.spare_groups(task.length_of(distinct.tokens.shape[1]))
+                lenders, from_training = spare or lenders, bool(spare)
+            others, borrowed = _with_any_answer(distinct, lenders, rng)
         found.append(others[which] if len(others) == len(distinct) else others)
         strangers += len(batch) if borrowed else 0
     if not strangers:
         return found, ()
-    renames = task is not None and task.interchangeable
-    lender = "the training distribution" if renames else "other lengths, aligned at their ends"
+    from_training |= task is not None and bool(task.interchangeable)
+    lender = (
+        "the training distribution" if from_training else "other lengths, aligned at their ends"
+    )
     return found, (
         f"For {strangers:,} of the sequences there are too few others of the same length, "
         f"so their ablations draw on {lender}.",

@@ -1,0 +1,31 @@
+import re
+import subprocess
+from pathlib import Path
+
+import ialg
+from ialg_tui.worker import process
+from tests.plugins.conftest import ECHO, _echo_run, no_plugin_stays, theirs  # noqa: F401
+
+
+async def test_a_plugins_experiment_runs_in_the_real_worker(using, theirs, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(process, "subprocess", subprocess)
+    Path("mine.py").write_text(ECHO.read_text().replace("self.times *", "2 // self.times *"))
+    ialg.load_plugin("mine.py")
+    async with using(ialg.open_run(theirs), size=(160, 48)) as user:
+        assert "size" in user.text
+        user.lab.change(experiment="count-tokens")
+        assert "The size of the vocabulary" in await user.press("2")
+        assert user.row("8") == []
+        user.lab.set_options("count-tokens", {"times": 0})
+        await user.settled()
+        assert re.search(r"mine.py, line \d+: ZeroDivisionError", user.words)
+
+
+async def test_a_run_without_its_plugin_has_its_curves_and_says_what_to_pass(using, theirs):  # noqa: F811
+    async with using(ialg.open_run(theirs), size=(160, 48)) as user:
+        assert "start ialg with --plugin FILE" in user.text
+        assert "test" in user.text
+        await user.press("2")
+        assert "comes from the plugin echo.py" in user.words
+        for number in "3456789":
+            await user.press(number)
