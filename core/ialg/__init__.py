@@ -12,15 +12,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ialg.algebra.sampler import sample
-    from ialg.api import (
-        evaluate,
-        fork,
-        import_run,
-        load,
-        measure,
-        parse,
-        train,
-    )
+    from ialg.algebra.text import parse_batch as parse
+    from ialg.api import fork, import_run, load, train
+    from ialg.asking import evaluate, measure, pairs
     from ialg.errors import InputError
     from ialg.exports.results import figure, save, to_records
     from ialg.model.lens import to_transformer_lens
@@ -45,6 +39,7 @@ __all__ = [
     "load_plugin",
     "measure",
     "open_run",
+    "pairs",
     "parse",
     "patch",
     "sample",
@@ -62,6 +57,8 @@ _HOMES = {  # the rest are in ialg.api
     "load_plugin": "registry",
     **dict.fromkeys(("figure", "save", "to_records"), "exports.results"),
     "sample": "algebra.sampler",
+    "parse": "algebra.text:parse_batch",
+    **dict.fromkeys(("evaluate", "measure", "pairs"), "asking"),
     "to_transformer_lens": "model.lens",
     "compare": "runs.comparison",
     "sweep": "training.sweeping",
@@ -75,7 +72,8 @@ if not TYPE_CHECKING:  # so that a type checker still refuses a misspelt name
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'ialg' has no attribute {name!r}")
-        return getattr(import_module(f"ialg.{_HOMES.get(name, 'api')}"), name)
+        module, _, inside = _HOMES.get(name, "api").partition(":")
+        return getattr(import_module(f"ialg.{module}"), inside or name)
 
     def __dir__():
         return __all__

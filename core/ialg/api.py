@@ -2,82 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
-from ialg.algebra import text
-from ialg.errors import InputError
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
-from ialg.task import Batch, Progress, silent
+from ialg.task import Progress, silent
 
 if TYPE_CHECKING:
     from ialg.model.hooked import HookedModel
-    from ialg.model.transformer import Transformer
-    from ialg.probes.engine.evaluation import Evaluation
-    from ialg.probes.engine.interventions import Intervention
-    from ialg.results import Result
 
 
-def load(run: str | Path | Run, step: int | None = None) -> "HookedModel":
-    """A run's checkpoint, by default its last, as a frozen TransformerLens `HookedRootModule`."""
-    opened = open_run(run)
-    step = opened.find_step(step)
+def load(run: str | Path | Run, step: int | None = None, *, device: str = "cpu") -> "HookedModel":
+    """A checkpoint, by default the last, as a frozen TransformerLens `HookedRootModule`.
 
-    from ialg.model.hooked import HookedModel
-    from ialg.runs.weights import load_model
-
-    name = f"{opened.name} at step {step:,}"
-    return HookedModel(load_model(opened, step), opened.task, name)
-
-
-def parse(sequences: str) -> Batch:
-    """Sequences of one length, one a line, such as `ab=c,ba=c`, as questions for a model."""
-    batches = text.parse(sequences).batches()
-    if len(batches) > 1:
-        raise InputError(
-            "A batch holds sequences of one length. For a file of several, use "
-            "ialg.measure('eval', run, file=...)."
-        )
-    return batches[0][1]
-
-
-def evaluate(
-    model: "Transformer",
-    batch: Batch,
-    interventions: "Sequence[Intervention]" = (),
-    *,
-    source: Batch | None = None,
-) -> "Evaluation":
-    """The model's answers and accuracy. Patches take their activations from `source`, row for row.
-
-    Subtract two evaluations of one batch for the paired difference, with its interval.
+    `run` may also be a pretrained model's name on the Hugging Face Hub, or its folder.
     """
-    from ialg.probes.engine import evaluation
+    from ialg.opening import open_model
 
-    hooked: dict[str, object] = getattr(model, "active_hooks", dict)()
-    if hooked:
-        raise InputError(
-            f"evaluate would pass over the hook on {next(iter(hooked))}. "
-            "Remove it, and give the change as an intervention."
-        )
-    return evaluation.evaluate(model, batch, interventions, paired=source)
+    loaded = open_model(run, step, device=device)
 
+    from ialg.copies import own_copy
 
-def measure(
-    experiment: str,
-    run: str | Path | Run | None = None,
-    step: int | None = None,
-    *,
-    model: str | None = None,
-    device: str = "auto",
-    progress: Progress = silent,
-    **options: Any,
-) -> "Result":
-    """What `ialg EXPERIMENT RUN` measures, with the same options."""
-    from ialg import experiments
-
-    found, request = experiments.prepare(experiment, options, run, step, model)
-    return experiments.measure(found, step, request, progress, device=device)
+    return cast("HookedModel", own_copy(loaded))
 
 
 def train(

@@ -90,7 +90,8 @@ class SampledTask(Task):
     def batch(self, name: str, about: str, sequences: Ints) -> Batch:
         """Questions from sequences [n, length + 1] that end in their answers."""
         chance = np.full(len(sequences), self.chance)
-        return Batch(name, about, sequences[:, :-1], sequences[:, -1], chance, drawn=True)
+        prompts, answers, vocabulary = sequences[:, :-1], sequences[:, -1], tuple(self.vocabulary)
+        return Batch(name, about, prompts, answers, chance, drawn=True, vocabulary=vocabulary)
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
         """Sequences of the first test set, each with a random source that has another answer.

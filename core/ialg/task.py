@@ -38,6 +38,7 @@ class Batch:
     chance: Floats  # [n], the accuracy of a blind guess
     drawn: bool = False  # its rows are independent draws, so each can stand in for its neighbour
     spans: Mapping[str, Bools] = field(default_factory=dict)  # marked positions [n, position]
+    vocabulary: tuple[str, ...] = field(default=(), repr=False)  # its task's, where that is known
     generator: Hashable = None  # what drew them, as the task's `ideal` needs to know it
 
     def __len__(self) -> int:

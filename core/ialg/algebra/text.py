@@ -180,3 +180,14 @@ def _encode(symbols: str) -> tuple[str, bytes]:
 
 def _as_facts(ids: list[bytes]) -> Ints:
     return np.frombuffer(b"".join(ids), np.int8).reshape(len(ids), -1, 3).astype(np.int16)
+
+
+def parse_batch(sequences: str) -> Batch:
+    """Sequences of one length, one a line, such as `ab=c,ba=c`, as questions for a model."""
+    batches = parse(sequences).batches()
+    if len(batches) > 1:
+        raise InputError(
+            "A batch holds sequences of one length. For a file of several, use "
+            "ialg.measure('eval', run, file=...)."
+        )
+    return batches[0][1]

@@ -66,4 +66,5 @@ def chance(facts: Ints) -> Floats:
 
 def to_batch(facts: Ints, name: str, about: str) -> Batch:
     """The questions that these sequences ask. Each prompt ends at its query's `=`."""
-    return Batch(name, about, to_tokens(facts)[:, :-1], facts[:, -1, 2].copy(), chance(facts))
+    prompts, answers = to_tokens(facts)[:, :-1], facts[:, -1, 2].copy()
+    return Batch(name, about, prompts, answers, chance(facts), vocabulary=VOCABULARY)

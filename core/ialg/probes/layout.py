@@ -18,6 +18,11 @@ from ialg.task import Batch, Bools, Floats, Task
 from ialg.views import Grid
 
 Stream = Literal["resid", "attn", "mlp"]  # the residual stream, and the two that add to it
+STREAMS = {
+    "resid": "the residual stream entering a layer",
+    "attn": "a layer's attention output",
+    "mlp": "a layer's MLP output",
+}
 Layers = Annotated[
     tuple[Annotated[int, Meta(ge=0)], ...],
     Meta(max_length=1024, description="The layers to go over. By default, all."),
@@ -167,7 +172,7 @@ def grid(
 
 
 def with_tokens(columns: Sequence[str], tokens: Sequence[str]) -> Sequence[str]:
-    return [f"{c} {token.strip()}" for c, token in zip(columns, tokens, strict=False)] or columns
+    return [f"{c}: {token.strip()}" for c, token in zip(columns, tokens, strict=False)] or columns
 
 
 def largest(values: Floats, most: int) -> list[int]:

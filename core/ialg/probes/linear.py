@@ -99,6 +99,7 @@ class ProbeScore:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ProbeScores(Result):
     label: str
+    site: str
     classes: tuple[str, ...]
     majority: float  # the accuracy of always giving the fitting rows' commonest label
     layers: tuple[int, ...]
@@ -117,7 +118,9 @@ class ProbeScores(Result):
     def view(self) -> View:
         values = np.array([score.accuracy for score in self.scores])
         columns = layout.with_tokens(self.columns, self.tokens)
-        title = f"{len(self.classes):,} classes, the commonest {self.majority:.2f} of the rows"
+        title = (
+            f"In {layout.STREAMS[self.site]}. Guessing the commonest label gets {self.majority:.2f}"
+        )
         grid = layout.grid(title, self.layers, columns, values, self.column_label, self.value_label)
         headings = "part", "accuracy", "low", "high", "shuffled", "untrained", "n"
         best = (self.scores[i] for i in layout.largest(values, _LISTED))
@@ -227,6 +230,7 @@ def probe_each(
             measured_on=loaded.measured_on(request, about, under),
             notes=tuple(notes),
             label=label,
+            site=request.site,
             classes=classes,
             majority=float((labels[scoring] == np.bincount(labels[fitting]).argmax()).mean()),
             layers=layers,

@@ -99,7 +99,8 @@ class Repeating(Task):
         """A text's tokens, without the start token."""
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
-        return self.alphabet.test_set(name, n, length, seed)
+        batch = self.alphabet.test_set(name, n, length, seed)
+        return replace(batch, vocabulary=tuple(self.vocabulary))
 
     def baseline(self, batch: Batch) -> float:
         """The accuracy of a literal lookup: what followed the last token, when it last occurred."""

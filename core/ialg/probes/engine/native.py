@@ -92,14 +92,14 @@ def as_model(model: object) -> Model:
         return model
     if not isinstance(model, Transformer):
         raise InputError(f"Give a model from ialg.load, and not a {type(model).__name__}.")
-    hooked = getattr(model, "active_hooks", dict)() or any(map(_has_hooks, model.modules()))
+    hooked = getattr(model, "active_hooks", dict)() or any(map(torch_hooks, model.modules()))
     return (_UnderHooks if hooked else Native)(model, task=getattr(model, "task", None))
 
 
-def _has_hooks(module: nn.Module) -> bool:
+def torch_hooks(module: nn.Module) -> int:
     """torch lists a module's hooks only through the handle of one more."""
+    count = 0
     for register in (module.register_forward_hook, module.register_forward_pre_hook):
         with register(lambda *_: None) as handle:
-            if len(handle.hooks_dict_ref() or ()) > 1:
-                return True
-    return False
+            count += len(handle.hooks_dict_ref() or ()) - 1
+    return count

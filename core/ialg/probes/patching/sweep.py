@@ -31,6 +31,7 @@ from ialg.views import Cell, Panel, Table, View
 
 Over = Literal["heads", "mlps", "neurons", "all", "positions", "roles"]
 Inside = Literal["z", "q", "k", "v", "pattern"]
+_USUAL_SITES = {"heads": "z", "all": "z", "positions": "resid", "roles": "resid"}
 _LISTED = 12  # the largest effects that a view lists
 _MOST_ERROR = 0.3  # of the checked estimates, as a share of their exact effects, before it warns
 
@@ -106,6 +107,7 @@ class Effect:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Effects(Result):
     over: str
+    site: str
     metric: str
     method: str
     direction: str
@@ -132,7 +134,8 @@ class Effects(Result):
 
     def view(self) -> View:
         values = np.array([e.effect for e in self.effects])
-        origin, into = ("base", "source") if self.direction == "denoising" else ("source", "base")
+        origin = "base" if self.direction == "denoising" else "source"
+        what = layout.STREAMS.get(self.site, f"a head's {self.site}")
         sides = (
             ("base", self.base, *self.base_interval),
             ("source", self.source, *self.source_interval),
@@ -140,7 +143,7 @@ class Effects(Result):
         panels: list[Panel] = [Table("Without a patch", ("run", self.metric, "low", "high"), sides)]
         if self.over not in ("neurons", "all"):
             columns = layout.with_tokens(self.columns, self.tokens)
-            title = f"The {self.value_label}, with a part of the {into} taken from the {origin}"
+            title = f"The {self.value_label}, with {what} taken from the {origin}"
             names = self.column_label, self.value_label
             panels.insert(0, layout.grid(title, self.layers, columns, values, *names))
         headings, rows = ["part", "effect", "low", "high", "n"], list[tuple[Cell, ...]]()
@@ -201,6 +204,7 @@ def patch_each(loaded: LoadedModel, request: Patch, progress: Progress) -> Effec
             measured_on=loaded.measured_on(request, asked.about, under),
             notes=asked.notes,
             over=request.over,
+            site=request.site or _USUAL_SITES.get(request.over, "mlp"),
             metric=metric.name,
             method=request.method,
             direction=request.direction,

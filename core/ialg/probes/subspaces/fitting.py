@@ -137,7 +137,7 @@ def fitted_subspace(
     progress = portion(progress, 0.25 if by_layer else 0, 1)
     pairs, scoring = (f(request.n, request.seed) for f in (variable.fitting, variable.scoring))
     fitted = Fitted(
-        kind=re.sub(r"[^\w-]+", "_", variable.name)[:40],
+        kind=re.sub(r"[^\w-]+", "_", variable.name.split(".")[0] or "pairs")[:40],
         layers=layers,
         rank=request.rank,
         n=len(pairs),

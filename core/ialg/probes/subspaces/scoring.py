@@ -184,13 +184,18 @@ def _untrained_score(model: Model, found: Found, progress: Progress) -> stats.Es
     return _UNTRAINED_SCORES.get(key)
 
 
-def _limits(on: Outcome, off: Outcome, by_layer: Sequence[float]) -> list[str]:
-    """What holds back a patch that falls short."""
+def _limits(on: Outcome, off: Outcome, whole: Outcome, by_layer: Sequence[float]) -> list[str]:
+    """What holds back a patch that falls short, or makes a good one mean little."""
     notes, own = [], Where.of(off).base_answer
     if on.accuracy.value < GOOD and own < GOOD:
         notes.append(f"Without the patch, the model gets only {own:.2f} of these bases right.")
     if on.accuracy.value < min(GOOD, own - 0.1) and by_layer:
         notes.append("No one layer carries the whole variable. Try --all-layers.")
+    if whole.accuracy.value > max(on.accuracy.low, 0.5):
+        notes.append(
+            "The whole vector does as well, so these pairs do not part one variable from the rest. "
+            "That takes a `target` which is neither side's answer."
+        )
     return notes
 
 
@@ -232,7 +237,8 @@ def measure_subspace(
             "untrained": untrained
         }
         controls = {name: level for name in CONTROLS if (level := levels.get(name)) is not None}
-        examples, limits = _examples(loaded, on, off), _limits(on, off, found.by_layer)
+        examples = _examples(loaded, on, off)
+        limits = _limits(on, off, scored["whole"], found.by_layer)
         return SubspaceResult(
             measured_on=loaded.measured_on(request, found.about, under),
             notes=(*found.notes, *found.scoring.notes, *limits, *notes),
