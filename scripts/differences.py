@@ -1,69 +1,57 @@
-"""Which difference from the paper makes a claim fail? Train without it, and test the claim again.
+"""Which difference from the paper makes a claim fail? Train with and without it, and test again.
 
     python scripts/differences.py OUT [NAME[:SEED]]...
 
-Each variant is a short `demo` with some of its departures from the paper undone. Its report goes to
-OUT/NAME-SEED.json. With no names, this prints the reports in OUT as a table.
+Each variant is `quick` with one change. Its report goes to OUT/NAME-SEED.json. With no names, this
+prints a table of OUT's reports: each figure's mean, and in how many seeds its claim holds.
 """
 
 import json
 import sys
 import tempfile
 from pathlib import Path
+from statistics import mean
 
 import ialg
 
-SHORT = ["steps=3000", "stages.4.lengths=[20,50]", "task.withhold_zero=true", "tracking.every=300"]
-NO_SWAPPED = [f"stages.{stage}.data.swapped=0" for stage in (2, 3, 4)]
-NO_DROPOUT = ["locality.skip_dropout=0"]
-UNPLACED = [*NO_DROPOUT, "locality.toll=0", "optimiser.last_gain=1"]
-TIED = ["model.tied=true"]
-PLAIN = [*NO_SWAPPED, *UNPLACED, *TIED]
-
-
-def papers_block(width: int) -> list[str]:
-    """The paper's architecture, with its heads of 128 dimensions."""
-    sizes = f"width={width}", f"heads={width // 128}", f"mlp_width={4 * width}", "rotary_dims=128"
-    rest = "activation=gelu", "rotary_base=10000", "biases=all", "norm_gains=true", "tied=true"
-    return [f"model.{setting}" for setting in (*sizes, *rest)]
-
-
+BASE = ["steps=600", "stages.3.lengths=[20]", "tracking.every=60", "tracking.sequences=32"]
 VARIANTS = {
-    "short": [],
-    "no-swapped": NO_SWAPPED,
-    "no-dropout": NO_DROPOUT,
-    "tied": TIED,
-    "unplaced": UNPLACED,
-    "plain": PLAIN,
-    "last-retrieves": [*NO_SWAPPED, *NO_DROPOUT, *TIED, "locality.free_layers=1"],
-    "wide": [*NO_SWAPPED, *papers_block(512), "model.rotary_dims=48"],
-    "plain-wide": [*PLAIN, *papers_block(512), "model.rotary_dims=48"],
-    "plain-paper": [*PLAIN, *papers_block(1024), "optimiser.matrix_rate=0.005"],
+    "base": [],
+    "swapped": ["stages.2.data.swapped=0.15", "stages.3.data.swapped=0.06"],
+    "skip-dropout": ["locality.skip_dropout=0.2"],
+    "no-toll": ["locality.toll=0", "optimiser.last_gain=1"],
+    "no-mlp": ["model.mlp_width=0"],
+    "tied": ["model.tied=true"],
+    "wide-heads": ["model.width=256", "model.heads=2"],
+    "withheld": ["task.withhold_zero=true"],
 }
 CLAIMS = (
     *("commute", "identity", "cancel", "zero-identity"),
-    *("copy-head", "copy-commutative", "copy-attention", "copy-misled"),
-    *("query-promotion", "identity-demotion", "steering", "false-identity", "steering-any-layer"),
+    *("copy-head", "copy-commutative", "copy-misled"),
+    *("query-promotion", "identity-demotion", "steering", "false-identity"),
 )
 
 
 def train_and_report(name: str, seed: int, out: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        run = ialg.train("demo", Path(folder, name), settings=SHORT + VARIANTS[name], seed=seed)
-        ialg.save(ialg.measure("report", run, only=CLAIMS), out / f"{name}-{seed}.json")
+        run = ialg.train("quick", Path(folder, name), settings=BASE + VARIANTS[name], seed=seed)
+        ialg.save(ialg.measure("report", run, only=CLAIMS, size=0.5), out / f"{name}-{seed}.json")
 
 
 def print_table(out: Path) -> None:
-    print("| run |", " | ".join(CLAIMS), "|")
-    for path in sorted(out.glob("*.json")):
-        rows = {row["id"]: row for row in json.loads(path.read_text())["findings"]}
-        cells = (
-            f"**{rows[id]['measured']:z.2f}**"
-            if rows[id]["holds"]
-            else f"{rows[id]['measured']:z.2f}"
-            for id in CLAIMS
-        )
-        print(f"| {path.stem} |", " | ".join(cells), "|")
+    print("| variant | seeds |", " | ".join(CLAIMS), "|")
+    for name in VARIANTS:
+        paths = sorted(out.glob(f"{name}-*.json"))
+        rows = [row for path in paths for row in json.loads(path.read_text())["findings"]]
+        cells = []
+        for claim in CLAIMS:
+            tested = [row for row in rows if row["id"] == claim and row["holds"] is not None]
+            figures, holding = (
+                [row["measured"] for row in tested],
+                sum(row["holds"] for row in tested),
+            )
+            cells.append(f"{mean(figures):z.2f} ({holding})" if tested else "")
+        print(f"| {name} | {len(paths)} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

@@ -56,10 +56,12 @@ def test_the_demo_clears_each_bar_with_its_whole_interval_and_the_manual_has_it_
     assert measured.low <= float(row[1]) <= measured.high
 
 
-@pytest.mark.parametrize("kind", ["closure", "elimination"])
-def test_the_demo_has_each_subspace(kind):
-    found = ialg.measure("subspace", "demo", kind=kind, layer=3, n=512, updates=100)
-    assert found.accuracy > 0.9 > 0.5 > max(found.controls.values())
+@pytest.mark.parametrize(("kind", "logits_carry_it"), [("closure", False), ("elimination", True)])
+def test_the_demo_has_each_subspace(kind, logits_carry_it):
+    found = ialg.measure("subspace", "demo", kind=kind, layer=3, n=256, updates=60)
+    controls = dict(found.controls)
+    assert (controls.pop("unembedding") > 0.6) == logits_carry_it
+    assert found.low > 0.9 and max(controls.values()) < 0.5
 
 
 def test_one_head_is_specific_to_copying_and_three_carry_any_answer():

@@ -51,6 +51,8 @@ def _subspace(kind: Kind, context: ReportContext) -> Verdict:
         f"In layer {r.layer}, the last. Controls: {_controls(r)}. Without a patch, the model gets "
         f"{r.off.base_answer:.2f} of the bases right."
     )
+    if r.controls.get("unembedding", 0) >= _CAUSAL:
+        detail += " The symbols' own logits carry much of it, with no fit."
     if r.layer and r.accuracy < GOOD and r.off.base_answer >= _CAUSAL:
         spread = context.measure(replace(request, layer=None, all_layers=True), SubspaceResult)
         also.append(spread)
@@ -60,7 +62,7 @@ def _subspace(kind: Kind, context: ReportContext) -> Verdict:
         )
     holds = (
         r.accuracy >= 0.9
-        and all(r.controls[name] < 0.5 for name in _CONTROLS)
+        and all(r.controls[name] < 0.5 for name in r.controls.keys() & _CONTROLS)
         and all(high < r.low for _, high in r.control_intervals.values())
     )
     accuracy = Estimate(r.accuracy, r.low, r.high, r.n)
@@ -79,7 +81,7 @@ def _readouts(context: ReportContext) -> tuple[list[Readout], bool, str]:
 def _read_out(context: ReportContext) -> Verdict:
     readouts, causal, patches = _readouts(context)
     worse, better = sorted(readouts, key=lambda r: r.probes.accuracy)
-    informed = all(r.probes.low > r.controls["majority"].high for r in readouts)
+    informed = all(r.probes.low > control.high for r in readouts for control in r.controls.values())
     listed = ", ".join(
         f"{r.kind} {r.probes.accuracy:.2f} ({r.controls['random'].accuracy:.2f} on a random "
         f"subspace, {r.controls['majority'].accuracy:.2f} with no input)"
@@ -146,7 +148,8 @@ CLAIMS = (
         "Linear probes read each set out of its subspace.",
         "a probe for each symbol",
         f"both patches reach {_CAUSAL:.2f}, and the probes are right on at least 0.90 of symbols, "
-        "which beats probes with no input by the intervals",
+        "which by the intervals beats probes on a random subspace and with no input",
+        revised="the random subspace was added",
         cost=4,
     ),
     Claim(
