@@ -17,7 +17,7 @@ def _ialg(*words: object) -> bytes:
     return subprocess.run(command, check=True, capture_output=True).stdout
 
 
-def _timed(work: str, *words: object, rounds: int = 2, target: float | None = None) -> Row:
+def timed(work: str, *words: object, rounds: int = 2, target: float | None = None) -> Row:
     return Row(work, *best_of(lambda: _ialg(*words), rounds=rounds), target=target)
 
 
@@ -48,22 +48,22 @@ def _many_runs(source: Path, folder: Path, count: int) -> Path:
 
 def rows() -> Iterator[Row]:
     run = ialg.open_run(benchmark_run()).path
-    yield _timed("`ialg --help`", "--help", rounds=10, target=0.3)
-    yield _timed("`ialg info`", "info", run)
-    yield _timed("`ialg coverage`", "coverage", rounds=1, target=20)
-    yield _timed("`ialg structure`", "structure", "D5")
+    yield timed("`ialg --help`", "--help", rounds=10, target=0.3)
+    yield timed("`ialg info`", "info", run)
+    yield timed("`ialg coverage`", "coverage", rounds=1, target=20)
+    yield timed("`ialg structure`", "structure", "D5")
     with TemporaryDirectory() as scratch:
-        yield _timed("`ialg export`", "export", run, "--out", Path(scratch, "lens"), rounds=1)
+        yield timed("`ialg export`", "export", run, "--out", Path(scratch, "lens"), rounds=1)
         for times in (1, 10):
             n, file = 10_000 * times, Path(scratch, "sequences.txt")
             file.write_bytes(_ialg("sample", "-n", n, "--facts", 50))
-            yield _timed(f"`ialg sample`, {n:,} of 50 facts", "sample", "-n", n, "--facts", 50)
-            yield _timed(f"`ialg solve --json`, {n:,} of 50 facts", "solve", file, "--json")
+            yield timed(f"`ialg sample`, {n:,} of 50 facts", "sample", "-n", n, "--facts", 50)
+            yield timed(f"`ialg solve --json`, {n:,} of 50 facts", "solve", file, "--json")
             long = _long_run(run, Path(scratch, f"run-{times}"), 10 * n)
-            yield _timed(f"`ialg info`, {10 * n:,} rows of metrics", "info", long)
-            yield _timed(f"`ialg metrics`, {10 * n:,} rows", "metrics", long)
+            yield timed(f"`ialg info`, {10 * n:,} rows of metrics", "info", long)
+            yield timed(f"`ialg metrics`, {10 * n:,} rows", "metrics", long)
             many = _many_runs(run, Path(scratch, f"runs-{times}"), 20 * times)
-            yield _timed(f"`ialg runs`, {20 * times} runs", "runs", many)
+            yield timed(f"`ialg runs`, {20 * times} runs", "runs", many)
             n = 512 * times
             yield from _functions(run, file.read_text(), n)
-            yield _timed(f"`ialg eval`, five sets of {n:,}", "eval", run, "-n", n, rounds=1)
+            yield timed(f"`ialg eval`, five sets of {n:,}", "eval", run, "-n", n, rounds=1)

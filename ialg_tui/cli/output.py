@@ -6,18 +6,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from itertools import chain
 from pathlib import Path
 
 import typer
-from msgspec.structs import replace
 
 from ialg import exports
 from ialg.errors import InputError
 from ialg.exports.cells import inert
-from ialg.exports.data import as_table, json_text
+from ialg.exports.data import json_text
 from ialg.saving import user_path
-from ialg.views import Bars, Panel, View
+from ialg.views import View
 from ialg_tui.cli.saves import save
 
 _LOG_SECONDS = 10
@@ -83,15 +81,7 @@ def print_view(view: View) -> None:
 
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
     ascii_only = ASCII or console.options.ascii_only
-    view = replace(view, panels=tuple(chain.from_iterable(map(_with_figures, view.panels))))
     console.print(draw_view(view, min(console.width, 140), ascii_only=ascii_only))
-
-
-def _with_figures(panel: Panel) -> list[Panel]:
-    """Bars round their values, and people copy figures from a command's output."""
-    if isinstance(panel, Bars) and panel.table:
-        return [panel, replace(as_table(panel), title="")]
-    return [panel]
 
 
 @contextmanager
