@@ -18,9 +18,12 @@ from ialg.stats import student
 
 Figures = dict[str, float | None]
 
+_GIVEN = "{part='0.3', action='clamp', weights='induction'}"  # its previous-token head
 CLAMPS = {
-    pattern: [f"interventions=[{{part='0.0', action='clamp', pattern='{pattern}'}}]"]
-    for pattern in ("previous-token", "current-token")
+    "none": "",
+    "attention": "{part='0.0', action='clamp', pattern='previous-token'}",
+    "head": f"{_GIVEN}, {{part='0.3', action='clamp', pattern='previous-token'}}",
+    "wrong-token": f"{_GIVEN}, {{part='0.3', action='clamp', pattern='current-token'}}",
 }
 LEFT_OUT = {
     "nothing": [],
@@ -68,7 +71,7 @@ def trained(out: Path, preset: str, settings: Sequence[str], seed: int) -> Run:
 
 
 def previous_token(out: Path, arm: str, seed: int) -> Figures:
-    run = trained(out, "induction", CLAMPS.get(arm, []), seed)
+    run = trained(out, "induction", [f"interventions=[{CLAMPS[arm]}]"], seed)
     return {f"onset of {name}": onset(run, name) for name in ("repeat", "prefix_matching")}
 
 
@@ -115,7 +118,7 @@ def ingredients(out: Path, arm: str, seed: int) -> Figures:
 
 
 STUDIES: dict[str, tuple[Callable[[Path, str, int], Figures], Sequence[str], int]] = {
-    "previous-token": (previous_token, ["none", *CLAMPS], 5),
+    "previous-token": (previous_token, list(CLAMPS), 5),
     "knock-out": (knock_out, ["3.4"], 3),
     "no-copying": (no_copying, list(COPYABLE), 3),
     "ingredients": (ingredients, list(LEFT_OUT), 3),
