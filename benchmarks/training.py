@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -47,7 +48,8 @@ def rows() -> Iterator[Row]:
         yield Row(f"{work}: share of peak", seconds, flop / peak, f"{peak / 1e9:.0f} GFLOP/s")
 
     yield from _sampling()
-    yield _tracking()
+    yield _tracking("asymmetric")
+    yield _tracking("quick")
 
 
 def _sampling() -> Iterator[Row]:
@@ -92,14 +94,14 @@ def _product_peak(dtype: torch.dtype, size: int = 2048) -> float:
     return 2 * size**3 / best_of(lambda: square @ square.T)[0]
 
 
-def _tracking() -> Row:
-    config = _settled("quick")
+def _tracking(preset: str) -> Row:
+    config = _settled(preset)
     task = make_task(config.task)
     trainer, tracker = Trainer(config, task), task.tracker(config.tracking.sequences)
     stage = config.stages[-1]
 
     def measure() -> None:
-        track(tracker, model_from(config.model, trainer.model.state_dict(), "quick"))
+        track(tracker, model_from(config.model, trainer.model.state_dict(), Path(preset)))
 
     def learn() -> None:
         for step in range(len(stage.lengths)):
@@ -109,4 +111,4 @@ def _tracking() -> Row:
     measuring, learning = best_of(measure, learn)
     spent = measuring * len(measuring_steps(config))
     total = spent + learning / len(stage.lengths) * config.steps
-    return Row("tracking's share of quick", 100 * spent / total, target=10, unit="%")
+    return Row(f"tracking's share of {preset}", 100 * spent / total, target=10, unit="%")
