@@ -175,3 +175,10 @@ def test_metadata_that_cannot_be_met_is_refused(foreign, tmp_path, change, messa
 def test_an_import_never_overwrites(foreign):
     with pytest.raises(ialg.InputError, match="already exists"):
         ialg.import_run(foreign, foreign)
+
+
+def test_an_imported_checkpoint_can_be_forked(foreign, tmp_path):
+    run = ialg.import_run(foreign, tmp_path / "ours", n=4)
+    fork = ialg.fork(run, 200, tmp_path / "fork", steps=1)
+    assert fork.metrics().at("loss", 200) == pytest.approx(run.metrics().at("loss", 200), abs=1e-5)
+    assert fork.steps() == [200, 201]
