@@ -4,11 +4,14 @@ No score is cached. The peer takes one pair at a time, at a cost that is the sam
 timed on a few pairs, and on one circuit of the curve, and scaled. Both must give the same figures.
 """
 
+import shutil
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,7 +19,8 @@ import torch
 from transformer_lens.model_bridge import TransformerBridge
 from transformer_lens.tools.analysis import attribution_patching as theirs
 
-from benchmarks.common import Row, best_of
+from benchmarks.app import DOWN, launch, settle
+from benchmarks.common import Row, benchmark_run, best_of
 from ialg.pretrained.hub import Absent, open_pretrained
 from ialg.probes.circuits.contrast import Comparison
 from ialg.probes.circuits.faithfulness import MIB_SHARES, Faithfulness
@@ -26,9 +30,11 @@ from ialg.probes.engine.metrics import metric
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pair_sets import pairs_from
 from ialg.records import Record
+from ialg.runs.folder import open_run
 from ialg.task import Floats, Pairs, silent
 
 GPT2 = "openai-community/gpt2"
+UP = "\x1b[A"
 PAIRS, PEER_PAIRS = 32, 2
 NAMES = ("Mary", "John", "Anna", "Paul", "Alice", "James", "Sarah", "David")
 SENTENCE = "When {} and {} walked to the station, {} passed the ticket to"
@@ -114,7 +120,24 @@ def against_peer(loaded: LoadedModel, peer: Any) -> Iterator[Row]:
     yield Row(work, best_of(curve, rounds=2)[0], cost, "TransformerLens faithfulness", target=10)
 
 
+def in_the_app() -> Iterator[Row]:
+    """On a copy of the run, which has no stored results."""
+    with TemporaryDirectory() as scratch:
+        run = open_run(shutil.copytree(open_run(benchmark_run()).path, Path(scratch, "copy")))
+        with launch(run, Path(scratch)) as app:
+            app.time_until("interval", "3")
+            settle(app)
+            yield Row("a first circuit in the app", app.time_until("[embed", "9"), target=2)
+            delays = []
+            for _ in range(10):  # while it is refined
+                for key, sign in ((DOWN, "space cuts"), (UP, "space keeps")):
+                    app.read(0.1)
+                    delays.append(app.time_until(sign, key))
+            yield Row("key to frame meanwhile, p95", float(np.percentile(delays, 95)), target=0.05)
+
+
 def rows() -> Iterator[Row]:
+    yield from in_the_app()
     try:
         loaded = open_pretrained(GPT2, download=False)
     except Absent as error:

@@ -31,9 +31,9 @@ Change = dict[str, Any]  # fields of the State
 class Pending(InputError):
     """A key needs something that is on its way: a job's result, or else the run's curves."""
 
-    def __init__(self, job: Job | None = None) -> None:
+    def __init__(self, job: Job | None = None, *, so_far: bool = False) -> None:
         super().__init__("Measuring…" if job else "Reading the curves…")
-        self.job = job
+        self.job, self.so_far = job, so_far  # whether a partial result will do
 
 
 class Lab:
@@ -277,6 +277,8 @@ class Lab:
         if self.pending is None:
             return False
         job = self.pending.job
+        if job and self.pending.so_far and self.worker.partial(job):
+            return True
         return self.worker.outcome(job) is not None if job else not self.snapshot.loading
 
     @property

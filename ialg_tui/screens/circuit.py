@@ -92,6 +92,8 @@ class CircuitScreen(PairedScreen):
 
     def action_keep(self) -> None:
         now = self.lab.state.interventions
+        if not now.keep:
+            self.diagram.found()
         self.lab.intervene(replace(now, keep=() if now.keep else self._shown()))
 
     def action_more(self, by: int) -> None:

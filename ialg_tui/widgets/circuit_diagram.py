@@ -69,13 +69,20 @@ class CircuitDiagram(Measured[FoundCircuit]):
 
     def found(self) -> Answer[FoundCircuit]:
         """The search so far, for a key to act on."""
-        self._search.measure()
-        if not (answer := self._search.now.current or self._search.now.answer):
-            raise InputError(self._search.now.error or "No circuit has been found yet.")
-        return answer
+        self._search.start_once()
+        search = self._search.now
+        if search.job in self.lab.worker.slow and not search.current:
+            raise Pending(search.job, so_far=True)
+        if not search.answer:
+            raise InputError(search.error or f"No circuit has been found yet. {self.START}")
+        return search.answer
+
+    def _drawn(self) -> Answer[FoundCircuit]:
+        """Until a new search has a result, the old one."""
+        return self._search.now.answer or self.found()
 
     def edges(self) -> Sequence[EdgeEffect]:
-        return self.found().result.edges[: self._search.count]
+        return self._drawn().result.edges[: self._search.count]
 
     def job_at(self, step: int | None) -> Job:
         search = self._search.now
@@ -141,7 +148,7 @@ class CircuitDiagram(Measured[FoundCircuit]):
         return circuit_diagram("", shares, found.labels, found.share_label, cut=cut)
 
     def _laid_out(self) -> tuple[Diagram, Layout]:
-        found = self.found()
+        found = self._drawn()
         diagram = self._diagram(found.result, self._effects(found)[0])
         width, height = self.size if self.size.area else self.app.size
         return diagram, lay_out(diagram, width, height - self.HEADINGS)
@@ -154,6 +161,7 @@ class CircuitDiagram(Measured[FoundCircuit]):
 
     def chosen(self) -> str | EdgeEffect:
         """The node or the edge under the cursor."""
+        self.found()
         spot = self._spot(self._laid_out()[1])
         return spot if isinstance(spot, str) else self.edges()[spot]
 
@@ -238,21 +246,22 @@ class CircuitDiagram(Measured[FoundCircuit]):
         if spot in (EMBED, LOGITS):
             does = "restores the other edges" if on.keep else "keeps only these edges"
             return line((spot, "bold"), (f"  space {does}, and the arrows walk", "dim"))
-        head = next((head for head in self.found().result.heads if head.head == spot), None)
+        head = next((head for head in self._drawn().result.heads if head.head == spot), None)
         attends = f" attends to {head.label}: {head.attention:.2f}" if head and head.label else ""
         hint = f"  space {'restores' if spot in on.ablate else 'ablates'} it"
         return line((spot, "bold"), attends, (hint + (", enter shows it" if head else ""), "dim"))
 
     def _table(self, diagram: Diagram, spot: Spot, width: int) -> list[Strip]:
         """Every shown edge, for the room under the diagram."""
-        found, pinned = self.found().result, self.pinned.current
+        found, pinned = self._drawn().result, self.pinned.current
         then = {e.edge: found.share(e.effect) for e in pinned.result.edges} if pinned else {}
+        room = width // 4 if found.edges[0].where else width - 30
         lines = [line((f"{'edge':<17}share{'     ◆' if pinned else ''}", "dim"))]
         for index, (edge, link) in enumerate(zip(self.edges(), diagram.links, strict=True)):
             parts: list[Part] = [(fit(str(edge.edge), 16), "reverse" if index == spot else "")]
             parts += [signed(link.weight, 6), number(then.get(edge.edge), 6) if pinned else ""]
             where = f" {edge.where.at} to {edge.where.to}" if edge.where else ""
-            lines.append(line(*parts, " ", *bar(abs(link.weight), width // 3), where))
+            lines.append(line(*parts, " ", *bar(abs(link.weight), room), where))
         return lines
 
     # Keys and the mouse
@@ -262,10 +271,12 @@ class CircuitDiagram(Measured[FoundCircuit]):
         self.lab.change(circuit=replace(self.lab.state.circuit, cursor=cursor))
 
     def action_walk(self, by: int) -> None:
+        self.found()
         layout = self._laid_out()[1]
         self._go(along(layout, self._spot(layout), by))
 
     def action_climb(self, down: bool) -> None:
+        self.found()
         diagram, layout = self._laid_out()
         self._go(follow_wires(diagram, layout, self._spot(layout), down=down))
 

@@ -112,6 +112,6 @@ class Forming(Unasked[FormingCircuit]):
         if chosen in history.edges and chosen not in edges:
             edges = (*edges[:-1], chosen)
         chart = replace(history.chart(edges), title="", log_x=self.lab.log_x)
-        on_top = next((i for i, series in enumerate(chart.series) if series.name == chosen), None)
+        on_top = next((i for i, series in enumerate(chart.series) if series.name == chosen), 0)
         self.renderer.show(chart_lines, chart, width, height, self.lab.step, on_top)
         return self.renderer.lines or [line()]

@@ -22,10 +22,10 @@ def induction():
     return run
 
 
-async def open_circuit(user):
+async def open_circuit(user, *keys):
     user.lab.set_options("circuit", FEW)
     user.lab.set_options("eval", {"n": 32})
-    return await user.press("9")
+    return await user.press("9", *keys)
 
 
 async def test_the_diagram_is_walked_cut_kept_and_followed_through_training(using, induction):
@@ -68,7 +68,8 @@ async def test_the_diagram_is_walked_cut_kept_and_followed_through_training(usin
 
 async def test_a_roomy_terminal_shows_every_pane_and_exports_what_is_drawn(using, induction):
     async with using(induction, size=(160, 48)) as user:
-        text = await open_circuit(user)
+        text = await open_circuit(user, "down", "down")  # typed before there is a diagram
+        assert user.lab.state.circuit.cursor not in (None, "embed")
         assert all(words in text for words in ("smallest circuit", "whole gap", "20 of 257"))
         await user.press("-", "-")
         export = user.app.lab_screen.export()
