@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from ialg.model import blockwise, compiled
 from ialg.model.config import ModelConfig
+from ialg.model.linear import Linear, linear
 from ialg.model.parts import Pattern
 from ialg.model.rotary import rotate
 from ialg.model.sites import NO_HOOKS, Sites
@@ -64,8 +65,8 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.head_width = config.heads, config.head_width
         self.widths = list(config.qkv_widths)
-        self.qkv = nn.Linear(config.width, sum(self.widths), config.biases != "none")
-        self.out = nn.Linear(self.widths[0], config.width, config.biases == "all")
+        self.qkv = Linear(config.width, sum(self.widths), config.biases != "none")
+        self.out = Linear(self.widths[0], config.width, config.biases == "all")
         self.smear = nn.Parameter(torch.zeros(config.heads, 1)) if config.smeared_keys else None
         self.clamps: tuple[tuple[int, Pattern], ...] = ()  # see Transformer.clamp
 
@@ -157,7 +158,7 @@ class Attention(nn.Module):
             if table is not None:
                 weight, bias = functional.linear(table, weight, bias).T, None
             if x.ndim == 3:
-                projected.append(self.by_head(functional.linear(x, weight, bias), -1))
+                projected.append(self.by_head(linear(x, weight, bias), -1))
             else:
                 y = torch.einsum("bphd,hed->bphe", x, self.by_head(weight, 0))
                 projected.append(y if bias is None else y + self.by_head(bias, 0))

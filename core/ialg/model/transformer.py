@@ -15,6 +15,7 @@ from ialg.errors import InputError
 from ialg.model import compiled
 from ialg.model.attention import Attention, KVCache, Lookup
 from ialg.model.config import ModelConfig
+from ialg.model.linear import Linear, linear
 from ialg.model.parts import Pattern
 from ialg.model.rotary import rotary_table
 from ialg.model.sites import NO_HOOKS, Hooks, Sites
@@ -52,9 +53,9 @@ class MLP(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         biases = config.biases == "all"
-        self.up = nn.Linear(config.width, config.mlp_width, biases)
-        self.down = nn.Linear(config.mlp_width, config.width, biases)
-        self.gate = nn.Linear(config.width, config.mlp_width, biases) if config.gated_mlp else None
+        self.up = Linear(config.width, config.mlp_width, biases)
+        self.down = Linear(config.mlp_width, config.width, biases)
+        self.gate = Linear(config.width, config.mlp_width, biases) if config.gated_mlp else None
         self.activation = config.activation
 
     def forward(self, x: Tensor, sites: Sites, training: LayerTraining | None = None) -> Tensor:
@@ -154,7 +155,7 @@ class Transformer(nn.Module):
             self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
             self.ln_final = Norm(config)
             self.unembed = (
-                None if config.tied else nn.Linear(config.width, config.vocabulary, bias=False)
+                None if config.tied else Linear(config.width, config.vocabulary, bias=False)
             )
 
     def forward(
@@ -237,7 +238,7 @@ class Transformer(nn.Module):
     def logits(self, x: Tensor, sites: Sites = NO_HOOKS) -> Tensor:
         x = self.ln_final(x, sites.inside("ln_final"))
         if self.unembed is None:
-            return functional.linear(x, self.embed.weight)
+            return linear(x, self.embed.weight)
         return cast(Tensor, self.unembed(x))
 
     def lookup(self, tokens: Tensor) -> Lookup | None:

@@ -1,0 +1,54 @@
+"""Linear layers, by the faster of torch's two float32 libraries for the CPU.
+
+torch multiplies float32 matrices with MKL, which leaves AVX-512 unused on AMD's processors. There
+oneDNN is twice as fast, at the same precision. It lacks most derivatives, so only no_grad has it.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.autograd import forward_ad
+from torch.nn import functional
+
+_LEAST_ROWS, _LEAST_WEIGHTS = 16, 2**17  # below these, setting it up costs most of the gain
+
+
+@cache
+def _onednn_is_faster() -> bool:
+    cpu = torch.cpu.get_capabilities()
+    is_amd = "AMD" in cpu.get("cpu_name", "")
+    return is_amd and bool(cpu.get("avx512_f")) and torch.backends.mkldnn.is_available()
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if torch.is_grad_enabled() or not _suits_onednn(x, weight):
+        return functional.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1])
+    # oneDNN compiles and keeps half a megabyte for each shape, so use four sizes to a doubling.
+    missing = -len(rows) % max(2 ** len(rows).bit_length() // 8, _LEAST_ROWS)
+    padded = functional.pad(rows, (0, 0, 0, missing)) if missing else rows
+    products = functional.linear(padded.to_mkldnn(), weight, bias).to_dense()
+    return products[: len(rows)].view(*x.shape[:-1], -1)
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        weight.numel() >= _LEAST_WEIGHTS
+        and x.shape[:-1].numel() >= _LEAST_ROWS
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and _onednn_is_faster()
+        and not torch.is_autocast_enabled("cpu")
+        and all(map(_is_plain, (x, weight)))
+    )
+
+
+def _is_plain(x: Tensor) -> bool:
+    """It is not when vmap or a forward derivative follows it, as they do under no_grad too."""
+    return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
