@@ -36,18 +36,14 @@ class OneSequence(SequenceScreen):
 
     def body(self) -> ComposeResult:
         self.main = self.facts = Facts()
-        by_symbol = Prediction(), LogitAttribution(), LogitLens()
-        table, matrix, thumbnails = (
-            CayleyTable(),
-            Matrix(self.facts.text),
-            Thumbnails(self.facts.text),
-        )
-        self.details = [*by_symbol, table, matrix, thumbnails]
+        prediction, attribution, lens = Prediction(), LogitAttribution(), LogitLens()
+        matrix, thumbnails = Matrix(self.facts.text), Thumbnails(self.facts.text)
+        table = CayleyTable()
+        self.details = [prediction, attribution, lens, table, matrix, thumbnails]
         yield self.facts
         with Container(id="details"):
-            yield Container(*by_symbol, classes="-column", id="by-symbol")
-            yield Container(table, thumbnails, classes="-column")
-            yield Container(matrix, classes="-column")
+            for column in ((prediction, attribution), (lens, thumbnails), (matrix, table)):
+                yield Container(*column, classes="-column")
 
     def _text(self) -> str:
         return self.lab.state.prompt.text or self.facts.require().result.text

@@ -21,6 +21,8 @@ def _marked(text: str, other: str, width: int) -> list[Strip]:
     else:
         blocks = SequenceMatcher(None, words, others, autojunk=False).get_matching_blocks()
         same = {block.a + at for block in blocks for at in range(block.size)}
+    if 2 * len(same) < len(words):  # it is another sequence altogether
+        same = set(range(len(words)))
     parts = [
         (token_text(word), "" if at in same else f"bold underline {ORANGE}")
         for at, word in enumerate(words)

@@ -13,6 +13,7 @@ from threading import Condition, Thread
 from rich.filesize import decimal
 
 from ialg.errors import InputError
+from ialg.model.memory import keep_freed_memory, return_freed_memory
 from ialg.opening import open_model
 from ialg.registry import plugin_fault
 from ialg.results import Result
@@ -20,6 +21,7 @@ from ialg.runs.folder import open_run
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Orders
 
 _REPORT_EVERY_SECONDS = 0.2
+_TIDY_EVERY_SECONDS = 20
 _MOST_JOBS = 64  # running, paused or being cancelled
 _HOW_TO_FETCH = "M fetches it, and from then on each step that you visit."
 
@@ -56,6 +58,7 @@ class Server:
         self._started: set[Job] = set()
         self._busy = True  # a thread is computing. At first, the one that loads torch
         self._threads = 1
+        self._tidied = time.monotonic()
         # Threads are used again, since torch's libraries keep buffers for each that they have seen.
         self._pool = ThreadPoolExecutor(_MOST_JOBS)
 
@@ -111,6 +114,9 @@ class Server:
                 self._app.send(outcome)
                 self._started.remove(job)
                 self._give_turn()
+        if time.monotonic() - self._tidied > _TIDY_EVERY_SECONDS:
+            self._tidied = time.monotonic()
+            return_freed_memory()
 
     def _outcome(self, job: Job) -> AnyAnswer | Failure:
         reported = time.monotonic()
@@ -152,8 +158,6 @@ class Server:
 
 
 if __name__ == "__main__":
-    from ialg.model.memory import keep_freed_memory
-
     keep_freed_memory()
     os.nice(5)  # where it shares a core with the app or a training, they come first
     try:

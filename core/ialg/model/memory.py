@@ -1,6 +1,7 @@
 """The process's allocator, set for many passes of one size."""
 
 import ctypes
+import gc
 import platform
 from functools import cache
 
@@ -14,3 +15,10 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def return_freed_memory() -> None:
+    """What is kept splinters over many passes of other sizes, so a long-lived process tidies up."""
+    gc.collect()  # a cancelled pass leaves its tensors in a traceback's cycles
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

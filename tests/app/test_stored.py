@@ -1,0 +1,87 @@
+"""What shipped runs open with is what their commands give. `scripts/store_results.py` makes it."""
+
+import json
+
+import pytest
+
+from ialg.probes.loaded import load_run
+from ialg.results import to_json
+from ialg.runs import places
+from ialg.runs.folder import open_run
+from ialg_tui.worker.stored import FOLDER, read_result
+from scripts.store_results import commands
+
+SHIPPED = places.SHIPPED
+
+
+def stored(run, name):
+    return json.loads((SHIPPED / run / FOLDER / f"{name}.json").read_text("utf-8"))
+
+
+def assert_close(found, expected, at=""):
+    """Other CPUs round otherwise, which can also turn a few predictions."""
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), at
+        for key in expected:
+            assert_close(found[key], expected[key], f"{at}.{key}")
+    elif isinstance(expected, list):
+        for place, pair in enumerate(zip(found, expected, strict=True)):
+            assert_close(*pair, f"{at}[{place}]")
+    else:
+        assert found == (
+            pytest.approx(expected, abs=5e-3) if isinstance(expected, float) else expected
+        ), at
+
+
+@pytest.mark.parametrize("name", places.SHIPPED_NAMES)
+def test_each_shipped_run_has_its_results_whole_and_from_its_own_weights(name):
+    run = open_run(SHIPPED / name)
+    files = {path.stem: path for path in (run.path / FOLDER).glob("*.json")}
+    assert files.keys() == dict(commands(run)).keys()
+    for path in files.values():
+        result = read_result(path)
+        assert to_json(result) == stored(name, path.stem)
+        assert result.measured_on.weights == load_run(run, result.measured_on.step).model.key
+        assert result.view().panels
+
+
+@pytest.mark.parametrize(("run", "name"), [("demo", "patch"), ("induction", "circuit")])
+def test_a_stored_result_is_what_its_command_prints(command_line, run, name):
+    expected = stored(run, name)
+    found = command_line(expected["reproduce"]["command"])
+    for result in (found, expected):  # edges of nearly one size may change places
+        if "edges" in result:
+            result["edges"] = sorted(
+                result["edges"][:3], key=lambda e: (e["sender"], e["receiver"], e["route"])
+            )
+    key = "edges" if "edges" in expected else "effects"
+    assert_close(found[key], expected[key])
+
+
+def test_a_stored_subspace_scores_as_its_fit_said(command_line):
+    expected = stored("demo", "subspace.closure")
+    found = command_line(f"ialg subspace demo --patch {expected['name']} -n 256")
+    assert found["low"] <= expected["accuracy"] <= found["high"]
+    assert found["controls"]["untrained"] < 0.3
+
+
+def test_stored_findings_are_what_the_report_gives(command_line):
+    found = command_line("ialg report demo --only copy,commute")["findings"]
+    expected = {finding["id"]: finding for finding in stored("demo", "report")["findings"]}
+    assert len(found) == 2
+    for finding in found:
+        for key in ("measured", "holds", "rule", "commands"):
+            assert_close(finding[key], expected[finding["id"]][key])
+
+
+async def test_demo_opens_with_its_results_and_measures_none_of_them(using, monkeypatch):
+    monkeypatch.setattr(places, "SHIPPED", SHIPPED)
+    async with using("demo", size=(180, 50)) as user:
+        for screen in ("subspaces", "findings", "patching", "circuit"):
+            await user.app.show(screen)
+            user.app.screen.follow()
+            await user.pilot.pause(0.05)
+            panes = [pane for pane in user.app.screen.in_sight() if hasattr(pane, "now")]
+            kept = [pane for pane in panes if pane.experiment != "eval"]
+            assert kept
+            assert [pane for pane in kept if not pane.now.final] == [], screen
