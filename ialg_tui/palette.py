@@ -53,7 +53,7 @@ def _commands(screen: LabScreen) -> Iterator[Command]:
             "experiment", text, partial(go, "mechanisms", partial(lab.change, experiment=name))
         )
     for name, score in head_scores(lab.task).items():
-        choose = partial(lab.set_options, "heads", lab.options("heads") | {"score": name})
+        choose = partial(lab.choose_score, name)
         yield Command("score", f"{name}: {score.about}", partial(go, "heads", choose))
     for name in lab.run.task.pair_names if lab.run else ():
         yield Command("pairs", name, partial(lab.choose_pairs, name))

@@ -10,7 +10,7 @@ from ialg.views import Bar, Bars
 from ialg_tui.drawing.chart import COLOURS
 from ialg_tui.drawing.text import ASCII, plain, safe
 
-_MARKS = {False: "┊│◆○", True: ":|*o"}
+_MARKS = {False: "┊△◇○", True: ":^*o"}
 _FILLS = {False: "▇▆▅▄", True: "#=+%"}  # by series, so that they differ without colour
 _LONGEST = 60
 

@@ -331,6 +331,16 @@ class Lab:
     def set_options(self, experiment: str, options: Mapping[str, Any]) -> None:
         self.change(options={**self.state.options, experiment: dict(options)})
 
+    def choose_score(self, score: str) -> None:
+        """For the heads, without the options that it does not take."""
+        from ialg.probes.heads import unused_options
+
+        options = self.options("heads") | {"score": score}
+        unused = unused_options(self.task, options)
+        self.set_options(
+            "heads", {name: value for name, value in options.items() if name not in unused}
+        )
+
     def job(self, experiment: str, step: int | None, fixed: Mapping[str, Any] = {}) -> Job:
         """An experiment with the user's options and interventions, and over those, `fixed`.
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
+from textual.dom import DOMNode
 
 from ialg.errors import InputError
 from ialg.options import Mode
@@ -118,10 +119,14 @@ class LabScreen(Following):
         if self.is_mounted:
             self.tour_bar.styles.height = self.tour_bar.rows()
             self.update_classes(self._kinds())
-            panes = [region for region in self.in_sight() if region.can_focus]
-            if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
-                self.set_focus(panes[0])
         super().follow()
+        panes = (
+            [region for region in self.regions if region.can_focus and _is_displayed(region)]
+            if self.is_mounted
+            else []
+        )
+        if panes and self.app.app_focus and self.focused not in panes:  # it has been hidden
+            self.set_focus(panes[0])
 
     def on_resize(self) -> None:
         self.lab.changed()
@@ -234,6 +239,11 @@ class LabScreen(Following):
         lab.tour, lab.playing = None, False
         self.app.clear_notifications()
         lab.changed()
+
+
+def _is_displayed(node: DOMNode) -> bool:
+    """Or about to be, at the next layout."""
+    return all(one.display for one in node.ancestors_with_self)
 
 
 SHARED_KEYS = own_keys(LabScreen)

@@ -79,8 +79,7 @@ class Heads(LabScreen):
         self.lab.toggle(self.grid.chosen())
 
     def action_score(self, by: int) -> None:
-        score = after(self.grid.score, list(head_scores(self.lab.task)), by)
-        self.lab.set_options("heads", self.lab.options("heads") | {"score": score})
+        self.lab.choose_score(after(self.grid.score, list(head_scores(self.lab.task)), by))
 
     def action_best(self) -> None:
         self.grid.go_to_best()

@@ -83,8 +83,11 @@ class SequenceScreen(LabScreen):
 
     def action_view(self, by: int) -> None:
         self.lab.change(detail=(self._detail + by) % len(self.details))
-        if self.roomy:
-            self.details[self._detail].focus()
+        self.arrange_for_state()
+        detail = self.details[self._detail]
+        self.set_focus(
+            detail if self.roomy or isinstance(detail, Matrix | Thumbnails) else self.main
+        )
 
     def action_page(self, direction: int) -> None:
         pane = self.focused if self.focused in self.details else self.details[self._detail]

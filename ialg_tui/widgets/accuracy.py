@@ -15,7 +15,7 @@ from ialg_tui.widgets.view import ChartPane
 from ialg_tui.worker.jobs import Answer, AnyAnswer
 
 _LEAST_BAR, _LONGEST_BAR = 12, 100
-_LEVELS = {"chance": "┊", "baseline": "│", "ceiling": "◇"}  # each with its mark on a bar
+_LEVELS = {"chance": "┊", "baseline": "△", "ceiling": "◇"}  # each with its mark on a bar
 
 
 class Accuracy(Measured[Accuracies], Rows):

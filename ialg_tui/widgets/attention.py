@@ -223,7 +223,9 @@ class _Picture:
         longest = max(map(len, names))
         self.gutter = min(2 * longest + 1, max(width // 8, 3)) + 1
         depth = min(longest, 3 if height > 24 else 1)  # lines for the keys' names
-        self.columns = pixel_starts(len(names), width - self.gutter, 4)
+        self.columns = pixel_starts(
+            len(names), min(width - self.gutter, max(2 * height, 4 * len(names))), 8
+        )
         zoom = max(len(self.columns) // len(names), 1)
         self.rows = pixel_starts(len(names), 2 * max(height - depth, 1), zoom)
         self._cells = half_blocks(levels(result.attention, self.rows, self.columns), ramp)

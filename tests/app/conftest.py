@@ -136,9 +136,11 @@ def using(tmp_path, monkeypatch):
     monkeypatch.setattr(process, "subprocess", SimpleNamespace(Popen=WorkerThread, DEVNULL=None))
 
     @asynccontextmanager
-    async def open_app(*runs, size=(100, 30), model=None):
+    async def open_app(*runs, size=(100, 30), model=None, ahead=False):
         names = [run if isinstance(run, str) else str(run.path) for run in runs]
         app = LabApp(*opening(names, None, model, memory.last_state()))
+        if not ahead:  # measuring the checkpoints on either side takes twice as long again
+            app._ahead = lambda panes: []
         async with app.run_test(size=size) as pilot:
             user = User(app, pilot)
             await user.settled()

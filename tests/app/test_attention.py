@@ -41,10 +41,10 @@ async def test_the_matrix_has_a_cursor_and_follows_the_head_and_the_checkpoint(u
     async with using(run, size=(80, 24)) as user:
         await user.press("5", "W")
         await user.enter(text)
-        assert "matrix of head 0.0" in await user.press("V", "V", "tab")
+        assert "matrix of head 0.0" in await user.press("V", "V")
         await user.press("up", "up", *["left"] * 12, "right", "right")
         assert expected("0.0", 40, 11, 2) in user.text
         assert expected("0.1", 0, 11, 2) in await user.press("h", "home")
         assert "every head" in await user.press("v")
-        await user.press("tab", "down", "left")
+        await user.press("down", "left")
         assert user.lab.head == (1, 0)

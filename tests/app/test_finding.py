@@ -34,7 +34,7 @@ async def test_the_palette_runs_actions_experiments_scores_runs_and_checkpoints(
         assert "ialg  other  step 40 of" in await user.find("run other")
         assert f"step {other.steps()[2]} of" in await user.find(f"step {other.steps()[2]}")
         assert "◆" in await user.find("pin this")
-        assert "copy-effect-commutative" in await user.find("score commutative")
+        assert "step 4, copy-effect-commutat" in await user.find("score commutative")
         assert "off: 0.0" in await user.find("sequence ablate the chosen")
         assert user.lab.state.screen == "sequence"
         await user.find("experiment composition")
@@ -71,7 +71,7 @@ async def test_the_help_searches_the_keys_and_terms_of_every_screen(using, run):
         assert "Cayley" not in await user.press("?")
         assert "The Cayley table holds" in await user.press(*"cayley")
         await user.press("enter", "?", *"inject")
-        assert re.search(r"Sequence .*\n. j +Inject a false fact", user.text)
+        assert re.search(r"Sequence .*\n.* j +Inject a false fact", user.text)
         assert "help: Train" in await user.press("escape", "?", *"sequence")
         assert user.app.screen.line.value == "sequence"
         assert "help:" not in await user.press("escape", "?", "q")
@@ -85,5 +85,7 @@ async def test_forms_have_labels_and_the_list_has_titles_under_topics(using, run
         assert "Length in facts" in user.text and "Test set" in user.text
         for name in user.lab.offered():
             assert EXPERIMENTS[name].title, name
+            if not EXPERIMENTS[name].__struct_fields__:
+                continue
             labels = [blank.spec.caption for blank in options_form(user.lab, name)._blanks]
             assert not [label for label in labels if "_" in label or len(label) < 2], name

@@ -20,7 +20,7 @@ async def test_a_run_without_its_plugin_shows_its_curves_and_says_what_to_pass(u
         assert "size" in user.text
         await visit_every_screen(user)
         await user.press("3")
-        assert "--plugin echo.py" in user.words
+        assert "the plugin echo.py, which is not loaded" in user.words
 
 
 async def test_what_a_plugin_adds_is_in_the_app(using, theirs):  # noqa: F811

@@ -59,9 +59,9 @@ async def test_a_file_of_pairs_of_mixed_lengths_is_swept_and_followed_as_it_is_e
         assert "Pairs: mine.jsonl" in await user.enter("mine.jsonl")
         effects = user.app.screen.effects
         assert effects.now.answer.result.effects == expected.effects
-        await user.pilot.click(EffectMap, offset=(8, 2))
+        await user.pilot.click(EffectMap, offset=(8, 9))
         assert "from the source: resid.0@" in await user.press(" ")
-        assert user.row("mine.jsonl")
+        assert "logit-diff of mine" in user.text
         assert "patching heads" in await user.press("s", "s")
         assert "underlined: what differs" in await user.press("v", "v")
 

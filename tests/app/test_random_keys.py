@@ -47,7 +47,7 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
     monkeypatch.setattr(Trainings, "start", lambda *_: None)
     monkeypatch.setattr(Run, "ask_to_stop", lambda _: None)
     monkeypatch.setattr(managing, "own_runs", lambda _: open_run("no run may be changed"))
-    async with using(run) as user:
+    async with using(run, ahead=True) as user:
         monkeypatch.setattr(user.app, "action_quit", lambda: None)
         await user.until(lambda: list(path.glob("steps/*.safetensors")))
         psutil.Process(trainer.pid).nice(10)
