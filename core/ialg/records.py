@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from math import isnan
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ialg.errors import InputError
 from ialg.files import read_text
 
 _DELIMITERS = ",;\t|"
+_GAP = r"(?:[\s,\[\]]|(?:```|#|//).*)*+"  # between JSON rows: comments and Markdown's fences too
 _TITLE_LINES = 20  # the most that may stand above a header
 
 
@@ -31,7 +33,7 @@ def column_name(written: str) -> str:
 def read_records(path: Path, keys: Sequence[str]) -> list[Record] | None:
     """None if it is neither JSON nor a table with one of the columns `keys`."""
     text = read_text(path, limits.FILE_BYTES)
-    if re.match(r'\s*(\[\s*)?\{\s*"', text) or path.suffix.lower() in (".jsonl", ".json"):
+    if re.match(rf'{_GAP}\{{\s*"', text) or path.suffix.lower() in (".jsonl", ".json"):
         return records_from(_json_rows(text, path), str(path))
     lines = io.StringIO(text, newline="")
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
@@ -61,14 +63,18 @@ def records_from(rows: Iterable[tuple[int, Any]], origin: str) -> list[Record]:
 
 
 def _text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and isnan(value)):  # a data frame's empty cell
+        return ""
+    if isinstance(value, float) and value.is_integer():  # as it turns whole numbers beside one
+        return str(int(value))
     return json.dumps(value) if isinstance(value, bool | list | dict) else str(value)
 
 
 def _json_rows(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """One object after another, each on a line or over several, bare or in a list."""
-    decoder, between, line, at = json.JSONDecoder(), re.compile(r"[\s,\[\]]*"), 1, 0
+    decoder, between, line, at = json.JSONDecoder(), re.compile(_GAP), 1, 0
     while (gap := between.match(text, at)) and gap.end() < len(text):
         line += text.count("\n", at, gap.end())
         try:
@@ -89,6 +95,8 @@ def _csv_rows(
     reader, line = csv.reader(lines, delimiter=delimiter, strict=True), above + 1
     try:
         for cells in reader:
+            if cells == ["```"]:
+                break
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(
                     f"Line {line} of {path} has {len(cells)} cells, and the header has "

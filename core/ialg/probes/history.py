@@ -16,6 +16,7 @@ from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import announce_download, each, portion
 from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import Sets
+from ialg.reproduce import refuse_unused
 from ialg.results import MeasuredOn, Result, partial
 from ialg.stats import Estimate
 from ialg.task import Floats, Progress
@@ -195,6 +196,7 @@ class ScoreHistory(Result):
 
 
 def heads_history(loaded: LoadedModel, request: HeadsHistory, progress: Progress) -> ScoreHistory:
+    refuse_unused(request, ["joint"], "does not apply through training")
     found = [
         measure_heads(then, request, part)
         for then, part in checkpoints(loaded, request.checkpoints, progress)

@@ -1,5 +1,6 @@
 """A user's prompts as a task's tokens, with their answers, labels and marked spans."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -53,8 +54,8 @@ def spans_of(record: Record, prompt: Prompt) -> dict[str, Bools]:
         if parse_positions(column[1:]) != column[1:]:
             raise InputError(f"the span {column} needs a name that starts with a letter.")
         spans[column[1:]] = marks = np.zeros(len(prompt.tokens), bool)
-        if set(cell) <= set("0123456789-:+"):
-            where = parse_positions(cell)
+        if numbers := re.fullmatch(r"([\d:+-]+)(?:\.0+)?", cell):
+            where = parse_positions(numbers[1])
             assert not isinstance(where, str)
             marks[list(spelled_out(where, len(marks), column))] = True
             continue

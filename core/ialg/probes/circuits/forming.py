@@ -12,6 +12,7 @@ from ialg.probes.circuits.search import Searching, plan_search
 from ialg.probes.history import Checkpoints, checkpoints, stage_marks
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
+from ialg.reproduce import refuse_unused
 from ialg.results import Result, partial
 from ialg.task import Progress
 from ialg.views import Chart, Grid, Series, View
@@ -89,6 +90,8 @@ def follow_circuit(
 ) -> FormingCircuit:
     loaded.its_run()
     search = plan_search(loaded, request)
+    if search.method == "exact":
+        refuse_unused(request, ["integration_steps"], "does not apply to the method exact")
     graph, notes, circuit = search.graph, search.notes, list(search.given)
     edges = search.largest(search.effects(portion(progress, 0, 0.3), search.given), request.edges)
     if not circuit:
