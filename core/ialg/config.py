@@ -83,6 +83,10 @@ class MachineConfig(Settings, frozen=True, kw_only=True):
     def device_type(self) -> str:
         return self.device.partition(":")[0]
 
+    @property
+    def usual_pass_tokens(self) -> int:
+        return 32_768 if self.device_type == "cuda" else 4096
+
 
 class TrainingIntervention(Settings, frozen=True, kw_only=True):
     """It binds the updates from step `start` to step `end`, and the checkpoints that they give.

@@ -61,6 +61,11 @@ def test_a_fork_keeps_its_parents_schedule_unless_it_goes_past_it():
     assert rate_factor(past, 18_499) < 0.01
 
 
+def test_a_fork_keeps_the_limit_on_memory_that_its_parent_was_given(tiny, tiny_run, tmp_path):
+    parent = train(tiny("machine.pass_tokens=120", "steps=1"), tmp_path)
+    assert [fork_config(run).machine.pass_tokens for run in (parent, tiny_run)] == [120, 0]
+
+
 def test_a_fork_of_a_fork_can_bring_an_ablated_head_back(tiny_run, tmp_path):
     ablated = ialg.fork(tiny_run, out=tmp_path / "a", settings=ABLATE, steps=2)
     back = ialg.fork(ablated, out=tmp_path / "b", settings="interventions=[]", steps=1)

@@ -94,6 +94,8 @@ def _changed(config: RunConfig, settings: Sequence[str]) -> dict[str, Any]:
     table.pop("fork", None)
     # The rest is this machine's to choose, and it would be slow to emulate a parent's bfloat16.
     table["machine"] = {"precision": "float32"} if config.machine.precision == "float32" else {}
+    if config.machine.pass_tokens != config.machine.usual_pass_tokens:
+        table["machine"]["pass_tokens"] = config.machine.pass_tokens  # the user chose it
     for setting in settings:
         if key_of(setting).partition(".")[0] in ("steps", "fork"):
             raise InputError(f"{key_of(setting)} follows from the fork's --step and --steps.")

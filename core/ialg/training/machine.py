@@ -65,7 +65,7 @@ def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:
         machine,
         processes=processes,
         threads=machine.threads or min(max(spare, 1), MOST_THREADS),
-        pass_tokens=machine.pass_tokens or (32_768 if machine.device_type == "cuda" else 4096),
+        pass_tokens=machine.pass_tokens or machine.usual_pass_tokens,
     )
     return replace(config, machine=machine)
 
