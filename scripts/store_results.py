@@ -27,9 +27,12 @@ def commands(run: Run) -> Iterator[tuple[str, list[str]]]:
     if run.task.pair_names:
         yield "circuit", []
         yield "circuit-history", []
+        over = "roles" if run.config.task_name == "algebra" else "positions"
+        pairs = ["--pairs", run.task.pair_names[0]]
+        yield "patch", [*pairs, "--over", over]
+        yield "patch.heads", pairs
+        yield "probe", [*pairs, "--over", over]
     if run.config.task_name == "algebra":
-        yield "patch", ["--pairs", run.task.pair_names[0], "--over", "roles"]
-        yield "probe", ["--pairs", run.task.pair_names[0], "--over", "roles"]
         for kind in SUBSPACES:
             yield f"subspace.{kind}", ["--pairs", kind]
             yield f"subspace-history.{kind}", ["--patch", fitted_name(run, kind), "-n", "256"]

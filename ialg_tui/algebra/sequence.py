@@ -32,6 +32,7 @@ class OneSequence(SequenceScreen):
         key("J", "inject(1)", "", "Inject a false fact: the second operand is the identity"),
         key("R", "rename", "rename", "Rename the symbols at random"),
     ]
+    COUNTER = "seed"
     _renamings = 0
 
     def body(self) -> ComposeResult:

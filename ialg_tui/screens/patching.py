@@ -11,6 +11,7 @@ from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.paired import PairedScreen
 from ialg_tui.widgets.patching import (
     EffectMap,
+    HeadEffects,
     LargestEffects,
     OnePair,
     PatchedAccuracy,
@@ -19,6 +20,8 @@ from ialg_tui.widgets.patching import (
     swept,
 )
 from ialg_tui.widgets.place_map import PlaceMap
+
+_FEW_LAYERS = 6  # side by side, two maps of so many still have room for their numbers
 
 
 class Patching(PairedScreen):
@@ -46,7 +49,9 @@ class Patching(PairedScreen):
     def body(self) -> ComposeResult:
         self.effects, self.probes, self.accuracy = EffectMap(), ProbeMap(), PatchedAccuracy()
         self.views = [self.effects, LargestEffects(self.effects), OnePair(), self.probes]
-        self.maps = Container(self.effects, self.probes, id="maps")
+        self.heads = HeadEffects()
+        self.more = Container(self.heads, self.probes, id="more")
+        self.maps = Container(self.effects, self.more, id="maps")
         self.side = Container(*self.views[1:3], id="side")
         yield Container(self.maps, self.side, classes="-row")
         yield self.accuracy
@@ -57,18 +62,17 @@ class Patching(PairedScreen):
     def arrange_for_state(self) -> None:
         for place, pane in enumerate(self.views):
             pane.display = self.roomy or place == self._view
-        for column in (self.maps, self.side):
+        self.heads.display = self.roomy and swept(self.lab) in ("roles", "positions")
+        for column in (self.more, self.maps, self.side):
             column.display = any(pane.display for pane in column.children)
-        answer = self.effects.now.answer
-        sideways = answer is not None and self.effects.sideways(self.effects.places(answer))
-        self.maps.set_class(sideways and self.lab.shape()[0] <= 6, "-row")
+        self.probes.set_class(self.roomy and not self.probes.now.answer, "-unmeasured")
+        if answer := self.effects.now.answer:
+            places = self.effects.places(answer)
+            is_narrow = self.effects.sideways(places) and len(places.layers) <= _FEW_LAYERS
+            self.maps.set_class(is_narrow, "-row")
 
     def _map(self) -> PlaceMap[Any]:
-        return (
-            self.probes
-            if (self._view == 3 and not self.roomy) or self.probes.has_focus
-            else self.effects
-        )
+        return self.focused if isinstance(self.focused, PlaceMap) else self.effects
 
     def action_switch(self) -> None:
         self.lab.toggle_patch(self._map().chosen())

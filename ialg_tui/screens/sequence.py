@@ -31,6 +31,7 @@ class SequenceScreen(LabScreen):
         key("pagedown", "page(1)", "", "Scroll the detail"),
         key("pageup", "page(-1)"),
     ]
+    COUNTER: ClassVar[str] = "row"  # the option that gives another sequence
     main: Measured[Any]
     details: Sequence[Measured[Any]]
 
@@ -66,7 +67,9 @@ class SequenceScreen(LabScreen):
             return lab.examine(after(lab.state.prompt, lab.prompts, by))
         if lab.state.prompt.text is None:
             options = lab.options(experiment)
-            lab.set_options(experiment, options | {"seed": max(options.get("seed", 0) + by, 0)})
+            lab.set_options(
+                experiment, options | {self.COUNTER: max(options.get(self.COUNTER, 0) + by, 0)}
+            )
         return lab.examine(TypedPrompt())
 
     def _head(self) -> tuple[int, int]:

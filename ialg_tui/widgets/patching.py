@@ -20,15 +20,17 @@ from ialg_tui.widgets.pair import pair_lines
 from ialg_tui.widgets.place_map import PlaceMap, Places
 from ialg_tui.worker.jobs import Answer
 
+_MANY_ROLES = 8  # with fewer, most positions have none
 _LEAST_SCALE = 0.05  # so that noise does not look strong
 
 
 def sweeps(lab: Lab) -> list[str]:
     """What a sweep can go over here. The first is the default."""
-    has_roles = lab.run is not None and bool(lab.run.task.role_names)
-    places = ["roles", "positions"] if has_roles and not lab.has_own_pairs else ["positions"]
-    if lab.has_own_pairs:  # they may mark spans
-        places.append("roles")
+    roles = lab.run.task.role_names if lab.run else ()
+    if len(roles) >= _MANY_ROLES and not lab.has_own_pairs:
+        places = ["roles", "positions"]
+    else:  # the user's pairs may mark spans
+        places = ["positions", "roles"] if roles or lab.has_own_pairs else ["positions"]
     return [*places, "heads", *(["mlps", "neurons"] if lab.has_mlps else [])]
 
 
@@ -90,6 +92,13 @@ class EffectMap(PlaceMap[Effects], OfPatching):
         return [f" {number(one.effect, 0)}", (interval, "dim"), exact, (whole, "dim")]
 
 
+class HeadEffects(EffectMap):
+    """Beside a sweep of the residual stream, the same for each head."""
+
+    def fixed(self) -> Mapping[str, Any]:
+        return {**super().fixed(), "over": "heads", "site": UNSET, "at": UNSET}
+
+
 class LargestEffects(OfPatching):
     TITLE = "largest effects"
     LEADS = False
@@ -124,7 +133,7 @@ class OnePair(OfPatching):
     LEADS = False
 
     def draw_answer(self, answer: Answer[Effects], width: int, height: int) -> Sequence[Strip]:
-        self.remark = self.remark or "underlined: what differs"
+        self.remark = self.remark or "what differs is underlined"
         return pair_lines(*answer.result.example, width)
 
 

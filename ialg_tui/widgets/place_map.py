@@ -19,7 +19,7 @@ from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer, R
 
 _SWITCHED = f"bold reverse {ORANGE}"
-_NUMBERED, _WIDEST = 6, 12  # cells: the fewest that hold a number in brackets, and the most
+_NUMBERED, _WIDEST = 6, 16  # cells: the fewest that hold a number in brackets, and the most
 
 
 class Places(NamedTuple):

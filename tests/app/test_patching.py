@@ -63,7 +63,7 @@ async def test_a_file_of_pairs_of_mixed_lengths_is_swept_and_followed_as_it_is_e
         assert "from the source: resid.0@" in await user.press(" ")
         assert "logit-diff of mine" in user.text
         assert "patching heads" in await user.press("s", "s")
-        assert "underlined: what differs" in await user.press("v", "v")
+        assert "what differs is underlined" in await user.press("v", "v")
 
         file.write_text(json.dumps(PAIRS[0]) + "\n" + json.dumps(PAIRS[0] | {"source": "ab="}))
         await user.until(lambda: "ine 2" in user.words)
