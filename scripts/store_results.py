@@ -18,7 +18,7 @@ from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 from ialg_tui.worker.stored import FOLDER
 
-SUBSPACES = ("closure", "elimination")
+SUBSPACES = {"algebra": ("closure", "elimination")}  # for other tasks, of their first pairs
 
 
 def commands(run: Run) -> Iterator[tuple[str, list[str]]]:
@@ -32,8 +32,7 @@ def commands(run: Run) -> Iterator[tuple[str, list[str]]]:
         yield "patch", [*pairs, "--over", over]
         yield "patch.heads", pairs
         yield "probe", [*pairs, "--over", over]
-    if run.config.task_name == "algebra":
-        for kind in SUBSPACES:
+        for kind in SUBSPACES.get(run.config.task_name, run.task.pair_names[:1]):
             yield f"subspace.{kind}", ["--pairs", kind]
             yield f"subspace-history.{kind}", ["--patch", fitted_name(run, kind), "-n", "256"]
 

@@ -1,6 +1,6 @@
 """The Sequence screen of an algebra run: one prediction, and ways to change its facts."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -32,7 +32,6 @@ class OneSequence(SequenceScreen):
         key("J", "inject(1)", "", "Inject a false fact: the second operand is the identity"),
         key("R", "rename", "rename", "Rename the symbols at random"),
     ]
-    COUNTER = "seed"
     _renamings = 0
 
     def body(self) -> ComposeResult:
@@ -45,6 +44,9 @@ class OneSequence(SequenceScreen):
         with Container(id="details"):
             for column in ((prediction, attribution), (lens, thumbnails), (matrix, table)):
                 yield Container(*column, classes="-column")
+
+    def another(self, options: dict[str, Any], by: int) -> dict[str, Any]:
+        return options | {"seed": max(options.get("seed", 0) + by, 0)}
 
     def _text(self) -> str:
         return self.lab.state.prompt.text or self.facts.require().result.text

@@ -31,7 +31,6 @@ class SequenceScreen(LabScreen):
         key("pagedown", "page(1)", "", "Scroll the detail"),
         key("pageup", "page(-1)"),
     ]
-    COUNTER: ClassVar[str] = "row"  # the option that gives another sequence
     main: Measured[Any]
     details: Sequence[Measured[Any]]
 
@@ -42,6 +41,12 @@ class SequenceScreen(LabScreen):
     def take(self, typed: str) -> None:
         """Show what was typed or pasted."""
         raise NotImplementedError
+
+    def another(self, options: dict[str, Any], by: int) -> dict[str, Any]:
+        """The options that give the next sequence of a set, or the one before."""
+        if self.lab.has_own_pairs or {"dist", "file", "pairs"} & options.keys():
+            return options | {"row": max(options.get("row", 0) + by, 0)}
+        return options | {"dist": next(iter(self.lab.mechanisms), None)}  # it was the example
 
     def arrange_for_state(self) -> None:
         for place, pane in enumerate(self.details):
@@ -66,10 +71,7 @@ class SequenceScreen(LabScreen):
         if len(lab.prompts) > 1 and lab.state.prompt in lab.prompts:
             return lab.examine(after(lab.state.prompt, lab.prompts, by))
         if lab.state.prompt.text is None:
-            options = lab.options(experiment)
-            lab.set_options(
-                experiment, options | {self.COUNTER: max(options.get(self.COUNTER, 0) + by, 0)}
-            )
+            lab.set_options(experiment, self.another(lab.options(experiment), by))
         return lab.examine(TypedPrompt())
 
     def _head(self) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, line, wrappe
 from ialg_tui.widgets.pane import Area
 from ialg_tui.worker.jobs import Job
 
+_SHORT_TABS = {"mechanisms": "mech", "subspaces": "subsp", "sequence": "seq", "patching": "patch"}
 _LAST_HINTS = ("find", "help", "quit")
 
 
@@ -55,16 +56,21 @@ class Heading(Area):
 
 class Tabs(Area):
     def _labels(self) -> list[str]:
-        names = self.shell.screen_names
+        """As long as there is room for. The chosen one is always whole."""
+        names, shown = self.shell.screen_names, self.lab.state.screen
         numbers = [*"1234567890", *" " * len(names)]
-        for most in (20, 5, 4, 3):  # letters, of all but the chosen one
+        shorter = [_SHORT_TABS.get(name, name) for name in names]
+        for words, gap in (
+            (names, " "),
+            (shorter, " "),
+            (shorter, ""),
+            ([n[:3] for n in names], ""),
+        ):
             labels = [
-                f" {number} {(name if name == self.lab.state.screen else name[:most]).title()}"
-                for number, name in zip(numbers, names, strict=False)
+                f" {number} {name.title()} " if name == shown else f" {number} {word.title()}{gap}"
+                for number, name, word in zip(numbers, names, words, strict=False)
             ]
-            if sum(map(len, labels)) + len(labels) <= self.size.width:
-                return [f"{label} " for label in labels]
-            if most < 20 and sum(map(len, labels)) < self.size.width:
+            if sum(map(len, labels)) <= self.size.width:
                 break
         return labels
 

@@ -65,7 +65,7 @@ class PlaceMap(Measured[R]):
 
     def sideways(self, places: Places) -> bool:
         names = places.names()
-        fits = not places.tokens or len(names) <= max(2 * (self.screen.size.height - 16), 24)
+        fits = not places.tokens or len(names) <= max(self.screen.size.height - 16, 24)
         return max(map(len, names)) > 3 and len(names) < 100 and fits
 
     def _ranking(self, places: Places) -> list[int]:
@@ -183,10 +183,7 @@ class PlaceMap(Measured[R]):
             text = f"{min(ninths, 9) or '·'}".rjust(width, "-" if size < 0 and ninths else " ")
         if switched:
             text, style = "x".center(width), _SWITCHED
-        return (
-            text,
-            f"{style} bold underline{'' if switched else ' reverse'}" if chosen else style or "dim",
-        )
+        return text, "bold reverse" if chosen else style or "dim"
 
 
 def _window(cursor: int, start: int, size: int, count: int) -> range:
