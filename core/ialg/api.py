@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from ialg.devices import choose_device
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 from ialg.task import Progress, silent
@@ -17,9 +18,9 @@ def load(run: str | Path | Run, step: int | None = None, *, device: str = "cpu")
 
     `run` may also be a pretrained model's name on the Hugging Face Hub, or its folder.
     """
-    from ialg.opening import open_model
+    from ialg.opening import open_model, run_or_model
 
-    loaded = open_model(run, step, device=device)
+    loaded = open_model(run_or_model(run, step), step, device=device)
 
     from ialg.copies import own_copy
 
@@ -72,6 +73,7 @@ def import_run(
     step: int | None = None,
     n: int = 64,
     facts: int | None = None,
+    device: str = "auto",
     progress: Progress = silent,
 ) -> Run:
     """Import a run folder of the In-Context Algebra authors, or one checkpoint's file from it.
@@ -81,7 +83,13 @@ def import_run(
     from ialg.algebra import importing
     from ialg.training.measuring import track
 
-    folder = places.new_path(out, "imported")
+    folder, there = places.new_path(out, "imported"), choose_device(device)
     return importing.import_run(
-        Path(source), folder, track, step=step, n=n, facts=facts, progress=progress
+        Path(source),
+        folder,
+        lambda tracker, model: track(tracker, model.to(there)),
+        step=step,
+        n=n,
+        facts=facts,
+        progress=progress,
     )

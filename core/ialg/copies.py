@@ -32,11 +32,13 @@ def _module(loaded: LoadedModel) -> nn.Module:
 def own_copy(loaded: LoadedModel) -> Any:
     """A TransformerLens `HookedRootModule`. For a layout that only it knows, its own bridge."""
     from ialg.model.hooked import HookedModel
+    from ialg.pretrained.hooked import HookedLanguageModel
 
     copy: Any = deepcopy(_module(loaded))
     if isinstance(copy, Transformer):
         step = "" if loaded.step is None else f" at step {loaded.step:,}"
-        copy = HookedModel(copy, loaded.task, loaded.name + step)
+        kind = HookedLanguageModel if loaded.is_pretrained else HookedModel
+        copy = kind(copy, loaded.task, loaded.name + step)
     vars(copy)["_origin"] = _Origin(loaded)
     return copy
 

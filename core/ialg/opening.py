@@ -1,14 +1,25 @@
 """Opening whatever a user names: a run, a series of checkpoints, or a pretrained model."""
 
+from difflib import get_close_matches
 from pathlib import Path
 
 from ialg.devices import choose_device
 from ialg.errors import InputError
 from ialg.pretrained.hub import open_pretrained, open_step
 from ialg.pretrained.series import Series, open_series
-from ialg.pretrained.store import CONFIG, Folder, NoSeries, Source, locate
+from ialg.pretrained.store import (
+    CONFIG,
+    Folder,
+    NoSeries,
+    Revision,
+    Source,
+    as_folder,
+    is_hub_name,
+    locate,
+)
 from ialg.probes.loaded import LoadedModel, load_run
 from ialg.runs.folder import Run, open_run
+from ialg.runs.places import known_runs
 from ialg.task import Progress, silent
 
 Found = Run | Source | LoadedModel
@@ -46,6 +57,21 @@ def find_model(
     elif isinstance(found, Source) and (step is not None or through_training):
         raise InputError(f"{found} is one pretrained model, with no checkpoints by step.")
     return found
+
+
+def run_or_model(name: str | Path | Run, step: int | None) -> Found:
+    """A bare word such as `gpt2` is asked of the Hub too, unless it is nearly a run's name."""
+    try:
+        return find_model(name, step)
+    except InputError as error:
+        bare = isinstance(name, str) and "/" not in name and is_hub_name(name)
+        if not bare or as_folder(str(name)) or get_close_matches(str(name), known_runs()):
+            raise
+        try:
+            Revision(str(name)).settings()
+        except InputError as refusal:
+            raise InputError(f"{error} {refusal}") from refusal
+    return find_model(None, step, str(name))
 
 
 def is_pretrained(found: Found) -> bool:

@@ -256,6 +256,10 @@ class Task(ABC):
         found = [Prompt(np.array([ids[token] for token in texts], int), texts) for texts in read]
         return found, [ids[answer] for answer in answers]
 
+    def doubts(self, batches: Sequence[Batch]) -> tuple[str, ...]:
+        """Notes on a user's prompts that were read as written, and may not be what was meant."""
+        return ()
+
     def split(self, text: str) -> list[str]:
         """A text's tokens, the longest first. Spaces between them are optional."""
         return self._reader[1].findall(text)

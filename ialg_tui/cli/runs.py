@@ -7,7 +7,7 @@ import typer
 
 import ialg
 from ialg.errors import InputError
-from ialg_tui.cli.options import DEFAULT_RUN, Json, RunName, Save, Step
+from ialg_tui.cli.options import DEFAULT_RUN, Device, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, progress, say, show
 
 
@@ -105,11 +105,14 @@ def import_run(
         int | None,
         typer.Option(help="Facts in those. By default, as in training, up to 20."),
     ] = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Import a run of the In-Context Algebra authors' trainer."""
     with progress("Reading") as report:
-        run = ialg.import_run(source, out, step=step, n=n, facts=facts, progress=report)
+        run = ialg.import_run(
+            source, out, step=step, n=n, facts=facts, device=device, progress=report
+        )
     if as_json:
         info(str(run.path), as_json=True)
     count = len(run.steps())

@@ -1,6 +1,7 @@
 """As much of the Hugging Face Hub as its client needs to fetch a model, on loopback."""
 
 import json
+import re
 from hashlib import sha1, sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -24,10 +25,9 @@ def _commit(revision):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        owner, model, action, *rest = (
-            urlsplit(self.path).path.removeprefix("/api/models").strip("/").split("/")
-        )
-        name = f"{owner}/{model}"
+        path = urlsplit(self.path).path.removeprefix("/api/models").strip("/")
+        name, action, rest = re.fullmatch(r"(.+?)/(refs|revision|resolve)/?(.*)", path).groups()
+        rest = rest.split("/")
         if name == GATED:
             return self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
         if (revisions := self.server.models.get(name)) is None:

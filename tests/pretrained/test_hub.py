@@ -6,7 +6,7 @@ from threading import Thread
 import pytest
 from huggingface_hub import constants
 
-from ialg import InputError, measure, open_run
+from ialg import InputError, load, measure, open_run
 from ialg.pretrained import store
 from ialg.runs.summary import summarise
 from tests.pretrained.mock_hub import GATED, MockHub
@@ -24,7 +24,9 @@ def hub(series, tmp_path, monkeypatch):
     steps = {f"step{step}": series / f"checkpoint-{step}" for step in (10, 20, 40)}
     bare = shutil.copytree(steps["step10"], tmp_path / "bare", ignore=shutil.ignore_patterns("t*"))
     main = {"main": steps["step40"]}
-    with MockHub({NAME: main | steps | {"step10": bare}, "someone/single": main}) as server:
+    with MockHub(
+        {NAME: main | steps | {"step10": bare}, "someone/single": main, "bare": main}
+    ) as server:
         for name, value in {
             "ENDPOINT": server.url,
             "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
@@ -94,3 +96,20 @@ def test_a_mistyped_path_under_a_folder_that_exists_is_not_sent_to_the_hub(
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=r"the folder does not exist\.$"):
         open_run(NAME)
+
+
+def test_load_takes_any_name_on_the_hub_and_still_corrects_a_runs_name(hub):
+    assert load("bare").W_E.equal(load(f"{NAME}@step40").W_E)
+    assert not load(NAME, 20).W_E.equal(load(NAME).W_E)
+    with pytest.raises(InputError, match="Did you mean 'demo'"):
+        load("demi")
+    with pytest.raises(InputError, match=r"Unknown run 'absent'.*no such model"):
+        load("absent")
+
+
+def test_with_no_hub_to_reach_a_name_is_refused_without_retrying(hub, caplog):
+    hub.shutdown()
+    hub.server_close()
+    with pytest.raises(InputError, match=r"no run at someone/model.*did not serve"):
+        open_run(NAME)
+    assert "Retry" not in caplog.text

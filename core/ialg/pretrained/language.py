@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -107,6 +107,18 @@ class Language(Repeating):
                 )
             )
         return tokens[0]
+
+    def doubts(self, batches: Sequence[Batch]) -> tuple[str, ...]:
+        """Many words are one token without their space too, which a model seldom predicts."""
+        ends = (zip(batch.tokens[:, -1], batch.answers, strict=True) for batch in batches)
+        texts = ((self.vocabulary[a], self.vocabulary[b]) for a, b in chain(*ends) if b >= 0)
+        for last, answer in texts:
+            if last[-1:].isalpha() and answer[:1].isalpha() and f" {answer}" in self.ids:
+                return (
+                    f"The answer {answer!r} has no space before it, so the text reads "
+                    f"{(last + answer).strip()!r}. For a word of its own, write {' ' + answer!r}.",
+                )
+        return ()
 
     def check(self, data: Mapping[str, Any], length: int) -> None:
         raise InputError(_NOT_TRAINED)

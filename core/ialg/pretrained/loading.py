@@ -247,6 +247,8 @@ def _unshared(module: Any) -> Any | None:
 def _bridge(folder: Path, module: Any, tokenizer: Tokenizer, device: str) -> Any:
     from transformer_lens.model_bridge import TransformerBridge
 
-    return TransformerBridge.boot_transformers(
+    bridge = TransformerBridge.boot_transformers(
         str(folder), hf_model=module, tokenizer=copy.deepcopy(tokenizer.original), device=device
     )
+    bridge.cfg.default_prepend_bos = tokenizer.start is not None  # as our experiments do
+    return bridge

@@ -113,7 +113,10 @@ class Revision:
         return self.name if self.revision == "main" else f"{self.name}@{self.revision}"
 
     def settings(self) -> Path:
-        return self._cached() or self._fetch([CONFIG])
+        if folder := self._cached():
+            return folder
+        _size(self, CONFIG)  # with no network this fails at once, and a download tries for 25 s
+        return self._fetch([CONFIG])
 
     def tokenizer(self) -> Path:
         """Main's, if it has none. It is fetched before the weights, so then that is known."""

@@ -145,7 +145,7 @@ def pairs_from(records: Sequence[Record], task: Task, origin: str) -> PairSet:
         )
         for same in places
     )
-    notes = []
+    notes = [*task.doubts([side for pairs in groups for side in (pairs.base, pairs.source)])]
     if alike := sum(int((p.base.answers == p.source.answers).sum()) for p in groups):
         notes.append(f"In {alike:,} of the pairs both answers are the same, so logit-diff is 0.")
     if alike := sum(int((p.base.tokens == p.source.tokens).all(1).sum()) for p in groups):

@@ -189,7 +189,8 @@ def own_set(loaded: LoadedModel, request: Any) -> QuestionSet | None:
         read = read_sequences(path := user_path(file), loaded.task)
         rows, batches = zip(*read.batches(), strict=True)
         about = described(f"{len(read.lines):,} sequences in {file}", loaded.task)
-        return QuestionSet(path.name, about, tuple(map(Questions, batches)), rows, read)
+        groups, notes = tuple(map(Questions, batches)), loaded.task.doubts(batches)
+        return QuestionSet(path.name, about, groups, rows, read, notes)
     if pairs is None:
         options = sampler_options(request)
         pairs = draw_pairs(loaded, name, request.n, request.facts, request.seed, options)

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ialg import results, stats
+from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
 from ialg.probes.active import ablations
 from ialg.probes.engine.interventions import Intervention, patch
@@ -136,11 +137,16 @@ class SubspaceResult(Result):
 def _unembedding_span(model: Model, fitted: Fitted, pairs: PairSet) -> Tensor | None:
     """The directions that write the pairs' answers into the logits, or the largest of them.
 
-    None for queries and keys and values, which do not write into the residual stream.
+    None for queries and keys and values, which do not write into the residual stream, and for a
+    layout whose logits cannot be read from its weights.
     """
+    try:
+        unembedding = model.unembedding
+    except InputError:
+        return None
     answers = np.hstack([[p.base.answers, p.targets, p.source.answers] for p in pairs.groups])
-    written = model.unembedding.matrix[:, np.unique(answers).tolist()].cpu()
-    if model.unembedding.centres:
+    written = unembedding.matrix[:, np.unique(answers).tolist()].cpu()
+    if unembedding.centres:
         written = centred(written.T).T
     bases = []
     for layer, place in zip(fitted.layers, fitted.places, strict=True):
