@@ -12,7 +12,7 @@ from ialg.files import write_atomically, writing
 _OWN_FILES = {
     "run.toml": (
         *("run.toml", "metrics.jsonl", "status.json", "trainer.lock", "stop", "*.safetensors"),
-        *("steps/*", "task/*", "subspaces/*"),
+        *("parent.jsonl", "steps/*", "task/*", "given/*", "subspaces/*", "results/*"),
     ),
     "config.json": (
         *("*config.json", "tokenizer.json", "vocab.*", "merges.txt", "*_tokens*.json"),

@@ -4,8 +4,8 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable
-from itertools import count
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 
 import msgspec
 from msgspec.structs import replace
@@ -34,7 +34,7 @@ def csv_text(rows: Iterable[Iterable[Cell]]) -> str:
     text = io.StringIO()
     # Quoting all text keeps it one cell where a spreadsheet splits on semicolons.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(csv_cell, row) for row in rows)
+    writer.writerows([None if cell is None else csv_cell(cell) for cell in row] for row in rows)
     return text.getvalue()
 
 
@@ -124,11 +124,15 @@ def abridged(panel: Panel) -> Table:
     return Table(title, table.columns, tuple(rows))
 
 
+def _record_names(table: Table) -> tuple[str, ...]:
+    return unique_names((name or "row" for name in table.columns), ("panel", "measured_on"))
+
+
 def view_records(view: View) -> list[dict[str, Cell]]:
     """Every panel's rows, for a data frame. Each says its panel, and what it was measured on."""
     records = []
     for table in map(as_table, view.panels):
-        names = unique_names((name or "row" for name in table.columns), ("panel", "measured_on"))
+        names = _record_names(table)
         for row in table.rows:
             cells = dict(zip(names, row, strict=True))
             records.append({"panel": table.title, **cells, "measured_on": view.measured_on})
@@ -137,8 +141,17 @@ def view_records(view: View) -> list[dict[str, Cell]]:
 
 def view_csv(view: View) -> str:
     """One rectangle with one header. Panels share the columns that they name alike."""
-    records = view_records(view)
-    found = dict.fromkeys(name for record in records for name in record)
-    columns = ["panel", *(n for n in found if n not in ("panel", "measured_on")), "measured_on"]
-    header = unique_names(str(csv_cell(name)) for name in columns)
-    return csv_text([header, *(map(record.get, columns) for record in records)])
+    tables = [table for table in map(as_table, view.panels) if table.rows]
+    columns = list(dict.fromkeys(name for table in tables for name in _record_names(table)))
+    header = unique_names(str(csv_cell(name)) for name in ("panel", *columns, "measured_on"))
+
+    def rows(table: Table) -> Iterator[list[Cell]]:
+        places = [1 + columns.index(name) for name in _record_names(table)]
+        blank: list[Cell] = [table.title, *[None] * len(columns), view.measured_on]
+        for row in table.rows:
+            filled = blank.copy()
+            for place, cell in zip(places, row, strict=True):
+                filled[place] = cell
+            yield filled
+
+    return csv_text(chain([header], *map(rows, tables)))
