@@ -111,7 +111,7 @@ def add_head_score(
         return found
 
     takes = (*DRAWING, *INTERVENING, *also_takes)
-    HEAD_SCORES.add(name, HeadScore(checked, about, tasks and tuple(tasks), leads, takes))
+    HEAD_SCORES.add(name, HeadScore(checked, about, tuple(tasks) if tasks else None, leads, takes))
 
 
 def add_claims(task: str, *claims: Claim) -> None:

@@ -44,7 +44,7 @@ class SampledTask(Task):
     def usual_length(self) -> int:  # type: ignore[override]
         """Right also for a sampler that has only one length."""
         drawn = self.sample(np.random.default_rng(0), 1, _LENGTH)
-        return self._checked(drawn, self.sample).shape[1] - 1
+        return len(self._checked(drawn, self.sample)[0]) - 1
 
     @cached_property
     def measures(self) -> tuple[str, ...]:  # type: ignore[override]

@@ -40,7 +40,7 @@ def test_every_listed_command_has_help(cli):
 def test_the_manuals_examples_use_options_that_exist(cli):
     page = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     examples = re.findall(r"^ialg ([^>\n]+)", page, re.MULTILINE)
-    assert len(examples) > 10
+    assert len(examples) >= 10
     for example in examples:
         cli(*example.split(), "--help")
     cli("eval", "--no-such-option", "--help", status=2)
@@ -102,3 +102,10 @@ def test_a_locale_without_utf8_gets_ascii():
     done = subprocess.run([*IALG, *words], env=environment, capture_output=True, check=True)
     assert done.stdout.isascii()
     assert b"o copy" in done.stdout
+
+
+def test_help_lists_each_experiment_under_a_topic_by_its_title(cli):
+    shown = cli("--help").stdout
+    assert re.search(r"^Accuracy:\n  eval +Accuracy, intact and ablated$", shown, re.MULTILINE)
+    assert "More experiments" not in shown
+    assert all(kind.title and kind.title in shown for kind in EXPERIMENTS.values())

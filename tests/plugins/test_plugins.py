@@ -146,6 +146,15 @@ def test_a_class_from_a_notebook_trains_and_is_measured_as_last_defined(tmp_path
     assert ialg.measure("eval", run.path).results[0].accuracy == 0
 
 
+def test_a_notebook_sweeps_in_its_own_process(tmp_path, monkeypatch):
+    monkeypatch.delattr(sys.modules["__main__"], "__file__", raising=False)
+    exec(ECHO.read_text(), {"__name__": "__main__"})
+    options = {"axes": ["seed=0,1"], "out": tmp_path / "sweep", "preset": "echo", "steps": 10}
+    with pytest.raises(InputError, match="Leave jobs at 1"):
+        ialg.sweep(**options, jobs=2)
+    assert ialg.sweep(**options).arms[0].seeds == (0, 1)
+
+
 def test_an_entry_point_needs_no_option(tmp_path, theirs):
     shutil.copy(ECHO, tmp_path / "echoes.py")
     (info := tmp_path / "echoes-1.dist-info").mkdir()
@@ -175,3 +184,11 @@ def test_torchrun_trains_a_plugins_task_as_one_process_does(tmp_path, theirs):
     together, alone = ialg.open_run(tmp_path / "together"), ialg.open_run(theirs)
     assert together.config.machine.processes == 2
     assert together.metrics().at("size", 60) == pytest.approx(alone.metrics().at("size", 60), 0.01)
+
+
+def test_the_manuals_plugin_trains_with_every_default(cli):
+    page = (ECHO.parents[2] / "docs/plugins.md").read_text()
+    Path("echo.py").write_text(page.partition("```python")[2].partition("```")[0])
+    small = ("--steps", 10, "--set", "model.width=32", "--set", "batch_tokens=64", "--out", "run")
+    cli("--plugin", "echo.py", "train", "--set", "task.name=echo", *small)
+    assert "of 32 tokens" in cli.json("eval", "run", "-n", 8)["results"][0]["about"]

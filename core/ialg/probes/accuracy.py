@@ -23,7 +23,7 @@ from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import QuestionSet, Sets, named_sets
 from ialg.reproduce import refuse_unused
 from ialg.results import Result, partial
-from ialg.stats import Estimate
+from ialg.stats import Estimate, wilson
 from ialg.task import Progress, silent
 from ialg.views import Bar, Bars, Panel, Table, View
 
@@ -117,8 +117,10 @@ class Accuracies(Result):
         for r in self.results:
             known = ((getattr(r, name), name) for name in levels)
             marks = tuple((x, name) for x, name in known if x is not None and isfinite(x))
-            if changed:
-                bars.append(Bar(r.name, r.intact, series="intact"))
+            if r.intact is not None:
+                before = wilson(round(r.intact * r.n), r.n) if r.n else None
+                low, high = (before.low, before.high) if before else (None, None)
+                bars.append(Bar(r.name, r.intact, low, high, "intact"))
             series = "with the interventions" if changed else ""
             bars.append(Bar(r.name, r.accuracy, r.low, r.high, series, marks))
         table = Table("Accuracy, with 95% intervals", ("set", *columns), rows)

@@ -127,7 +127,10 @@ class Reading(Result):
             Table("What comes next", ("token", *both), guesses),
             Table("Each token, with the probability of the one after it", columns, tuple(rows)),
             self._matrix(shown),
-            *(head_grid(f"{name}, on this text", x) for name, x in self.scores.items()),
+            *(
+                head_grid(f"{name}, on this text", x, "attention")
+                for name, x in self.scores.items()
+            ),
         ]
         return self._view("Attention", *panels)
 

@@ -126,7 +126,7 @@ class HeadScores(Result):
     every_head: Estimate | None  # the effect of all together, to judge a set's by
 
     def view(self) -> View:
-        panels: list[Panel] = [head_grid(self.about, self.scores)]
+        panels: list[Panel] = [head_grid(self.about, self.scores, self.score)]
         if self.joint:
             rows = tuple((" ".join(j.heads), j.effect, j.low, j.high) for j in self.joint)
             if e := self.every_head:
@@ -137,11 +137,11 @@ class HeadScores(Result):
         return self._view(f"Heads: {self.score}", *panels)
 
 
-def head_grid(title: str, values: Floats) -> Grid:
+def head_grid(title: str, values: Floats, value_label: str) -> Grid:
     layers, heads = values.shape
     cells = tuple(tuple(x if np.isfinite(x) else None for x in row) for row in values.tolist())
     names = tuple(f"L{i}" for i in range(layers)), tuple(map(str, range(heads)))
-    return Grid(title, *names, cells, "layer", "head")
+    return Grid(title, *names, cells, "layer", "head", value_label)
 
 
 def best_sets(shape: Shape, estimates: Sequence[Estimate], most: int) -> list[list[Part]]:

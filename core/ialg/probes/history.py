@@ -190,7 +190,15 @@ class ScoreHistory(Result):
         series = tuple(Series(names[i], self.steps, tuple(by_head[i].tolist())) for i in leading)
         return self._view(
             f"Heads through training: {self.score}",
-            Grid(f"{self.about}, by head and step", names, tuple(map(str, self.steps)), cells),
+            Grid(
+                f"{self.about}, by head and step",
+                names,
+                tuple(map(str, self.steps)),
+                cells,
+                "head",
+                "step",
+                self.score,
+            ),
             Chart("The heads that score most", "step", self.score, series, self.stages),
         )
 

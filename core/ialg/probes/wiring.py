@@ -275,7 +275,9 @@ class Compositions(Result):
                 cells = scores[senders][:, receivers].tolist()
                 values = tuple(tuple(x if np.isfinite(x) else None for x in row) for row in cells)
                 title = f"{route}-composition above random, from each row into each column"
-                panels.append(Grid(title, names[0], names[1], values))
+                panels.append(
+                    Grid(title, names[0], names[1], values, "sender", "receiver", "above random")
+                )
         return self._view("Composition", *panels)
 
 

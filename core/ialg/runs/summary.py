@@ -98,7 +98,9 @@ def summarise(run: str | Path | Run) -> Summary:
     ]
     others = [n for n in tracked if not n.endswith("loss") and n not in run.task.mechanisms]
     if others and not TASKS.built_in(config.task_name):  # a study has its own experiments for them
-        charts.append(Chart("Other measures", "step", "", _series(run, metrics, others), marked))
+        charts.append(
+            Chart("Other measures", "step", "value", _series(run, metrics, others), marked)
+        )
     return Summary(
         name=run.name,
         path=str(run.path),

@@ -1,5 +1,6 @@
 """A sweep from Python, as one call."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from ialg.errors import InputError, within
 from ialg.runs import places
 from ialg.runs.comparison import Comparison, compare
 from ialg.runs.folder import Run
+from ialg.tasks import plugins_of
 from ialg.training.parallel import MOST_WORKERS, train_all
 from ialg.training.sweep import plan
 
@@ -38,6 +40,12 @@ def sweep(
         parent=fork,
         step=step,
     )
+    in_a_notebook = not hasattr(sys.modules["__main__"], "__file__")
+    if jobs > 1 and in_a_notebook and "__main__" in plugins_of(planned[0].config.task_name):
+        raise InputError(
+            "Other processes cannot see what a notebook defines. "
+            "Leave jobs at 1, or move it to a file for ialg.load_plugin."
+        )
     if failures := train_all(planned, jobs):
         raise InputError(failures)
     return compare([job.path for job in planned])

@@ -166,11 +166,17 @@ class IdentityAttribution(Result):
             "Query promotion and identity demotion",
             Table("The strongest heads", ("job", "head", "logits", "low", "high"), found),
             head_grid(
-                "Query promotion: the lesser attribution to the two operands", self.promotion
+                "Query promotion: the lesser attribution to the two operands",
+                self.promotion,
+                "logits",
             ),
-            head_grid("Identity demotion: how far the identity alone is lowered", self.demotion),
             head_grid(
-                f"Attention on the identity ({self.even_attention:.2f} if even)", self.attention
+                "Identity demotion: how far the identity alone is lowered", self.demotion, "logits"
+            ),
+            head_grid(
+                f"Attention on the identity ({self.even_attention:.2f} if even)",
+                self.attention,
+                "attention",
             ),
             Table(
                 "Attributions above the rest of the group, which add up to the logits",

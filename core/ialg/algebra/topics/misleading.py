@@ -25,7 +25,7 @@ from ialg.report.rules import of_head
 from ialg.results import Result
 from ialg.stats import Estimate
 from ialg.task import Bools, Ints, Progress
-from ialg.views import Cell, Table, View
+from ialg.views import Bar, Bars, Cell, Table, View
 
 
 class Misleading(OneHead, frozen=True, kw_only=True):
@@ -71,9 +71,16 @@ class Misled(Result):
             "its attention on ba=": self.attention,
             "misled more than the model": self.overruled,
         }
+        table = Table(f"What is chosen (chance {self.chance:.2f})", columns, rows)
+        bars = tuple(
+            Bar(name, e.value, e.low, e.high, series, ((self.chance, "chance"),))
+            for name, c in named.items()
+            for series, e in (("the answer", c.answer), ("that of ba=", c.lure))
+            if e.n
+        )
         return self._view(
             "Queries whose ba= misleads",
-            Table(f"What is chosen (chance {self.chance:.2f})", columns, rows),
+            Bars(table.title, "share of queries", bars, (0, 1), table),
             Table(
                 f"Head {self.head}",
                 ("measure", "share", "low", "high"),

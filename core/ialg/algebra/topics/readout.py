@@ -117,6 +117,7 @@ class Readout(Result):
                 (tuple(self.by_symbol.tolist()), tuple(self.unembedding_cosines.tolist())),
                 "measure",
                 "symbol",
+                "accuracy, or cosine",
             ),
         )
 

@@ -77,8 +77,10 @@ class Routes(Result):
             "Concept heads and token heads",
             Table("Heads", ("kind", "heads"), named),
             Bars(title, "accuracy", bars, (0, 1), table),
-            head_grid("Concept copying, in percentage points", 100 * self.concept_copying),
-            head_grid("Token copying, in percentage points", 100 * self.token_copying),
+            head_grid(
+                "Concept copying, in percentage points", 100 * self.concept_copying, "points"
+            ),
+            head_grid("Token copying, in percentage points", 100 * self.token_copying, "points"),
         )
 
 

@@ -113,7 +113,11 @@ class FoundVectors(Result):
             table(f"Accuracy with no examples, adding after layer {self.layer}", self.zero_shot),
             table("Accuracy with examples, ablating heads", self.few_shot),
             Chart("The vector after each layer", "layer", "accuracy", curves, y_range=(0, 1)),
-            head_grid("Gain in the answer's probability, in percentage points", 100 * self.effects),
+            head_grid(
+                "Gain in the answer's probability, in percentage points",
+                100 * self.effects,
+                "points",
+            ),
         )
 
 

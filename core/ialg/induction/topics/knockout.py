@@ -21,7 +21,7 @@ from ialg.probes.request import Request
 from ialg.report.claim import Claim, ReportContext, Verdict
 from ialg.results import Result
 from ialg.task import Floats, Progress
-from ialg.views import Table, View
+from ialg.views import Bar, Bars, Table, View
 
 
 class InductionAblation(Request, frozen=True, kw_only=True):
@@ -72,12 +72,16 @@ class Removals(Result):
             return " ".join(sets[0]) if len(sets) == 1 else f"{len(sets)} sets of {len(sets[0])}"
 
         removals = [self.induction, self.previous_token, self.outside, self.any_others]
+        kinds = (Removal("nothing", ((),), self.intact, None), *filter(None, removals))
         rows = tuple(
             (r.name, r.score.value, r.score.low, r.score.high, r.removed, heads(r.heads))
-            for r in (Removal("nothing", ((),), self.intact, None), *filter(None, removals))
+            for r in kinds
         )
         columns = ("ablated", "score", "low", "high", "share removed", "heads")
-        return self._view("Ablating induction heads", Table("In-context learning", columns, rows))
+        table = Table("In-context learning", columns, rows)
+        bars = tuple(Bar(r.name, r.score.value, r.score.low, r.score.high) for r in kinds)
+        panel = Bars("In-context learning, by what is ablated", "score, in nats", bars, table=table)
+        return self._view("Ablating induction heads", panel)
 
 
 def random_sets(heads: list[Part], size: int, count: int, seed: int) -> list[list[Part]]:
