@@ -21,8 +21,8 @@ def run(cli, tiny_run):
 
 @pytest.mark.parametrize("kind", EXPERIMENTS.values(), ids=EXPERIMENTS)
 def test_a_requests_command_line_gives_that_request_again(cli, run, monkeypatch, kind):
-    def record(run, step, request, progress, model):
-        asked.append((run, step, request))
+    def record(run, step, request, progress, device):
+        asked.append((run.name, step, request))
         raise typer.Exit
 
     asked = []

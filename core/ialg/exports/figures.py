@@ -83,7 +83,9 @@ def _figure(shown: View | Panel, style: Style) -> Figure:
 
     ratios = [top, *heights, bottom]
     made = Figure((width, sum(ratios)), layout="constrained")
-    head, *parts, foot = made.subfigures(len(ratios), height_ratios=ratios, hspace=0)
+    head, *parts, foot = made.subfigures(
+        len(ratios), height_ratios=ratios, hspace=0, squeeze=False
+    ).flat
     head.text(0.01, 0.5, title, va="center", size=10, weight="bold")
     foot.text(0.01, 0.5, caption, va="center", size=7, color="#444444")
     for part, panel in zip(parts, view.panels, strict=True):

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from itertools import cycle
+from typing import cast
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -161,9 +162,9 @@ def _bars(axes: Axes, panel: Bars, width: float) -> None:
     if not np.isnan(middle).all():
         axes.errorbar(middle, y, xerr=reach, fmt="none", color="black", linewidth=0.8, capsize=2)
     marks: dict[str, list[tuple[float, float]]] = {}
-    for bar, place in zip(panel.bars, y, strict=True):
+    for bar, row in zip(panel.bars, y.tolist(), strict=True):
         for level, label in bar.marks:
-            marks.setdefault(label, []).append((level, place))
+            marks.setdefault(label, []).append((level, row))
     for (label, points), marker in zip(marks.items(), cycle("oD^svP")):
         (line,) = axes.plot(*zip(*points, strict=True), marker, markersize=3.5, clip_on=False)
         line.set(markerfacecolor="white", markeredgecolor="black", markeredgewidth=0.6)
@@ -207,7 +208,9 @@ def _grid(axes: Axes, grid: Grid, width: float) -> None:
         return
     values, scale = np.array(grid.values, float), heat_scale(grid)
     colours = _colours(values, scale)
-    axes.imshow(values, colours.cmap, colours.norm, aspect="auto", interpolation="nearest")
+    axes.imshow(
+        values, colours.cmap, cast(Normalize, colours.norm), aspect="auto", interpolation="nearest"
+    )
     label = wrapped(grid.value_label, 14 * (height(grid, width) - 0.7), 3)
     axes.figure.colorbar(colours, ax=axes, fraction=0.04, pad=0.02, label=label)
     across = (width - 1.1) * CHARACTERS - min(max(map(len, grid.row_names)), 40)
@@ -258,7 +261,9 @@ def _shaded_text(axes: Axes, panel: ShadedText, width: float) -> None:
         font = {"family": "monospace", "size": 7, "color": _ink(value, scale)}
         axes.text(start - 0.5, row + 0.2, text.strip(), font, in_layout=False)
     colours = _colours(values, scale)
-    axes.imshow(cells, colours.cmap, colours.norm, aspect="auto", interpolation="nearest")
+    axes.imshow(
+        cells, colours.cmap, cast(Normalize, colours.norm), aspect="auto", interpolation="nearest"
+    )
     axes.set_axis_off()
     label = inert(panel.value_label)
     if len(placed) < len(values):
