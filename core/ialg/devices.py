@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ialg.errors import InputError
 from ialg.lazy import torch
@@ -31,6 +33,19 @@ def choose_device(name: object = "auto") -> str:
         found = f"{count}, counted from 0" if count else "none"
         raise InputError(f"The device {asked} was asked for, and torch finds {found} here.")
     return f"{kind}:{int(index)}" if index else kind
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Turns a full GPU into a message. Only CUDA has an error of its own for that."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+        raise InputError(
+            "The GPU is out of memory. Ask for shorter sequences, or use --device cpu."
+        ) from error
 
 
 def _count(kind: str) -> int:

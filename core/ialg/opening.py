@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from ialg.devices import choose_device
+from ialg.devices import choose_device, within_memory
 from ialg.errors import InputError
 from ialg.pretrained.hub import open_pretrained, open_step
 from ialg.pretrained.series import Series, open_series
@@ -80,6 +80,7 @@ def is_pretrained(found: Found) -> bool:
     return isinstance(found, Series | Source)
 
 
+@within_memory()
 def open_model(
     run: str | Path | Found | None,
     step: int | None = None,

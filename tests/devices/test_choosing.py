@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ialg import InputError, measure
+from ialg import InputError, ablate, evaluate, load, measure, sample
 from ialg.devices import VARIABLE, choose_device
 from tests.devices.pretend import PretendGpu
 
@@ -45,3 +45,22 @@ def test_auto_takes_a_gpu_unless_the_environment_names_a_device(monkeypatch, tin
 def test_a_device_that_is_not_here_is_refused(name, message, tiny_run):
     with pytest.raises(InputError, match=message):
         measure("eval", tiny_run, device=name)
+
+
+def test_a_full_device_is_a_message(tiny_run, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    monkeypatch.setattr(torch.nn.functional, "layer_norm", full)
+    with pytest.raises(InputError, match="--device cpu"):
+        measure("eval", tiny_run, n=3, seed=987)
+
+
+def test_a_loaded_model_is_measured_where_it_was_put(tiny_run):
+    batch = sample("copy", n=8, facts=8)
+    here = evaluate(load(tiny_run), batch, ablate("1.1", "mean")).probabilities
+    with PretendGpu():
+        for model in (load(tiny_run, device="mps"), load(tiny_run).to("mps")):
+            assert model(batch).device.type == "mps"
+            there = evaluate(model, batch, ablate("1.1", "mean")).probabilities
+            assert there == pytest.approx(here, abs=1e-5)

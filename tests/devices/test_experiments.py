@@ -11,12 +11,13 @@ from ialg.experiments import EXPERIMENTS
 from ialg.probes.heads import HEAD_SCORES, unused_options
 from ialg.results import to_json
 from tests.devices.pretend import PretendGpu
-from tests.pretrained.folders import write_model
+from tests.pretrained.folders import write_model, write_series
 
 DEVICES = ["mps", *(["cuda"] if torch.cuda.is_available() else [])]
 SMALL = {"n": 8, "updates": 2, "checkpoints": 2, "controls": 1, "random_circuits": 1, "shots": 2}
 TINY = ["model.width=16", "model.heads=2", "tracking.sequences=4", "machine.device=cpu"]
 NEEDED = {
+    **{name: {"n": 64} for name in ("probe", "probe-history")},
     "subspace": {"rank": 2},
     "subspace-readout": {"rank": 2},
     "subspace-ranks": {"ranks": [2]},
@@ -32,6 +33,19 @@ MORE = [
 ] + [
     ("heads", "algebra", {"score": "ablation", "mode": "mean"}),
     ("circuit", "algebra", {"method": "integrated", "by": "roles"}),
+    ("patch", "algebra", {"over": "positions", "n": 2, "facts": 4}),
+    ("patch", "algebra", {"over": "neurons", "method": "integrated"}),
+    ("heads-history", "series", {"n": 2}),
+    *(
+        (name, "bridged", {"n": 4, "facts": 16} | options)
+        for name, options in {
+            "eval": {"ablate": ["0.1", "1.2.k"], "mode": "mean"},
+            "heads": {"score": "copying"},
+            "patch": {},
+            "circuit": {"check": 2},
+            "subspace": {},
+        }.items()
+    ),
     ("icl", "pretrained", {"ablate": ["0.1"], "hold_patterns": True}),
     *(
         ("heads", (s.tasks or ("induction",))[0], {"score": name})
@@ -53,8 +67,10 @@ def subjects(tiny_run, tmp_path_factory):
     return {
         "algebra": {"run": shutil.copytree(tiny_run.path, folder / "tiny")},
         "induction": {"run": train("induction", folder / "induction", settings=TINY, steps=2)},
+        "bridged": {"model": write_model(folder / "qwen3", "qwen3")},
+        "series": {"run": write_series(folder / "series", (10, 20))},
         "pretrained": {
-            "model": write_model(folder / "llama", "llama", max_position_embeddings=512)
+            "model": write_model(folder / "llama", "llama", max_position_embeddings=512),
         },
     }
 
@@ -77,6 +93,8 @@ def test_an_experiment_gives_the_cpus_figures(name, task, options, device, subje
         small = {key: small[key] for key in small.keys() - unused_options(task, options)}
     if name == "continuity":  # by default it reads whatever models have been downloaded
         small |= {"models": [subjects["pretrained"]["model"]], "n": 2}
+    if task == "bridged":
+        pytest.importorskip("transformer_lens")
     asked = subjects[task] | small | NEEDED.get(name, {}) | options
     with PretendGpu() if device == "mps" else nullcontext():
         there = to_json(measure(name, **asked, device=device))

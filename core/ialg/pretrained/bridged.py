@@ -63,6 +63,8 @@ class Bridged(Model):
         self.shape = Shape(
             c.n_layers, c.n_heads, c.d_model, c.d_vocab, not c.attn_only, c.parallel_attn_mlp
         )
+        if device != "cpu":
+            self.chunk_tokens = self.shape.gpu_chunk_tokens
 
     def forward(self, tokens: Tensor, hooks: Hooks, last: bool) -> Tensor:
         self.task.check_length(tokens.shape[1])

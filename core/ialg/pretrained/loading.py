@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from ialg import limits
+from ialg.devices import within_memory
 from ialg.errors import InputError
 from ialg.pretrained.bridged import Bridged
 from ialg.pretrained.converting import Converted, convert
@@ -67,7 +68,7 @@ def reading(source: Source) -> Iterator[None]:
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), within_memory():
             yield
     except InputError:
         raise

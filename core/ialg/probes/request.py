@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
+from ialg.devices import within_memory
 from ialg.errors import InputError
 from ialg.options import Mode, Options, Topic
 from ialg.probes.loaded import LoadedModel
@@ -25,7 +26,8 @@ class Request(Options, frozen=True, kw_only=True):
                 f"{self.name} applies to the {' or '.join(self.tasks or ())} task, "
                 f"and the task of {loaded.name} is {loaded.task_name}."
             )
-        return self.run(loaded, progress)
+        with within_memory():
+            return self.run(loaded, progress)
 
 
 EXPERIMENTS = Registry[type[Request]]("experiment")

@@ -32,6 +32,11 @@ class Shape:
     def graph(self) -> Graph:
         return Graph(self.layers, self.heads, self.has_mlps, self.parallel)
 
+    @property
+    def gpu_chunk_tokens(self) -> int:
+        """As many as leave a pass's activations, and its logits, at about a gigabyte each."""
+        return min(2**15, 2**26 // (self.layers * self.width), 2**28 // self.vocabulary)
+
     def check_layer(self, layer: int) -> None:
         if not 0 <= layer < self.layers:
             raise InputError(f"There is no layer {layer}: the layers are 0 to {self.layers - 1}.")

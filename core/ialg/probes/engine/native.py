@@ -21,8 +21,8 @@ class Native(Model):
         c = module.config
         self.module, self.key, self.task = module, key, task
         self.device = str(module.embed.weight.device)
-        self.chunk_tokens = 2048 if self.device == "cpu" else 2**24 // max(c.width, 512)
         self.shape = Shape(c.layers, c.heads, c.width, c.vocabulary, c.mlp_width > 0, c.parallel)
+        self.chunk_tokens = 2048 if self.device == "cpu" else self.shape.gpu_chunk_tokens
         self.parameters = c.parameters
         self.rotary = c.positions == "rotary"
 
