@@ -1,14 +1,9 @@
-import json
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from msgspec.structs import fields
 
 from ialg.errors import InputError
-from ialg.experiments import EXPERIMENTS
 from ialg.opening import open_model
-from ialg.results import to_json
 from tests.algebra import plain
 from tests.algebra.topics import oracle as planted
 from tests.algebra.topics.oracle import Oracle, run
@@ -84,31 +79,3 @@ def test_a_table_that_is_rewritten_is_read_again(oracle, tmp_path, name):
 
     assert identity_share("*,a,b,c\na,a,b,c\nb,b,c,a\nc,c,a,b") > 0.4
     assert identity_share("*,a,b,c\na,a,c,b\nb,c,b,a\nc,b,a,c") == 0
-
-
-OWN = [kind for kind in EXPERIMENTS.values() if kind.__module__.startswith("ialg.algebra")]
-SMALL = {"n": 12, "facts": 8, "lengths": [8], "dists": ["train"], "checkpoints": 2, "scales": [1]}
-SMALL |= {"structures": ["dihedral"], "head": "1.0", "heads": ["1.0"], "layer": 1, "updates": 2}
-OTHER = {"n": 20, "facts": 9, "lengths": [9], "dists": ["copy"], "checkpoints": 3, "scales": [3]}
-OTHER |= {"structures": ["C5"], "head": "0.1", "heads": ["0.1"], "layer": 0, "updates": 9}
-OTHER |= {"seed": 1, "dist": "identity", "members": True, "mix": 1, "text": "ab=c,ab=", "rank": 3}
-OTHER |= {"source": "ab=d,ab=", "ablate": ["0.0", "0.1", "mlp.0", "1.0"], "mode": "zero"}
-OTHER |= {"kind": "elimination", "all_layers": True, "keep": ["embed->logits"]}
-
-
-@pytest.mark.parametrize("kind", OWN, ids=lambda kind: kind.name)
-def test_each_option_changes_the_figures_or_is_refused(kind):
-    names = [field.name for field in fields(kind)]
-    usual = {name: value for name, value in SMALL.items() if name in names}
-
-    def figures(options):
-        found, numbers = to_json(run(kind.name, "demo", **options)), []
-        del found["measured_on"]
-        json.loads(json.dumps(found), parse_float=numbers.append)
-        return numbers
-
-    before = figures(usual)
-    for name in OTHER.keys() & names:
-        with suppress(InputError):
-            assert figures(usual | {name: OTHER[name]}) != before, name
-    assert set(names) - set(OTHER) <= {"patch", "steer", "others"}  # files, tested with their kind

@@ -193,7 +193,7 @@ def _families(
 
 def _weakest(*families: StructureAccuracy) -> str:
     member = min((m for f in families for m in f.members), key=lambda m: m.accuracy.value)
-    return f"It is lowest on {member.name}: {member.accuracy}, of {member.accuracy.n:,} sequences."
+    return f"It is lowest on {member.name}: {member.accuracy}."
 
 
 def _groups(context: ReportContext) -> Verdict:
