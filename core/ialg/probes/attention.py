@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
@@ -66,7 +66,9 @@ class Attention(Intervened, frozen=True, kw_only=True):
     row: Annotated[
         int, Meta(ge=0, lt=limits.SEQUENCES, description="Which of the sequences, from 0.")
     ] = 0
-    source: Annotated[bool, Meta(description="Read the pair's source, and not its base.")] = False
+    side: Annotated[Literal["base", "source"], Meta(description="Which of a pair to read.")] = (
+        "base"
+    )
     thumbnails: Annotated[
         int, Meta(ge=0, le=128, description="Also give every head's matrix, shrunk to this side.")
     ] = 0
@@ -160,7 +162,7 @@ def _typed(loaded: LoadedModel, request: Attention, text: str, ablating: bool) -
     task = loaded.task
     if names_sequences(loaded, request):
         raise InputError("--text gives the sequence, so it takes no --dist, --file or --pairs.")
-    refuse_unused(request, ("row", "source", "facts"), "is for a set of sequences, and not a text")
+    refuse_unused(request, ("row", "side", "facts"), "is for a set of sequences, and not a text")
     if not ablating:
         refuse_unused(request, ["seed"], "draws what stands in for a part, and none is ablated")
     (prompt,), _ = task.read_prompts([text], [])
@@ -182,12 +184,13 @@ def _typed(loaded: LoadedModel, request: Attention, text: str, ablating: bool) -
 
 def _picked(loaded: LoadedModel, request: Attention, ablating: bool) -> _Chosen:
     every = question_set(loaded, request, request.dist)
+    of_source = request.side == "source"
     within("--row", request.row, 0, len(every) - 1)
     every = every.for_ablation(loaded, request.seed) if ablating else every
     group, rows = next(x for x in zip(every.groups, every.rows, strict=True) if request.row in x[1])
-    if request.source and group.paired is None:
-        raise InputError("--source reads the source of a pair. Name some in --pairs.")
-    read = group.paired if request.source and group.paired is not None else group.batch
+    if of_source and group.paired is None:
+        raise InputError("--side source reads a pair's. Name some in --pairs.")
+    read = group.paired if of_source and group.paired is not None else group.batch
     batch, others = read[rows == request.row], group.others
     if others is None:  # a drawn set, whose other rows stand in
         others = group.batch[rows != request.row] if ablating else None
@@ -195,7 +198,7 @@ def _picked(loaded: LoadedModel, request: Attention, ablating: bool) -> _Chosen:
         others = others[rows == request.row]
     symbols = loaded.task.vocabulary if every.file is None else every.file.symbols(request.row)
     tokens = [symbols[token] for token in batch.tokens[0]]
-    which = f"{'the source of ' * request.source}row {request.row:,} of {every.about}"
+    which = f"{'the source of ' * of_source}row {request.row:,} of {every.about}"
     asked = replace(QuestionSet.of([Questions(batch, others)]), about=which, notes=every.notes)
     return _Chosen(asked, loaded.task.separator.join(tokens), tokens, symbols)
 

@@ -36,8 +36,8 @@ def test_a_typed_sequence_a_file_and_a_pair_keep_the_users_symbols(planted, tmp_
 
     rows = ["base,source,answer,source_answer", '"xy=z,xy=","xy=w,xy=",z,w']
     (file := tmp_path / "pairs.csv").write_text("\n".join(rows))
-    for source, answer in ((False, "z"), (True, "w")):
-        seen = measure("attention", planted, pairs=str(file), source=source)
+    for side, answer in (("base", "z"), ("source", "w")):
+        seen = measure("attention", planted, pairs=str(file), side=side)
         assert "".join(seen.tokens) == f",xy={answer},xy=" and seen.guesses[0].token == answer
 
 
@@ -46,7 +46,7 @@ def test_a_typed_sequence_a_file_and_a_pair_keep_the_users_symbols(planted, tmp_
     [
         ({"text": "ab=c,ab=", "dist": "copy"}, "--text gives the sequence"),
         ({"text": "ab=c,ab=", "row": 1}, "--row"),
-        ({"source": True}, "--pairs"),
+        ({"side": "source"}, "--pairs"),
         ({"facts": 2000}, "2,048"),
     ],
 )

@@ -7,6 +7,7 @@ values. The last layer runs only the last position.
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -134,6 +135,16 @@ class _Pass:
                 self._caches[layer] = cache
 
 
+class _AllRead(Exception):
+    """Ends a pass, since nothing that follows is read."""
+
+
+def _stop_if_read(sites: Collection[str], seen: Collection[str], activation: Tensor) -> Tensor:
+    if len(seen) == len(set(sites)):
+        raise _AllRead
+    return activation
+
+
 class Incremental(Trace):
     def __init__(self, forward: Forward, tokens: Tensor, module: Transformer) -> None:
         super().__init__(forward, tokens)
@@ -165,7 +176,7 @@ class Incremental(Trace):
         self, sites: Collection[str], edits: Variant
     ) -> Iterator[tuple[slice, dict[str, Tensor]]]:
         size = _NUMBERS // (self.tokens.numel() * self._module.config.heads * self._layers)
-        if size >= self.length or not self._resumable(edits, sites):
+        if not self._resumable(edits, sites):
             yield from super().windows(sites, edits)
             return
         size, x = max(size, 16), self._module.embedding(self.tokens)
@@ -173,7 +184,9 @@ class Incremental(Trace):
         for start in range(0, self.length, size):
             window, seen = slice(start, min(start + size, self.length)), dict[str, Tensor]()
             hooks = in_turn(hooks_for(edits, window.stop), recorders(sites, seen, False))
-            self._module.run_blocks(x[:, window], Sites(hooks), caches=caches)
+            hooks = in_turn(hooks, dict.fromkeys(sites, partial(_stop_if_read, sites, seen)))
+            with suppress(_AllRead):
+                self._module.run_blocks(x[:, window], Sites(hooks), caches=caches)
             yield window, seen
 
     def tail(self, site: str, start: int) -> Tail:
