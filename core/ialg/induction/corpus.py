@@ -26,8 +26,7 @@ from ialg.task import Ints
 STDLIB, MANUAL = "stdlib", "manual"
 FEWEST_BYTES = 10_000
 _MOST_FILES = 100_000
-# Installations differ in whether they have the tests, and in what has been added.
-_NOT_STDLIB = {"site-packages", "dist-packages", "test", "tests", "idle_test"}
+_NOT_STDLIB = {"site-packages", "dist-packages"}
 _OF_THE_BUILD = re.compile(
     r"(_sysconfigdata.*|python-config)\.py$"
 )  # they hold the machine's paths
@@ -49,7 +48,9 @@ class Corpus:
             root = Path(sysconfig.get_path("stdlib"))
             found = _files(root, _NOT_STDLIB)
             files = [f for f in found if f.suffix == ".py" and not _OF_THE_BUILD.search(str(f))]
-            about, data = f"the standard library of {python}", _joined(root, files)
+            tests = "with" if (root / "test/test_os.py").exists() else "without"
+            about = f"the standard library of {python}, {tests} its tests"
+            data = _joined(root, files, _source_of)
         elif name == MANUAL:
             from pydoc_data.topics import topics
 
@@ -121,7 +122,7 @@ def _read_path(path: Path) -> tuple[str, bytes]:
             raise InputError(f"{path} holds more than the limit of {limits.FILE_BYTES >> 20} MiB.")
         texts = [file for file in files if not _is_binary(file)]
         about = f"{len(texts):,} of the {len(files):,} files in {path.name}"
-        return about, _joined(path, texts)
+        return about, _joined(path, texts, _text_of)
     if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"There is no text at {path}: it is neither a plain file nor a folder.")
     # The kernel's own files have no size, and reading them can block.
@@ -152,10 +153,10 @@ def _is_binary(file: Path) -> bool:
     return b"\0" in data and not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
 
 
-def _joined(root: Path, files: list[Path]) -> bytes:
+def _joined(root: Path, files: list[Path], read: Callable[[Path], bytes]) -> bytes:
     """Shuffled by their names alone, so that the same files are held out wherever they are."""
     order = sorted(files, key=lambda file: sha256(os.fsencode(file.relative_to(root))).digest())
-    return b"\n".join(map(_text_of, order))
+    return b"\n".join(map(read, order))
 
 
 def _text_of(file: Path) -> bytes:
@@ -163,6 +164,13 @@ def _text_of(file: Path) -> bytes:
     if "\0" in text:  # UTF-16 without a byte order mark passes for UTF-8
         raise InputError(f"{file} holds zero bytes, so it is not UTF-8 text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n").encode()
+
+
+def _source_of(file: Path) -> bytes:
+    try:
+        return _text_of(file)
+    except InputError:  # some of Python's tests are in other encodings, on purpose
+        return b""
 
 
 def excerpts(data: bytes, encode: Encode, rng: np.random.Generator, n: int, length: int) -> Ints:

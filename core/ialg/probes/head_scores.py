@@ -236,7 +236,6 @@ def _path(route: str, loaded: LoadedModel, request: Heads, progress: Progress) -
 
 
 def add_head_scores() -> None:
-    """The first is the default of a task that has none of its own."""
     on_sets = (*DRAWING, *INTERVENING, *OWN_SEQUENCES, "pure")
 
     def add(name: str, function: Any, about: str, takes: tuple[str, ...]) -> None:

@@ -9,7 +9,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from ialg.errors import InputError, unknown
-from ialg.options import Count, Length, Seed, Topic
+from ialg.options import INDUCTIVE, Count, Length, Seed, Topic
 from ialg.probes.accuracy import evaluate_set
 from ialg.probes.active import active
 from ialg.probes.engine.interventions import Intervention, Part, ablate
@@ -165,7 +165,8 @@ HEAD_SCORES = Registry[HeadScore]("head score")
 def head_scores(task: str) -> dict[str, HeadScore]:
     """The scores that apply to a task, with its own first. The very first is its default."""
     scores = [(name, s) for name, s in HEAD_SCORES.items() if s.tasks is None or task in s.tasks]
-    return dict(sorted(scores, key=lambda entry: not entry[1].leads))
+    usual = "prefix-matching" if task in INDUCTIVE else "ablation"
+    return dict(sorted(scores, key=lambda entry: (not entry[1].leads, entry[0] != usual)))
 
 
 def score_named(task: str, name: str | None) -> tuple[str, HeadScore]:
