@@ -19,6 +19,8 @@ def describe(run: Run) -> str:
         changes = ", ".join([*(one.label for one in config.interventions), *settings])
         parent = Path(config.fork.parent).name
         return f"{changes or 'Unchanged'}, from step {config.start:,} of {parent}."
+    if run.manifest.imported:
+        return f"{origin[:1].upper()}{origin[1:]}."
     if origin not in (summaries := presets()):
         if origin.startswith("sweep "):
             return origin.removeprefix("sweep ")

@@ -57,7 +57,10 @@ class Train(CurvesScreen):
 
     def arrange_for_state(self) -> None:
         run, snapshot = self.lab.run, self.lab.snapshot
-        self.skills.display = not run or snapshot.loading or has_skills(run, snapshot.curves)
+        self.skills.display = run is not None and (
+            snapshot.loading or has_skills(run, snapshot.curves)
+        )
+        self.readout.display = run is not None
 
     def terms(self) -> str:
         tracked = [name for name in MEASURES if name in self.lab.snapshot.curves.series]

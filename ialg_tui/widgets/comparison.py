@@ -16,9 +16,11 @@ from ialg_tui.lab.describing import differences
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.run_list import Compared
 from ialg_tui.widgets.background import BackgroundRenderer, draw_plot
-from ialg_tui.widgets.lines import beside, line, number, wrapped
+from ialg_tui.widgets.lines import beside, fit, line, number, wrapped
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.widgets.runs import RunList
+
+_LEAST_COLUMN = 10
 
 
 class Overlay(Pane):
@@ -110,8 +112,10 @@ class Differences(Pane):
 
 def _table(lines: Sequence[Compared], measure: str) -> Table:
     table = differences([one.label for one in lines], [one.runs[0].config for one in lines])
-    ends = (one.curves.at(measure, one.curves.last_step) for one in lines)
+    ends = [one.curves.at(measure, one.curves.last_step) for one in lines]
     rows = [(f"last {measure}", *(number(end and end[1]).strip() for end in ends))]
+    if len(set(steps := [f"{end[0]:,}" if end else "-" for end in ends])) > 1:
+        rows.append(("at step", *steps))
     seeds = [" ".join(str(run.config.seed) for run in one.runs) for one in lines]
     if len(set(seeds)) > 1:
         rows.append(("seed", *seeds))
@@ -122,7 +126,9 @@ def _draw_differences(compared: Sequence[Compared], measure: str, width: int) ->
     """The runs always stand side by side, so a long key gets a line of its own."""
     table = _table(compared, measure)
     longest = max(len(str(row[0])) for row in table.rows)
-    each = max((width - min(longest + 2, width * 4 // 9)) // len(compared), 4)
+    each = (width - min(longest + 2, width * 4 // 9)) // len(compared)
+    if each < _LEAST_COLUMN:
+        each = max((width - 1) // len(compared), 4)
     indent, lines = max(width - each * len(compared), 1), list[Strip]()
     for key, *values in (table.columns, *table.rows):
         block = [line((str(key), "dim"))]
@@ -133,7 +139,7 @@ def _draw_differences(compared: Sequence[Compared], measure: str, width: int) ->
             text = (
                 wrapped(str(value), each - 1)
                 if key
-                else wrapped(f"{symbol} {value}", each - 1, f"bold {colour}")
+                else [line((fit(f"{symbol} {value}", each - 1), f"bold {colour}"))]
             )
             block = beside(block, text, indent + place * each)
         lines += block

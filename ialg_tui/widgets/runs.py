@@ -14,6 +14,7 @@ from ialg_tui.widgets.pane import Pane
 from ialg_tui.widgets.stock import Cell, RowTable, text
 
 _STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}", "damaged": f"bold {ORANGE}"}
+_Table = tuple[Sequence[str], dict[str, Sequence[Cell]]]
 
 
 class RunList(RowTable):
@@ -26,6 +27,7 @@ class RunList(RowTable):
     order = next(iter(ORDERS))
     words = ""  # the filter
     unfolded: frozenset[str] = frozenset()
+    _table: tuple[object, _Table] | None = None
 
     def __init__(self) -> None:
         super().__init__()
@@ -67,7 +69,13 @@ class RunList(RowTable):
             raise InputError(entry.about)
         return entry.run
 
-    def table(self, width: int) -> tuple[Sequence[str], dict[str, Sequence[Cell]]]:
+    def table(self, width: int) -> _Table:
+        shown = self.entries, self.order, self.words, self.unfolded, self.compared(), width
+        if self._table is None or self._table[0] != (shown, self.lab.state.run):
+            self._table = (shown, self.lab.state.run), self._rows(width)  # every key asks for it
+        return self._table[1]
+
+    def _rows(self, width: int) -> _Table:
         listed = arranged(self.entries, self.order, self.words, self.unfolded)
         lines = self.lines()
         room = min(

@@ -32,6 +32,11 @@ from ialg_tui.widgets.lines import (
 from ialg_tui.widgets.pane import Area, Pane, Rows
 
 _NO_LOG = "No curves came with these checkpoints. Screens 2 and 3 measure them."
+_INVITATION = "Press n to train a model, and watch it learn here. 7 lists the runs."
+_NO_TIMELINE = (
+    "One pretrained model has no curves. Open a folder of its checkpoints, or a Hub model whose "
+    "revisions are steps, as a run: 7, then O. Screens 2 and 3 measure this one."
+)
 _LEGEND = (
     "▲ at the cursor, ◆ at the pin\n~ last measured before it\n"
     "onset: halfway from chance to its final level\n"
@@ -109,7 +114,7 @@ class CurvePane(Pane):
         plot = replace(plot, extent=charts.extent(both, self.lab.log_x))
         floor = self._legend.floor()
         if floor and any(curve.label == floor[0] for curve in drawn):
-            return replace(plot, floor=(f"the floor of {floor[0]}", floor[1]))
+            return replace(plot, floor=(f"{floor[0]} floor", floor[1]))
         return plot
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
@@ -120,16 +125,17 @@ class CurvePane(Pane):
         if state.smoothing:
             self.title_now += f", smoothing {state.smoothing}"
         if not lab.run:
-            invitation = "Press n to train a model, and watch it learn here. 7 lists the runs."
-            return wrapped(invitation, width) if self._shares else []
+            self.title_now = ""
+            return wrapped(_NO_TIMELINE if state.model else _INVITATION, width)
         if lab.snapshot.loading:
             self.title_now += ", still being read"
         if not lab.snapshot.curves.series:
             none = "Nothing is recorded yet." if lab.snapshot.state != "finished" else _NO_LOG
             return [] if lab.snapshot.loading else wrapped(none, width, "dim")
         plot = self._plot(lab.run)
-        if plot.curves and plot.curves[-1].style is None:
-            self.title_now += f", parent's {plot.on_top} in grey"
+        grey = [f"parent's {plot.on_top}" for curve in plot.curves if curve.style is None]
+        if grey := [*grey, *(plot.floor or ())[:1]]:
+            self.title_now += f", {' and '.join(map(str, grey))} in grey"
         alone = not charts.has_skills(lab.run, lab.snapshot.curves)
         x_axis = self._shares or alone or height > 12  # else it shares that of the skills below
         self._renderer.show(draw_plot, plot, width, height, lab.step, False, x_axis)
@@ -225,7 +231,9 @@ class Readout(Rows):
             lines.append(line((f"… {label:{room}} {tight(floor[1], 5)}", "dim")))
         starred = any(onset.endswith("*") for onset in onsets.values())
         self.remark = "* after new data" if starred and with_onset else ""
-        texts = MEASURES.get(self.chosen or "", ""), _LEGEND, *lab.run.task.notes
+        logged = lab.task == "pretrained"  # by another trainer, whose names mean other things
+        about = f"{lab.run.tracked_on}." if logged else MEASURES.get(self.chosen or "", "")
+        texts = about, _LEGEND, *lab.run.task.notes
         for more in (wrapped(text, width, "dim") for text in texts if text):
             if len(lines) + len(more) < height:
                 lines += [line(), *more]

@@ -27,7 +27,7 @@ def test_a_requests_command_line_gives_that_request_again(cli, run, monkeypatch,
 
     asked = []
     monkeypatch.setattr(experiments, "measure", record)
-    others = {"n": 7, "seed": 5, "ablate": ("1.0", "mlp.1"), "ranks": (1, 2), "text": "ab=c, ba="}
+    others = {"n": 9, "seed": 5, "ablate": ("1.0", "mlp.1"), "ranks": (1, 2), "text": "ab=c, ba="}
     changed = {
         field.name: not field.default if isinstance(field.default, bool) else others[field.name]
         for field in fields(kind)
