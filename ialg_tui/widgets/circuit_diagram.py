@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any, ClassVar
 
+from msgspec import UNSET
 from msgspec.structs import replace
 from textual import events
 from textual.binding import BindingType
@@ -14,7 +15,6 @@ from ialg.exports.diagram.layout import Layout, lay_out
 from ialg.exports.diagram.text import glyphs, legend, weight_text
 from ialg.probes.circuits.diagram import circuit_diagram
 from ialg.probes.circuits.found import EdgeEffect, FoundCircuit
-from ialg.probes.circuits.search import LISTED
 from ialg.probes.engine.graph import EMBED, LOGITS
 from ialg.views import Diagram
 from ialg_tui.drawing.diagram import diagram_parts
@@ -90,9 +90,9 @@ class CircuitDiagram(Measured[FoundCircuit]):
             raise Pending  # the search comes first
         request = search.current.job.request
         only = tuple(str(edge.edge) for edge in search.current.result.edges[: self._search.count])
-        plain = {"edges": LISTED, "target": 0.9, "by": None, "check": 0, "faithfulness": True}
         shared = {name: getattr(request, name) for name in _SHARED}
-        return self.lab.job(self.experiment, step, shared | plain | {"only": only})
+        unset = dict.fromkeys(self.lab.options(self.experiment), UNSET)
+        return self.lab.job(self.experiment, step, unset | shared | {"only": only, "check": 0})
 
     def measure(self) -> None:
         self._search.start_once()

@@ -66,6 +66,13 @@ def test_saturated_attention_hides_the_planted_keys_from_plain_attribution(plant
     assert found.agreement.median_error > 0.5
 
 
+def test_pruning_finds_the_planted_circuit_from_gradients_that_miss_part_of_it(planted, pairs):
+    options = {"pairs": pairs, "edges": 8, "method": "attribution", "check": 0}
+    assert set(names(measure("circuit", planted, faithfulness=False, **options))) != PLANTED
+    found = measure("circuit", planted, prune=True, **options)
+    assert set(names(found)) == PLANTED and found.faithfulness[0].value > 0.98
+
+
 def test_the_curve_runs_from_the_source_to_the_base_and_gives_the_areas(planted, pairs):
     found = measure("circuit", planted, pairs=pairs, method="integrated")
     curve = {point.edges: point for point in found.faithfulness}

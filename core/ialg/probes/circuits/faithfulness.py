@@ -52,6 +52,15 @@ class Faithfulness:
         self._known = {_key(every): base, _key(every & False): source}
 
     def of(self, circuits: Sequence[Bools], progress: Progress = silent) -> list[stats.Estimate]:
+        return [self._ratio(kept) for kept in self._kept(circuits, progress)]
+
+    def error(self, circuit: Bools) -> float:
+        """How far each pair's metric is from the intact model's, as a share of the gaps."""
+        (kept,) = self._kept([circuit], silent)
+        return float(np.abs(kept - self._gaps).mean() / max(np.abs(self._gaps).mean(), _NO_GAP))
+
+    def _kept(self, circuits: Sequence[Bools], progress: Progress) -> list[Floats]:
+        """For each circuit, each pair's metric less the source's."""
         keys, new = [], {}
         for circuit in circuits:
             # An edge that is on no path from the embedding to the logits changes nothing.
@@ -63,7 +72,7 @@ class Faithfulness:
             masks = list(new.values())
             found = self._comparison.by_pair(lambda c, p: c.keeping(masks, p), progress)
             self._known |= dict(zip(new, found.T, strict=True))
-        return [self._ratio(self._known[key] - self._source) for key in keys]
+        return [self._known[key] - self._source for key in keys]
 
     def ranking(self, keys: Floats) -> "Ranking":
         return Ranking(self, ranked(self.graph.every, keys))

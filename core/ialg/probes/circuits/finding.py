@@ -61,8 +61,12 @@ def find_circuit(loaded: LoadedModel, request: Circuit, progress: Progress) -> F
         for rough in _rougher(search):
             found = _listed(loaded, request, rough, portion(progress, 0, 0), refined=False)
             partial(progress, found)
-    listing = 1 if not request.faithfulness else 0.8 if search.method == "exact" else 0.4
-    found = _listed(loaded, request, search, portion(progress, 0, listing), refined=True)
+    pruning, listing = 0.0, 0.8 if search.method == "exact" else 0.4  # shares of the work
+    if request.prune:
+        pruning, listing = 0.9, 0.98
+        search = search.pruned(request.edges, portion(progress, 0, pruning))
+    listing = listing if request.faithfulness else 1
+    found = _listed(loaded, request, search, portion(progress, pruning, listing), refined=True)
     if not request.faithfulness:
         return found
     partial(progress, found)

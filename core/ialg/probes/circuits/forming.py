@@ -90,10 +90,13 @@ def follow_circuit(
 ) -> FormingCircuit:
     loaded.its_run()
     search = plan_search(loaded, request)
-    if search.method == "exact":
+    if search.method == "exact" and not request.prune:
         refuse_unused(request, ["integration_steps"], "does not apply to the method exact")
+    if request.prune:
+        search = search.pruned(request.edges, portion(progress, 0, 0.3))
     graph, notes, circuit = search.graph, search.notes, list(search.given)
-    edges = search.largest(search.effects(portion(progress, 0, 0.3), search.given), request.edges)
+    scoring = portion(progress, 0.3 if request.prune else 0, 0.3)
+    edges = search.largest(search.effects(scoring, search.given), request.edges)
     if not circuit:
         choosing = portion(progress, 0.3, 0.4)
         by_size = Faithfulness(search.held_out).ranking(np.abs(search.helps(choosing)))

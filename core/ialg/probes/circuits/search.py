@@ -15,7 +15,8 @@ from ialg import limits
 from ialg.errors import InputError
 from ialg.options import Topic
 from ialg.probes.circuits.contrast import Comparison
-from ialg.probes.circuits.faithfulness import ranked
+from ialg.probes.circuits.faithfulness import Faithfulness, ranked
+from ialg.probes.circuits.pruning import prune
 from ialg.probes.circuits.saved import read_circuit
 from ialg.probes.circuits.scores import (
     STEPS,
@@ -31,7 +32,7 @@ from ialg.probes.engine.graph import Edge, Graph
 from ialg.probes.engine.model import Model
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import PairCount, Paired, PairSet, load_pairs, metric_of
-from ialg.probes.progress import each
+from ialg.probes.progress import each, portion
 from ialg.reproduce import refuse_unused
 from ialg.task import Floats, Progress, silent
 
@@ -55,6 +56,9 @@ class Searching(Paired, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description="Score and test just these edges, or a saved circuit's (FILE.json)."),
     ] = ()
+    prune: Annotated[
+        bool, Meta(description="Give edges that work together, and not the largest. It is slow.")
+    ] = False
     integration_steps: Annotated[
         int, Meta(ge=1, le=1000, description="Passes that integrated gradients average.")
     ] = STEPS
@@ -71,7 +75,7 @@ class Search:
     held_out: Comparison
     method: Method
     steps: int | None  # of integrated gradients. None takes the gradient on the base
-    given: Sequence[Edge]  # empty, unless the user named the circuit
+    given: Sequence[Edge]  # empty, unless the circuit was named or has been pruned
     example: tuple[str, str] | None
     about: str
     notes: tuple[str, ...]
@@ -116,6 +120,14 @@ class Search:
         effects = choosing.effects(progress).means
         return -effects if base > source else effects
 
+    def pruned(self, most: int, progress: Progress) -> "Search":
+        """With a pruned circuit as the given one. Only the choosing pairs have a say."""
+        choosing = self.scored[0]
+        sizes = np.abs(estimate_edges(choosing, self.steps, portion(progress, 0, 0.05))[0].means)
+        if not (edges := prune(Faithfulness(choosing), sizes, most, portion(progress, 0.05, 1))):
+            raise InputError("Pruning left no path from the embedding to the logits. Give --edges.")
+        return replace(self, given=edges)
+
 
 def _example(loaded: LoadedModel, pairs: PairSet) -> tuple[str, str] | None:
     """The first base and its source, if they can be written so that they read back."""
@@ -136,8 +148,11 @@ def plan_search(loaded: LoadedModel, request: Searching) -> Search:
     check_method(method, metric)
     if method == "attribution":
         refuse_unused(request, ["integration_steps"], "does not apply to the method attribution")
+    if request.prune:
+        refuse_unused(request, ["target"], "does not apply to --prune, which goes by --edges")
     if given := read_circuit(request.only):
-        refuse_unused(request, ("edges", "target"), "guides a search, and --only names the edges")
+        why = "guides a search, and --only names the edges"
+        refuse_unused(request, ("edges", "prune", "target"), why)
         loaded.model.shape.graph.mask(given)
 
     everything = Comparison(loaded.model, pairs.groups, metric)
