@@ -11,7 +11,6 @@ from ialg.probes.accuracy import Accuracies
 from ialg.probes.examples import Example
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.keys import key
-from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.widgets.lines import BLUE, ORANGE, fit, number
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.stock import Cell, Choices
@@ -110,7 +109,7 @@ class Mistakes(Dialog):
         self.list.require()
         if (chosen := self.list.chosen) is not None:
             shell, lab = self.shell, self.lab
-            lab.prompts = tuple(TypedPrompt(one.text, one.source) for one in self.list.examples())
+            lab.prompts = tuple(lab.example(one.text, one.source) for one in self.list.examples())
             lab.examine(lab.prompts[int(chosen)])
             await self.action_close()
             await shell.show("sequence")

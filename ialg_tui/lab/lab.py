@@ -198,6 +198,13 @@ class Lab:
         self._do({"prompt": prompt})
         self.change(query=None, key=None)
 
+    def example(self, text: str, source: str | None, target: str | None = None) -> TypedPrompt:
+        """A result's sequence as a prompt, which gets its start token when it is read."""
+        task = self.run.task if self.run and self.task != "pretrained" else None
+        if task and (alphabet := getattr(task, "alphabet", None)):
+            text = text.removeprefix(task.vocabulary[alphabet.start] + task.separator)
+        return TypedPrompt(text, source, target, answered=True)
+
     def toggle(self, part: str) -> None:
         """Ablate a head or any other place, or restore it."""
         now = self.state.interventions
@@ -386,6 +393,11 @@ class Lab:
         replaces = options.get("ablate") or options.get("patch") or options.get("keep")
         if "mode" in offered and (replaces or getattr(kind, "own_ablations", False)):
             options.setdefault("mode", on.mode)
+        if kind.name == "heads":
+            from ialg.probes.heads import unused_options
+
+            if "pairs" in unused_options(self.task, options):
+                return options
         if "pairs" in offered and not any(options.get(name) for name in _OTHER_SEQUENCES):
             if "patched" in offered and on.patched:
                 options = {"patched": on.patched, "pairs": self.pairs} | options

@@ -47,6 +47,7 @@ class TypedPrompt(Struct, frozen=True):
     text: str | None = None
     source: str | None = None
     target: str | None = None  # what a subspace's patch from that source should give
+    answered: bool = False  # it is a result's example, whose last token is the answer
 
 
 class CircuitView(Struct, frozen=True):

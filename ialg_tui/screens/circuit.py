@@ -12,7 +12,6 @@ from ialg.errors import InputError
 from ialg.probes.circuits.scores import METHODS
 from ialg.probes.engine.graph import EMBED, LOGITS
 from ialg_tui.keys import after, key
-from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.paired import PairedScreen
 from ialg_tui.widgets.accuracy import Accuracy
 from ialg_tui.widgets.circuit_diagram import CircuitDiagram
@@ -114,7 +113,7 @@ class CircuitScreen(PairedScreen):
         if not (head := next((name for name in names if name[0].isdigit()), None)):
             raise InputError("Only a head has attention. The arrows walk to one.")
         if example := self.diagram.found().result.example:
-            self.lab.examine(TypedPrompt(*example))
+            self.lab.examine(self.lab.example(*example))
         self.lab.change(head=tuple(map(int, head.split("."))))
         await self.shell.show("sequence")
 

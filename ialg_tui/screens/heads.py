@@ -12,7 +12,7 @@ from ialg.probes.heads import head_scores
 from ialg_tui.keys import after, key
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.accuracy import Accuracy, AccuracyHistory
-from ialg_tui.widgets.attention import Matrix, Passage
+from ialg_tui.widgets.attention import Matrix, Passage, Thumbnails
 from ialg_tui.widgets.head_grid import HeadGrid
 from ialg_tui.widgets.measured import Measured
 
@@ -49,14 +49,18 @@ class Heads(LabScreen):
         self.grid, self.accuracy = HeadGrid(), Accuracy()
         self.history = AccuracyHistory(self.accuracy)
         self.upper = Container(self.grid, self.accuracy, id="now")
+        self.thumbnails = Thumbnails()
         text, matrix = self.attention_panes()
-        self.lower = Container(self.history, matrix.add_class("-if-roomy"), id="lower")
+        self.lower = Container(
+            self.history, matrix.add_class("-if-roomy"), self.thumbnails, id="lower"
+        )
         yield from (self.upper, text.add_class("-if-tall"), self.lower)
 
     def arrange_for_state(self) -> None:
         """The accuracies go under a grid that leaves no room beside it. They are never hidden."""
         tall = self.has_class("-tall")
         self.history.display = self.lab.run is not None and (tall or self.lab.state.over_training)
+        self.thumbnails.display = self.roomy and self.lab.run is None
         self.lower.display = self.history.display or self.roomy
         with suppress(InputError):
             room, rows = self.grid.room(), 4 + self.accuracy.row_count

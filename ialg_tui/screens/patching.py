@@ -7,7 +7,6 @@ from textual.binding import BindingType
 from textual.containers import Container
 
 from ialg_tui.keys import after, key
-from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.paired import PairedScreen
 from ialg_tui.widgets.patching import (
     EffectMap,
@@ -57,7 +56,7 @@ class Patching(PairedScreen):
         yield self.accuracy
 
     def about(self) -> str:
-        return f"{self.ABOUT} Pairs: {self.pairs_name()}"
+        return f"Pairs: {self.pairs_name()}. {self.ABOUT}"
 
     def arrange_for_state(self) -> None:
         for place, pane in enumerate(self.views):
@@ -94,5 +93,5 @@ class Patching(PairedScreen):
         await self.show_mistakes(self.accuracy.chosen_set())
 
     async def action_examine(self) -> None:
-        self.lab.examine(TypedPrompt(*self.effects.require().result.example))
+        self.lab.examine(self.lab.example(*self.effects.require().result.example))
         await self.shell.show("sequence")

@@ -108,11 +108,16 @@ class OneText(SequenceScreen):
     def body(self) -> ComposeResult:
         self.main = Passage()
         matrix, thumbnails, losses, guesses = Matrix(), Thumbnails(), LossPassage(), Guesses()
+        self.losses = losses
         self.details = [matrix, thumbnails, losses, guesses]
         yield self.main
         with Container(id="details"):
             yield Container(matrix, classes="-column")
             yield Container(thumbnails, losses, guesses, classes="-column")
+
+    def arrange_for_state(self) -> None:
+        super().arrange_for_state()
+        self.losses.styles.height = min(self.losses.rows + 2, 12) if self.roomy else "1fr"
 
     def take(self, typed: str) -> None:
         self.lab.examine(TypedPrompt(typed or None))

@@ -14,7 +14,6 @@ from ialg.errors import InputError
 from ialg.probes.subspaces.saved import Fitted, saved_subspaces
 from ialg_tui.dialogs.options import options_form
 from ialg_tui.keys import after, key
-from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.paired import PairedScreen
 from ialg_tui.widgets.lines import BLUE, ORANGE, bar, line
 from ialg_tui.widgets.pane import Area
@@ -181,7 +180,7 @@ class Subspaces(PairedScreen):
         self._follow_pairs()
         answer = self.pair.require()
         self.lab.prompts = tuple(
-            TypedPrompt(p.base, p.source, p.target) for p in answer.result.examples
+            self.lab.example(p.base, p.source, p.target) for p in answer.result.examples
         )
         self.lab.examine(self.lab.prompts[self.pair.place(answer)])
         await self.shell.show("sequence")

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
+from rich.cells import cell_len
 from textual import events
 from textual.binding import BindingType
 from textual.strip import Strip
@@ -63,7 +64,8 @@ class OfText(Measured[Reading]):
     def cursor(self, result: Reading) -> tuple[int, int]:
         """The query, and the key."""
         state, last = self.lab.state, len(result.tokens) - 1
-        query = last if state.query is None else min(state.query, last)
+        asking = max(last - 1, 0) if state.prompt.answered and not self._text else last
+        query = asking if state.query is None else min(state.query, last)
         strongest = int(result.attention[query].argmax())
         return query, strongest if state.key is None else min(state.key, query)
 
@@ -124,10 +126,11 @@ class Passage(OfText):
         tokens = [*result.tokens[:query], f"[{result.tokens[query]}]", *result.tokens[query + 1 :]]
         styles = [heat_style(share, 1) if at <= query else "dim" for at, share in enumerate(shares)]
         styles[query] += " bold"
+        said = f"   there it predicts '{token_text(result.predictions[query])}'"
         lines = [
             line((f"From {_quoted(result, query)}:", "bold"), *named),
             *self.passage(tokens, styles, width, follow=query),
-            line(*heat_legend(1, "attention from the token in [ ]", signed=False)),
+            line(*heat_legend(1, "attention from [ ]", signed=False), said),
         ]
         self._rows = len(lines)
         return lines
@@ -138,6 +141,7 @@ class LossPassage(OfText):
     HELP = "In the text of losses, each token is shaded by how much it surprised the model."
     ONE_HEAD = LEADS = False
     HEADINGS = 1
+    rows = 2  # that it takes to show all
 
     def draw_answer(self, answer: Answer[Reading], width: int, height: int) -> Sequence[Strip]:
         result = answer.result
@@ -149,7 +153,9 @@ class LossPassage(OfText):
         styles = ["dim", *(heat_style(loss, scale) for loss in losses.tolist())]
         mean = f"{label}, mean {number(float(losses.mean()), 0)}" if len(losses) else label
         legend = heat_legend(scale, mean, signed=changed)
-        return [line(*legend), *self.passage(result.tokens, styles, width)]
+        lines = [line(*legend), *self.passage(result.tokens, styles, width)]
+        self.rows = len(lines)
+        return lines
 
 
 class Guesses(OfText):
@@ -227,13 +233,19 @@ class _Picture:
             len(names), min(width - self.gutter, max(2 * height, 4 * len(names))), 8
         )
         zoom = max(len(self.columns) // len(names), 1)
-        self.rows = pixel_starts(len(names), 2 * max(height - depth, 1), zoom)
+        self.rows = pixel_starts(len(names), 2 * max(height - (1 if zoom >= 3 else depth), 1), zoom)
         self._cells = half_blocks(levels(result.attention, self.rows, self.columns), ramp)
         self._labels = [self._label(names, row) for row in range(len(self._cells))]
         self._lines = [self._line(row, "dim") for row in range(len(self._cells))]
         first = np.diff(self.columns, prepend=-1) > 0
         heads = [names[at] if new else "" for at, new in zip(self.columns, first, strict=True)]
-        self._axis = [[fit(name[at : at + 1], 1) for name in heads] for at in range(depth)]
+        if zoom >= 3:  # the names fit across
+            across = "".join(fit(name[: zoom - 1], zoom) for name in names)
+            self._axis = [
+                [glyph if cell_len(glyph) == 1 else "?" for glyph in across.ljust(len(heads))]
+            ]
+        else:
+            self._axis = [[fit(name[at : at + 1], 1) for name in heads] for at in range(depth)]
 
     def _label(self, names: Sequence[str], row: int) -> str:
         starts = self.rows[2 * row : 2 * row + 2].tolist()

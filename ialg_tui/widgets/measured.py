@@ -1,6 +1,7 @@
 """A pane that shows an experiment at the cursor's checkpoint, and at the pinned one."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic
 
 from textual.strip import Strip
@@ -100,7 +101,8 @@ class Measuring(Follows, Generic[R]):
     def _title(self, answer: Answer[R], width: int) -> str:
         job = answer.job
         parts = [] if job.step is None or job.request.spans_training else [f"step {job.step:,}"]
-        size = [f"n={n:,}"] if (n := job.n) else []
+        file = getattr(job.request, "file", None) or getattr(job.request, "pairs", "")
+        size = [Path(file).name] if job.own_sequences else [f"n={job.n:,}"] if job.n else []
         full = ", ".join([*parts, *size, self.heading(answer)])
         return full if len(full) + 4 <= width else ", ".join([*parts, self.heading(answer)])
 

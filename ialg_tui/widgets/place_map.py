@@ -177,7 +177,7 @@ class PlaceMap(Measured[R]):
             text = f"{'x' if switched else left}{tight(value, min(width - 2, 5))}{right}"
             return text.center(width), _SWITCHED if switched else style
         if width >= 3:
-            text = tight(value, width)
+            text = tight(value, max(width - 1, 3)).rjust(width)
         else:
             ninths = round(9 * abs(size) / places.scale) if np.isfinite(size) else 0
             text = f"{min(ninths, 9) or '·'}".rjust(width, "-" if size < 0 and ninths else " ")

@@ -1,12 +1,15 @@
 """Attention as a matrix, as thumbnails and on the text."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ialg
 from ialg.exports.cells import heat_text
+from ialg.runs.places import SHIPPED
 from ialg_tui.drawing.matrix import LEVELS, RAMPS, half_blocks, levels, pixel_of, pixel_starts
+from tests.test_file_task import write
 
 
 def test_an_induction_head_is_a_stripe_that_reads_without_colour():
@@ -48,3 +51,24 @@ async def test_the_matrix_has_a_cursor_and_follows_the_head_and_the_checkpoint(u
         assert "every head" in await user.press("v")
         await user.press("down", "left")
         assert user.lab.head == (1, 0)
+
+
+@pytest.mark.parametrize("kind", ["induction", "files"])
+async def test_a_mistake_is_examined_on_its_own_tokens(using, kind, tmp_path):
+    if kind == "files":
+        run = ialg.train(config=write(tmp_path / "data"), out=tmp_path / "run")
+    else:
+        run = ialg.open_run(SHIPPED / kind)
+    async with using(run, size=(120, 30)) as user:
+        user.lab.set_options("eval", {"n": 16} if kind == "induction" else {})
+        await user.press("2", "home", "w")
+        first = user.app.screen.list.examples()[0]
+        await user.press("enter")
+        assert " ".join(user.app.screen.main.now.answer.result.tokens) == first.text
+        assert f"there it predicts '{first.prediction}'" in user.text
+        before = user.lab.state.prompt
+        await user.press("W")
+        await user.enter("")
+        drawn = [(await user.press("."), user.app.screen.main.now.answer)[1] for _ in range(2)]
+        assert user.lab.state.prompt != before
+        assert drawn[0].result.tokens != drawn[1].result.tokens
