@@ -24,7 +24,7 @@ from ialg_tui.screens.base import LabScreen
 from ialg_tui.shell import Shell
 from ialg_tui.widgets.following import Following
 from ialg_tui.widgets.measured import Measuring
-from ialg_tui.worker.jobs import Job
+from ialg_tui.worker.jobs import Job, stamp
 
 _POLL_SECONDS = 0.5
 _FRAME_SECONDS = 0.2  # of the film
@@ -138,8 +138,10 @@ class LabApp(Shell, inherit_bindings=False):
             _collect_garbage_again()
 
     async def _watch(self) -> None:
-        lab = self.lab
+        lab, pairs_file = self.lab, stamp("")
         while True:
+            if pairs_file != (pairs_file := stamp(lab.state.pairs or "")):
+                lab.changed()
             if lab.follower is not None and await asyncio.to_thread(lab.follower.poll):
                 lab.changed()
             for news in lab.trainings.news():

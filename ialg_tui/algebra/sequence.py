@@ -1,5 +1,6 @@
 """The Sequence screen of an algebra run: one prediction, and ways to change its facts."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -96,6 +97,7 @@ class OneSequence(SequenceScreen):
         self._become(edits.with_false_identity(self._text(), self._place(), operand))
 
     def action_rename(self) -> None:
-        texts = self._text(), self.lab.state.prompt.source
+        text, source = self._text(), self.lab.state.prompt.source
         self._renamings += 1
-        self.lab.examine(TypedPrompt(*(t and edits.renamed(t, self._renamings) for t in texts)))
+        renamed = partial(edits.renamed, seed=self._renamings)
+        self.lab.examine(TypedPrompt(renamed(text), source and renamed(source)))

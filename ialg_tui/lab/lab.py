@@ -203,6 +203,8 @@ class Lab:
         task = self.run.task if self.run and self.task != "pretrained" else None
         if task and (alphabet := getattr(task, "alphabet", None)):
             text = text.removeprefix(task.vocabulary[alphabet.start] + task.separator)
+        if task and task.separator:  # so the answer can be told apart
+            return TypedPrompt(text.rpartition(task.separator)[0], source, target)
         return TypedPrompt(text, source, target, answered=True)
 
     def toggle(self, part: str) -> None:

@@ -71,7 +71,7 @@ class User:
         lines = self.text.replace("┃", "│").replace("│", "\n").splitlines()
         return next(line.split()[1:] for line in lines if line.split()[:1] == [name])
 
-    async def until(self, condition, patience=60):
+    async def until(self, condition, patience=40):
         end = time.monotonic() + patience
         while not condition():
             assert time.monotonic() < end, self.text

@@ -64,7 +64,9 @@ async def test_a_mistake_is_examined_on_its_own_tokens(using, kind, tmp_path):
         await user.press("2", "home", "w")
         first = user.app.screen.list.examples()[0]
         await user.press("enter")
-        assert " ".join(user.app.screen.main.now.answer.result.tokens) == first.text
+        assert (
+            " ".join(user.app.screen.main.now.answer.result.tokens) == first.text.rpartition(" ")[0]
+        )
         assert f"there it predicts '{first.prediction}'" in user.text
         before = user.lab.state.prompt
         await user.press("W")

@@ -35,6 +35,8 @@ async def visit_the_catalog(user, without=()):
     for name in [name for name in user.lab.offered() if name != "eval"]:
         fields = EXPERIMENTS[name].__struct_fields__
         user.lab.set_options(name, {key: SMALL[key] for key in SMALL if key in fields})
+        if name.startswith("probe"):
+            user.lab.set_options(name, user.lab.options(name) | {"n": 64, "at": "-1"})
         user.lab.change(experiment=name)
         await user.settled()
         if name not in without:
@@ -159,5 +161,3 @@ async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
                 broken = off
         assert best in broken
         assert "t next" not in await user.press("t")
-
-
