@@ -31,8 +31,7 @@ async def test_what_a_plugin_adds_is_in_the_app(using, theirs):  # noqa: F811
         assert user.row("count") == [] and "Echoes" in user.text
         assert "number" in await user.find("score its number")
         assert "resid.0@first" in await user.press("8", "s")
-        for _ in range(3):
-            await user.press("t")
+        await user.press("t", "t", "t")
         assert "switched off, test goes from" in user.words
 
 

@@ -13,19 +13,70 @@ from benchmarks.terminal import IALG
 from ialg.exports.cells import heat_text
 from ialg.runs import managing, places
 from ialg.runs.folder import Run, open_run
+from ialg_tui.app import LabApp
+from ialg_tui.keys import own_keys
 from ialg_tui.lab.trainers import Trainings
+from ialg_tui.screens import SCREENS
+from ialg_tui.screens.base import screen_classes
 from ialg_tui.widgets.lines import tight
 
+SHIPPED = places.SHIPPED
+DECLARED = {
+    binding.key.split(",")[0]
+    for task in ("algebra", "induction")
+    for screen in screen_classes(task).values()
+    for binding in own_keys(screen)
+}
 KEYS = [
-    *"1234567" * 2,
-    *"[]" * 5,
-    *"    {}gpPxmuUcieyzTt!?:qnsSaMwIoOrRlLfjJhHvVdbkKWXED/+-.,=90é",
-    *["up", "down", "left", "right", "enter", "escape", "escape", "tab"] * 3,
-    *["home", "end", "pageup", "pagedown", "backspace", "delete", "ctrl+c"],
+    *sorted(key for key in DECLARED - {"/", "slash"} if not key.isdecimal()),  # / would name a file
+    *"[]  0é" * 3,
+    *["up", "down", "left", "right", "enter", "escape", "escape", "tab"] * 4,
+    *["pageup", "pagedown", "backspace", "delete"],
 ]
 KEYS_OF_HEADS = [*"[]  mI", "up", "down", "left", "right"]
+SMALL = {"n": 8, "updates": 2, "checkpoints": 2, "rank": 2}
 SIZES = [(80, 24), (160, 48), (60, 20), (30, 8), (100, 36)]
-PRESSES = 2000
+BURSTS = 5  # of 8 keys and a click, on each screen at each size
+
+
+@pytest.fixture(autouse=True)
+def harmless(monkeypatch):
+    monkeypatch.setattr(LabApp, "action_quit", lambda _: None)
+    monkeypatch.setattr(Trainings, "start", lambda *_: None)
+    monkeypatch.setattr(Run, "ask_to_stop", lambda _: None)
+    monkeypatch.setattr(managing, "own_runs", lambda _: open_run("no run may be changed"))
+
+
+@pytest.fixture
+def rng():
+    return random.Random(int(os.environ.get("IALG_TEST_SEED", 0)))
+
+
+async def wander(user, run, size, rng):
+    """On each screen, once it has its first figures."""
+    await user.pilot.resize_terminal(*size)
+    user.lab.open(run)
+    for name, kind in user.lab.offered().items():
+        user.lab.set_options(
+            name, {key: SMALL[key] for key in SMALL if key in kind.__struct_fields__}
+        )
+    for number, name in enumerate(SCREENS, 1):
+        await user.press(*["escape"] * 5, str(number))
+        assert user.lab.state.screen == name
+        for _ in range(BURSTS):
+            user.send(*rng.choices(KEYS, k=8))
+            x, y = map(rng.randrange, size)
+            for event in (events.MouseDown, events.MouseUp):
+                user.app.post_message(event(None, x, y, 0, 0, 1, False, False, False))
+            await user.pilot.pause(0.001)
+    await user.press(*["escape"] * 5)
+
+
+async def test_random_keys_on_a_text_task_raise_nothing(using, rng, capfd):
+    run = open_run(SHIPPED / "induction-1l")
+    async with using(run) as user:
+        await wander(user, run, rng.choice(SIZES[:2]), rng)
+        assert "Traceback" not in capfd.readouterr().err  # the worker's
 
 
 @pytest.fixture
@@ -40,31 +91,20 @@ def training():
 
 
 async def test_after_random_keys_it_shows_the_command_lines_answer(
-    using, run, training, command_line, monkeypatch, capfd
+    using, run, training, command_line, rng, capfd
 ):
     path, trainer = training
-    rng = random.Random(int(os.environ.get("IALG_TEST_SEED", 0)))
-    monkeypatch.setattr(Trainings, "start", lambda *_: None)
-    monkeypatch.setattr(Run, "ask_to_stop", lambda _: None)
-    monkeypatch.setattr(managing, "own_runs", lambda _: open_run("no run may be changed"))
     async with using(run, ahead=True) as user:
-        monkeypatch.setattr(user.app, "action_quit", lambda: None)
         await user.until(lambda: list(path.glob("steps/*.safetensors")))
         psutil.Process(trainer.pid).nice(10)
         for size in SIZES:
-            user.lab.open(open_run(path))
-            await user.pilot.resize_terminal(*size)
-            for _ in range(PRESSES // len(SIZES) // 8):
-                user.send(*rng.choices(KEYS, k=8))
-                x, y = map(rng.randrange, size)
-                for event in (events.MouseDown, events.MouseUp):
-                    user.app.post_message(event(None, x, y, 0, 0, 1, False, False, False))
-                await user.pilot.pause(0.001)
+            await wander(user, open_run(path), size, rng)
         assert trainer.poll() is None
         trainer.kill()
 
         await user.pilot.resize_terminal(160, 48)
-        user.send(*["escape"] * 5, "3")
+        user.lab.change(options={}, pairs=None, pinned=None)
+        user.send("c", "3")
         await user.until(lambda: user.lab.snapshot.state != "running")
         await user.pilot.pause(0.01)
         screen = user.app.screen
@@ -72,32 +112,17 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
         await user.settled()
         if not user.lab.state.interventions.ablate:
             await user.press(" ")
-        for pane in (screen.grid, screen.accuracy):
-            if pane.now.error:  # the keys typed nonsense into its options
-                user.lab.set_options(pane.experiment, {})
-        await user.settled()
 
         assert "Traceback" not in capfd.readouterr().err  # the worker's
         state = user.lab.state
         on = state.interventions
-        subject = f"{state.run} --step {user.lab.step} --mode {on.mode}"
-        ablated = f" --ablate {','.join(on.ablate)}" + f" --patch {on.patch}" * bool(on.patch)
+        subject = f"{state.run} --step {user.lab.step}"
+        ablated = f" --ablate {','.join(on.ablate)} --mode {on.mode}"
 
-        def options(name):
-            given = state.options.get(name, {}).items()
-            return "".join(flag(key, value) for key, value in given)
-
-        for result in command_line(f"ialg eval {subject}{ablated}{options('eval')}")["results"]:
+        for result in command_line(f"ialg eval {subject}{ablated}")["results"]:
             assert user.row(result["name"])[2] == heat_text(result["accuracy"])
-        under = ablated * (not state.scores_intact)
-        scores = command_line(f"ialg heads {subject}{under}{options('heads')}")["scores"]
+        under = "" if state.scores_intact else ablated
+        scores = command_line(f"ialg heads {subject}{under}")["scores"]
         for layer, row in enumerate(scores):
             shown = " ".join(user.row(f"L{layer}")).translate(str.maketrans("[]x", "   "))
             assert shown.split()[:2] == [tight(score, 4).strip() for score in row]
-
-
-def flag(key, value):
-    name = "-n" if key == "n" else f"--{key.replace('_', '-')}"
-    if isinstance(value, bool):
-        return f" {name}" * value
-    return f" {name} '{','.join(value) if isinstance(value, tuple) else value}'"

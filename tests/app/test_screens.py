@@ -19,6 +19,7 @@ from ialg_tui.tours.algebra import STOPS
 from tests.algebra.test_importing import foreign  # noqa: F401
 from tests.induction.models import write_pretrained
 
+SHIPPED = places.SHIPPED
 SMALL = {"n": 16, "updates": 2, "checkpoints": 2, "controls": 1, "rank": 2, "ranks": (1, 2)}
 
 
@@ -30,26 +31,26 @@ def induction_run(tmp_path_factory):
     return train(config, tmp_path_factory.mktemp("runs") / "repeats")
 
 
-async def visit_the_catalog(user, without=()):
+async def visit(user, experiments):
     await user.press("2")
-    for name in [name for name in user.lab.offered() if name != "eval"]:
+    for name in experiments:
         fields = EXPERIMENTS[name].__struct_fields__
         user.lab.set_options(name, {key: SMALL[key] for key in SMALL if key in fields})
         if name.startswith("probe"):
             user.lab.set_options(name, user.lab.options(name) | {"n": 64, "at": "-1"})
         user.lab.change(experiment=name)
         await user.settled()
-        if name not in without:
-            if EXPERIMENTS[name].slow:
-                await user.press("enter")
-            now = user.app.screen.view.now
-            assert now.final, now.error
-            assert now.answer.view.title in user.words
+        if EXPERIMENTS[name].slow:
+            await user.press("enter")
+        now = user.app.screen.view.now
+        assert now.final, (name, now.error)
+        assert now.answer.view.title in user.words
 
 
 async def test_every_algebra_experiment_has_a_view(using, run):
     async with using(run) as user:
-        await visit_the_catalog(user, without=("report",))  # it has a screen of its own
+        with_own_panes = ("eval", "report")
+        await visit(user, [name for name in user.lab.offered() if name not in with_own_panes])
 
 
 async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, induction_run):
@@ -68,9 +69,8 @@ async def test_an_induction_run_has_its_scores_its_text_and_its_circuit(using, i
         await user.enter("abcab")
         assert "^ a b c a [b]" in user.text
         assert "intact ablated" in await user.press(" ", "V")
-        assert "does not apply" in await user.press("4", "c")
-        await visit_the_catalog(user, without=("report", "induction-ablation"))
-        assert "head-paths" in user.lab.offered()
+        assert "Enter fits: repeat" in await user.press("4", "c")
+        await visit(user, ["icl", "head-paths"])
 
 
 async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using, tmp_path):
@@ -105,7 +105,8 @@ async def test_every_screen_works_on_an_import(using, foreign, tmp_path):  # noq
         assert "step 1,000 of 1,000" in user.text
         assert re.search(r"copy +\.\d\d", user.text)
         user.lab.set_options("subspace", {"n": 16, "updates": 2, "rank": 2, "facts": 8})
-        assert "A length of 8 facts is past the" in await user.press("4", "enter")
+        assert "notes below" in await user.press("4", "enter")
+        assert "A length of 8 facts is past the" in await user.press("pagedown")
         assert "intact ablated" in await user.press("3", " ", "[")
         assert "step 200, prediction and solvers" in await user.press("5")
 
@@ -152,6 +153,9 @@ async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
     demo = run.path.rename(places.SHIPPED / "demo")
     best = ialg.measure("heads", demo).joint[0].heads[0]
     async with using(size=(80, 24)) as user:
+        user.lab.set_options("eval-history", {"n": 8, "checkpoints": 2})
+        assert "■ " in await user.press("3", " ", "a")
+        assert user.row("copy")  # the chart leaves the bars their room
         for stop in range(1, len(STOPS) + 1):
             await user.press("t")
             assert f"[{stop}/{len(STOPS)}: t next" in user.words
@@ -161,3 +165,19 @@ async def test_the_tour_finds_the_copying_head_and_breaks_it(using, run):
                 broken = off
         assert best in broken
         assert "t next" not in await user.press("t")
+
+
+async def test_the_tour_of_an_induction_run_stays_on_it_and_finds_its_head(using):
+    run = ialg.open_run(SHIPPED / "induction")
+    scores = ialg.measure("heads", run).scores
+    best = "{}.{}".format(*divmod(int(scores.argmax()), scores.shape[1]))
+    async with using(run, size=(80, 24)) as user:
+        await user.press("t", "t")
+        assert f"The best is {best}, with {scores.max():.2f}: an induction head" in user.words
+        assert f"matrix of head {best}" in await user.press("t")
+        await user.press("t", "t")
+        intact, ablated = map(
+            int, re.search(r"repeat goes from (\d+)% to (\d+)%", user.words).groups()
+        )
+        assert intact > 95 > 30 > ablated
+        assert "ialg  induction  step 1,000" in user.text
