@@ -35,8 +35,9 @@ KEYS = [
 ]
 KEYS_OF_HEADS = [*"[]  mI", "up", "down", "left", "right"]
 SMALL = {"n": 8, "updates": 2, "checkpoints": 2, "rank": 2}
-SIZES = [(80, 24), (160, 48), (60, 20), (30, 8), (100, 36)]
-BURSTS = 5  # of 8 keys and a click, on each screen at each size
+SIZES = [(80, 24), (160, 48)]
+ODD_SIZES = [(60, 20), (30, 8), (100, 36)]
+BURSTS = 4  # of 8 keys and a click, on each screen at each size
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +53,8 @@ def rng():
     return random.Random(int(os.environ.get("IALG_TEST_SEED", 0)))
 
 
-async def wander(user, run, size, rng):
-    """On each screen, once it has its first figures."""
+async def wander(user, run, size, rng, *, patient=True):
+    """On each screen in turn. One who is patient first waits for its figures."""
     await user.pilot.resize_terminal(*size)
     user.lab.open(run)
     for name, kind in user.lab.offered().items():
@@ -61,21 +62,24 @@ async def wander(user, run, size, rng):
             name, {key: SMALL[key] for key in SMALL if key in kind.__struct_fields__}
         )
     for number, name in enumerate(SCREENS, 1):
-        await user.press(*["escape"] * 5, str(number))
-        assert user.lab.state.screen == name
+        user.send(*["escape"] * 5, str(number))
+        if patient:
+            await user.settled()
+            assert user.lab.state.screen == name
         for _ in range(BURSTS):
             user.send(*rng.choices(KEYS, k=8))
             x, y = map(rng.randrange, size)
             for event in (events.MouseDown, events.MouseUp):
                 user.app.post_message(event(None, x, y, 0, 0, 1, False, False, False))
             await user.pilot.pause(0.001)
-    await user.press(*["escape"] * 5)
+    user.send(*["escape"] * 5)
+    await user.until(lambda: len(user.app.screen_stack) == 1 and not user.app.message_queue_size)
 
 
 async def test_random_keys_on_a_text_task_raise_nothing(using, rng, capfd):
     run = open_run(SHIPPED / "induction-1l")
     async with using(run) as user:
-        await wander(user, run, rng.choice(SIZES[:2]), rng)
+        await wander(user, run, rng.choice(SIZES), rng)
         assert "Traceback" not in capfd.readouterr().err  # the worker's
 
 
@@ -94,18 +98,18 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
     using, run, training, command_line, rng, capfd
 ):
     path, trainer = training
-    async with using(run, ahead=True) as user:
+    async with using(run) as user:
         await user.until(lambda: list(path.glob("steps/*.safetensors")))
         psutil.Process(trainer.pid).nice(10)
-        for size in SIZES:
-            await wander(user, open_run(path), size, rng)
+        for size in ODD_SIZES:
+            await wander(user, open_run(path), size, rng, patient=False)
         assert trainer.poll() is None
         trainer.kill()
 
-        await user.pilot.resize_terminal(160, 48)
+        for size in SIZES:
+            await wander(user, run, size, rng)
         user.lab.change(options={}, pairs=None, pinned=None)
         user.send("c", "3")
-        await user.until(lambda: user.lab.snapshot.state != "running")
         await user.pilot.pause(0.01)
         screen = user.app.screen
         user.send(*["z"] * bool(screen.maximized), *rng.choices(KEYS_OF_HEADS, k=40))

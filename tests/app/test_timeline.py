@@ -48,7 +48,7 @@ async def test_a_pinned_checkpoint_stands_beside_the_cursors(using, run):
 
 async def test_no_figure_stands_under_another_step_while_a_key_is_held(using, run):
     seen = set()
-    async with using(run) as user:
+    async with using(run, ahead=True) as user:
         await user.press("3", "home")
         panes = [area for area in user.app.screen.in_sight() if isinstance(area, Measured)]
         for _ in run.steps():
