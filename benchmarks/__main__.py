@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.common import Row, benchmark_run, hardware
+from ialg.model.memory import keep_freed_memory
 
 COLUMNS = ("work", "peer", "its cost", "ours", "ratio", "target", "met")
 
@@ -48,6 +49,7 @@ def main() -> None:
         parser.error(f"no benchmark named {min(strays)}. Choose from: {', '.join(known)}")
     os.environ["IALG_BENCHMARK_RUN"] = asked.run
 
+    keep_freed_memory()  # as the commands do. The peers gain by it too
     print(hardware())
     for name in asked.names or known:
         print(f"\n## {name}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)

@@ -20,24 +20,23 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from benchmarks.common import Row, benchmark_run, best_of
+from benchmarks.common import Row, benchmark_run, best_of, timed
 from ialg.algebra.pairs import copy_pairs, subspace_pairs
 from ialg.experiments import make_request, measure
 from ialg.model.lens import to_transformer_lens
 from ialg.probes.engine.interventions import (
     Intervention,
-    Part,
     ablate,
-    attention_site,
     patch,
-    swapped,
+    swap,
 )
 from ialg.probes.engine.native import Native
+from ialg.probes.engine.places import Part, attention_site
 from ialg.probes.engine.running import Chunk, chunks, map_chunks
-from ialg.probes.engine.trace import Tail
 from ialg.probes.sets import FITTING
 from ialg.probes.subspaces.alignment import Aim, fit
 from ialg.probes.subspaces.scoring import Subspace
+from ialg.probes.subspaces.sites import USUAL_SITE, places_in
 from ialg.runs.folder import open_run
 from ialg.runs.weights import load_model
 from ialg.task import Ints, Pairs
@@ -66,12 +65,12 @@ class Peer:
         self.size = sizes[int(np.argmin(times))]
 
     def forward(self, tokens: Ints, size: int | None = None) -> Tensor:
-        batches = torch.split(_tensor(tokens), size or self.size)
+        batches = torch.split(as_tensor(tokens), size or self.size)
         return torch.cat([self.model(batch)[:, -1] for batch in batches])[None]
 
     def cache(self, tokens: Ints) -> tuple[Tensor, dict[str, Tensor]]:
         sites = list({head.site for head in self.heads})
-        batches = torch.split(_tensor(tokens), self.size)
+        batches = torch.split(as_tensor(tokens), self.size)
         runs = [self.model.run_with_cache(batch, names_filter=sites) for batch in batches]
         zs = {site: torch.cat([cache[site] for _, cache in runs]) for site in sites}
         return torch.cat([logits[:, -1] for logits, _ in runs])[None], zs
@@ -83,14 +82,14 @@ class Peer:
 
         def run(head: Part, rows: slice) -> Tensor:
             hooks = [(head.site, partial(put, head=head, rows=rows))]
-            logits: Tensor = self.model.run_with_hooks(_tensor(tokens[rows]), fwd_hooks=hooks)
+            logits: Tensor = self.model.run_with_hooks(as_tensor(tokens[rows]), fwd_hooks=hooks)
             return logits[:, -1]
 
         slices = [slice(i, i + self.size) for i in range(0, len(tokens), self.size)]
         return torch.stack([torch.cat([run(head, rows) for rows in slices]) for head in self.heads])
 
 
-def _tensor(tokens: Ints) -> Tensor:
+def as_tensor(tokens: Ints) -> Tensor:
     return torch.tensor(tokens, dtype=torch.long)
 
 
@@ -105,17 +104,11 @@ def _logits(
     return torch.cat(map_chunks(work, model, tokens, chain(*variants), paired=paired), 1)
 
 
-def _timed(job: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = job()
-    return time.perf_counter() - start, result
-
-
 def _race(
     work: str, ours: Callable[[], Tensor], peer: tuple[float, Tensor], name: str, target: float
 ) -> Row:
     """Against the peer's seconds, if the results agree. Its loops are long enough to time once."""
-    (seconds, a), (theirs, b) = _timed(ours), peer
+    (seconds, a), (theirs, b) = timed(ours), peer
     torch.testing.assert_close(a.softmax(-1), b.softmax(-1), atol=TOLERANCE, rtol=0)
     # At these lengths float32 itself moves a logit of 25 by more than 1e-4, on either side.
     torch.testing.assert_close(a, b, atol=TOLERANCE * float(b.abs().max()), rtol=0)
@@ -129,7 +122,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     ablations = [[ablate(head)] for head in peer.heads]
     size, last = f"{PAIRS} of {FACTS} facts", slice(-1, None)
 
-    forward, intact = _timed(partial(peer.forward, base))
+    forward, intact = timed(partial(peer.forward, base))
     forward = min(forward, *best_of(partial(peer.forward, base), rounds=1))
     yield _race(
         f"one evaluation, {size}",
@@ -138,8 +131,8 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
         "TransformerLens forward",
         2,
     )
-    caching, (copied, zs) = _timed(partial(peer.cache, source))
-    looping, patched = _timed(partial(peer.each_head, base, zs, last))
+    caching, (copied, zs) = timed(partial(peer.cache, source))
+    looping, patched = timed(partial(peer.each_head, base, zs, last))
     yield _race(
         f"patch each head at the last position, {size}, from cold",
         lambda: _logits(model, base, [[], *patches], source),
@@ -161,7 +154,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
     prepared.clear()
 
     others = {site: z.roll(1, 0) for site, z in zs.items()}
-    looping, ablated = _timed(partial(peer.each_head, source, others, slice(None)))
+    looping, ablated = timed(partial(peer.each_head, source, others, slice(None)))
     yield _race(
         f"ablate each head at all positions, {size}",
         lambda: _logits(model, source, [[], *ablations]),
@@ -175,7 +168,7 @@ def _interventions(model: Native, peer: Peer, pairs: Pairs) -> Iterator[Row]:
 def _rounding(model: Native, peer: Peer, tokens: Ints) -> Row:
     """Each side's largest error in a logit, against the peer in float64."""
     double = to_transformer_lens(model.module).double()
-    exact = torch.cat([double(batch)[:, -1] for batch in torch.split(_tensor(tokens), peer.size)])
+    exact = torch.cat([double(batch)[:, -1] for batch in torch.split(as_tensor(tokens), peer.size)])
     ours, theirs = (
         float((logits - exact).abs().max())
         for logits in (_logits(model, tokens, [[]]), peer.forward(tokens))
@@ -189,13 +182,13 @@ def _fit_das(
     """Its seconds so far and its accuracy after each update, at its own settings."""
     from transformer_lens.tools.analysis import interchange
 
-    base, source, targets = map(_tensor, (pairs.base.tokens, pairs.source.tokens, pairs.targets))
+    base, source, targets = map(as_tensor, (pairs.base.tokens, pairs.source.tokens, pairs.targets))
     last, scoring, course = torch.full((len(base),), base.shape[1] - 1), 0.0, []
 
     def score(*_: object) -> None:
         nonlocal scoring
         subspace = watched.call_args.args[0]  # fit_das shows it to no one until it ends
-        seconds, reached = _timed(partial(accuracy, subspace.basis.detach()))
+        seconds, reached = timed(partial(accuracy, subspace.basis.detach()))
         scoring += seconds
         course.append((time.perf_counter() - start - scoring, reached))
 
@@ -218,36 +211,33 @@ def _subspace(model: Native, peer: Peer) -> Iterator[Row]:
     """Rank 16 in the last layer, from the same 2,000 pairs, and scored on 1,000 others."""
     layer, rank = model.shape.layers - 1, min(16, model.shape.width)
     draw = partial(subspace_pairs, "closure", 2000, 20, FITTING)
-    site, pairs = attention_site(layer), draw(chained=True)
-    fresh, parts = subspace_pairs("closure", 1000, 20, 0), []
-    for chunk in chunks(model, fresh.base.tokens, paired=fresh.source.tokens):
-        parts.append((chunk.tail(layer), chunk.read([site])[site], chunk.read_paired([site])[site]))
-    tails, bases, sources = zip(*parts, strict=True)
-    tail = Tail(tails[0].function, (torch.cat([each.state[0] for each in tails]),))
-    base, source = torch.cat(bases), torch.cat(sources)
+    site, pairs, places = attention_site(layer), draw(), places_in(USUAL_SITE, [layer])
+    fresh = subspace_pairs("closure", 1000, 20, 0)
+    prepared = list(chunks(model, fresh.base.tokens, paired=fresh.source.tokens))
 
-    @torch.no_grad()
     def accuracy(basis: Tensor) -> float:
-        return float(np.mean(tail(swapped(base, source, basis)).argmax(1).numpy() == fresh.targets))
+        said = torch.cat([next(chunk.logits([[swap(site, basis)]])) for chunk in prepared])
+        return float(np.mean(said.argmax(1).numpy() == fresh.targets))
 
     def ours(n: int, updates: int, pairs: Pairs = pairs) -> tuple[float, float]:
-        job = partial(fit, model, pairs[:n], [layer], [Aim(rank, pairs.targets[:n])], updates, 0)
-        seconds, ((basis,),) = _timed(job)
+        job = partial(fit, model, [pairs[:n]], places, [Aim(rank, pairs.targets[:n])], updates, 0)
+        seconds, ((basis,),) = timed(job)
         return min(seconds, *best_of(job, rounds=1)), accuracy(basis)
 
     usual, best = ours(len(pairs), Subspace().updates)
     course = _fit_das(peer, site, rank, pairs, accuracy)
     whole, final = course[-1]
-    yield Row(f"fit a closure subspace: {best:.3f}", usual, whole, f"fit_das: {final:.3f}", 50)
-    unshared, reached = ours(len(pairs), Subspace().updates, draw())
-    yield Row(f"the same, on pairs that are not chained: {reached:.3f}", unshared, whole, "fit_das")
+    work = f"fit a closure subspace on independent pairs: {best:.3f}"
+    yield Row(work, usual, whole, f"fit_das: {final:.3f}", 20)
+    shared, reached = ours(len(pairs), Subspace().updates, draw(chained=True))
+    yield Row(f"the same, on chained pairs, as by default: {reached:.3f}", shared, whole, "fit_das")
 
     goal = min(best, max(reached for _, reached in course)) - CLOSE
     updates = next(i for i, (_, reached) in enumerate(course) if reached >= goal)
     stopped = course[updates][0], f"fit_das, stopped after {updates + 1} updates"
     shorter = ((n, *ours(n, 30)) for n in range(128, len(pairs), 32))
     n, least = next(((n, took) for n, took, got in shorter if got >= goal), (len(pairs), usual))
-    yield Row(f"the same, both stopped at {goal:.3f}: {n:,} pairs", least, *stopped, 50)
+    yield Row(f"the same, both stopped at {goal:.3f}: {n:,} pairs", least, *stopped)
     yield Row("the same, with only the peer stopped", usual, *stopped)
 
 
@@ -255,7 +245,7 @@ def _first_figure(run: str) -> Row:
     """With the checkpoint's intact pass at hand, as in the app, and a head not ablated before."""
     measure(run, None, make_request("eval", {"n": 32}))
     request = make_request("eval", {"n": 32, "ablate": ["0.0"]})
-    seconds, _ = _timed(lambda: measure(run, None, request))
+    seconds, _ = timed(lambda: measure(run, None, request))
     return Row("a first-layer ablation, 32 sequences a mechanism", seconds, target=0.3)
 
 

@@ -12,6 +12,7 @@ from ialg import InputError
 from ialg.algebra.sampler import draw
 from ialg.algebra.text import format_facts
 from ialg.experiments import EXPERIMENTS
+from ialg.model.transformer import Transformer
 from ialg.option_fields import option_fields
 from ialg.probes.engine import running
 from ialg.results import to_json
@@ -113,10 +114,6 @@ def alternatives(field, now, others):
     return [now / 2 if field.type is float else now + 1]
 
 
-def lengths(measured):
-    return {len(tokens[0]) for tokens, _ in measured[1]}
-
-
 def figures(data):
     """Without the words that a result says of itself, which could change alone."""
     if isinstance(data, dict):
@@ -128,7 +125,7 @@ def figures(data):
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_each_option_changes_what_is_measured_or_is_refused(name, given, monkeypatch, tmp_path):
-    kind, fed = EXPERIMENTS[name], []
+    kind, fed, lengths = EXPERIMENTS[name], [], set()
     subject, others = given[(kind.tasks or ("algebra",))[0]]
     fields = {field.name: field for field in option_fields(kind)}
     usual = {k: v for k, v in (SMALL | {"n": 8}).items() if k in fields} | USUAL.get(name, {})
@@ -139,6 +136,11 @@ def test_each_option_changes_what_is_measured_or_is_refused(name, given, monkeyp
     def begin(chunk, *arguments, original=running.Chunk.__init__):
         original(chunk, *arguments)
         fed.append((chunk.tokens.tolist(), []))
+        lengths.add(chunk.tokens.shape[1])
+
+    def embed(model, tokens, *arguments, original=Transformer.embedding):
+        lengths.add(tokens.shape[1])
+        return original(model, tokens, *arguments)
 
     def bind(chunk, variants, last, original=running.Chunk.bind):
         fed[-1][1].extend(one.name for each in variants for one in each)
@@ -150,11 +152,13 @@ def test_each_option_changes_what_is_measured_or_is_refused(name, given, monkeyp
             yield found
 
     monkeypatch.setattr(running.Chunk, "__init__", begin)
+    monkeypatch.setattr(Transformer, "embedding", embed)
     monkeypatch.setattr(running.Chunk, "bind", bind)
     monkeypatch.setattr(running.Chunk, "logits", logits)
 
     def measured(options):
         fed.clear()
+        lengths.clear()
         data = to_json(ialg.measure(name, **subject, **options))
         return figures(data | {"reproduce": None}), list(fed)
 
@@ -172,6 +176,6 @@ def test_each_option_changes_what_is_measured_or_is_refused(name, given, monkeyp
             unchanged = measured(start) if key in WITH else before
             afters = (measured(start | {option: value}) for value in values)
             after = next((after for after in afters if after != unchanged), None)
-            if after is None or (brings_sequences and USERS_LENGTH not in lengths(after)):
+            if after is None or (brings_sequences and USERS_LENGTH not in lengths):
                 ignored.append(key)
     assert set(ignored) <= WITHOUT_ROOM.get(name, set())
