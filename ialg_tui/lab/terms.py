@@ -4,7 +4,7 @@ from ialg.probes.repeats import SETS
 
 MEASURES = {
     "train_loss": "The loss on the training batches, which changes with the training data.",
-    "loss": "The loss on every token of fixed sequences, in nats.",
+    "loss": "The loss on every token of fixed sequences, in nats. A Trainer logs its batches'.",
     "answer_loss": "The loss on the answers alone, or without facts on the second half.",
     "structure": "Accuracy on the tokens = and , which need no algebra.",
     "closure": "The probability on the query's group at the =, which any skill raises.",

@@ -57,10 +57,21 @@ def job_on(request: "Request", run: Run | None, step: int | None, model: str | N
     names = (getattr(request, option, None) for option in ("file", "pairs"))
     own = run.task.pair_names if run else ()
     files = [stamp(os.path.expanduser(name)) for name in names if name and name not in own]  # noqa: PTH111
-    weights = [stamp(run.checkpoint(step))] if run and step is not None else []
+    weights = _stamps(run.checkpoint(step) if run and step is not None else model)
     return Job(
         request, run.reference if run else None, step, model, (*files, *weights), bool(files)
     )
+
+
+def _stamps(weights: Path | str | None) -> list[Stamp]:
+    """Of a checkpoint, or of each file in a pretrained model's folder."""
+    if weights is None:
+        return []
+    path = Path(os.path.expanduser(weights))  # noqa: PTH111
+    try:
+        return [stamp(file) for file in sorted(path.iterdir())]
+    except (OSError, ValueError):
+        return [stamp(path)]
 
 
 class Orders(Struct, frozen=True):

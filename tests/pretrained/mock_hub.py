@@ -26,8 +26,9 @@ def _commit(revision):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path = urlsplit(self.path).path.removeprefix("/api/models").strip("/")
-        name, action, rest = re.fullmatch(r"(.+?)/(refs|revision|resolve)/?(.*)", path).groups()
-        rest = rest.split("/")
+        if not (asked := re.fullmatch(r"(.+?)/(refs|revision|resolve)/?(.*)", path)):
+            return self.answer(404, b"")
+        name, action, rest = asked[1], asked[2], asked[3].split("/")
         if name == GATED:
             return self.answer(401, b"", {"X-Error-Code": "GatedRepo"})
         if (revisions := self.server.models.get(name)) is None:

@@ -4,11 +4,14 @@ import shutil
 from threading import Thread
 
 import pytest
+import torch
 from huggingface_hub import constants
 
 from ialg import InputError, load, measure, open_run
 from ialg.pretrained import store
+from ialg.pretrained.hub import open_pretrained
 from ialg.runs.summary import summarise
+from tests.pretrained.folders import original
 from tests.pretrained.mock_hub import GATED, MockHub
 
 NAME = "someone/model"
@@ -113,3 +116,16 @@ def test_with_no_hub_to_reach_a_name_is_refused_without_retrying(hub, caplog):
     with pytest.raises(InputError, match=r"no run at someone/model.*did not serve"):
         open_run(NAME)
     assert "Retry" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["shards", "pickle"])
+def test_weights_in_shards_or_the_older_format_are_fetched_whole(hub, copy, tmp_path, kind):
+    module, saved = original(copy), shutil.copytree(copy, tmp_path / kind)
+    (saved / "model.safetensors").unlink()
+    if kind == "shards":
+        module.save_pretrained(saved, max_shard_size="100KB")
+    else:
+        torch.save(module.state_dict(), saved / "pytorch_model.bin")
+    hub.models["someone/other"] = {"main": saved}
+    fetched, local = (open_pretrained(name).model for name in ("someone/other", str(copy)))
+    assert fetched.key == local.key

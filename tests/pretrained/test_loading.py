@@ -116,3 +116,13 @@ def test_loading_leaves_the_callers_logging_and_random_state_alone(copy):
 def test_a_name_that_is_neither_a_folder_nor_a_models_is_refused(name):
     with pytest.raises(InputError, match="There is no model at"):
         open_pretrained(name)
+
+
+def test_the_app_asks_anew_once_a_file_in_the_folder_changes(copy):
+    from ialg.probes.heads import Heads
+    from ialg_tui.worker.jobs import job_on
+
+    before = job_on(Heads(), None, None, str(copy))
+    assert job_on(Heads(), None, None, str(copy)) == before
+    edit_config(copy, layer_norm_epsilon=0.1)
+    assert job_on(Heads(), None, None, str(copy)) != before

@@ -14,7 +14,7 @@ from ialg.pretrained import loading
 from ialg.pretrained.series import by_step
 from ialg.results import to_json
 from ialg.runs.summary import summarise
-from tests.pretrained.folders import original, write_series
+from tests.pretrained.folders import original, write_model, write_series
 
 
 @pytest.fixture
@@ -156,3 +156,12 @@ def test_what_a_series_or_a_single_model_cannot_do_is_refused(series, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             attempt()
+
+
+def test_function_vector_effects_through_training_are_each_checkpoints_own(tmp_path):
+    for step in (1, 2):
+        write_model(tmp_path / f"step{step}", seed=step, max_position_embeddings=128)
+    history = measure("heads-history", tmp_path, score="function-vector", n=2)
+    alone = measure("function-vectors", tmp_path, 1, n=2, heads=2)
+    assert history.scores[0] == pytest.approx(alone.effects, abs=1e-7)
+    assert not np.allclose(*history.scores, atol=1e-6)

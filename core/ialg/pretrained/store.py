@@ -52,8 +52,11 @@ def has_weights(folder: Path) -> bool:
     def whole(name: str) -> bool:
         if not (index := folder / f"{name}.index.json").is_file():
             return (folder / name).is_file()
-        shards = set(read_json(index).get("weight_map", {}).values())
-        return all((folder / shard).is_file() for shard in shards)
+        try:
+            shards = set(read_json(index)["weight_map"].values())
+            return all((folder / shard).is_file() for shard in shards)
+        except (InputError, KeyError, AttributeError, TypeError):  # it may be half written
+            return False
 
     return (folder / CONFIG).is_file() and any(map(whole, _WEIGHTS))
 
