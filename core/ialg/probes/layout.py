@@ -10,7 +10,7 @@ from msgspec import Meta
 from ialg.errors import InputError
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import Place, Positions, parse_place, positions_text
-from ialg.probes.engine.positions import marked, spelled_out
+from ialg.probes.engine.positions import before_the_start, marked, spelled_out
 from ialg.probes.engine.running import chunks
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.sets import QuestionSet
@@ -151,7 +151,7 @@ def mask(where: Positions, batch: Batch, task: Task | None) -> Bools:
         return marked(where, batch.tokens, batch.spans, task)
     length = batch.tokens.shape[1]
     found = np.zeros(length, bool)
-    if not (isinstance(where, tuple) and len(where) == 1 and where[0] < -length):
+    if not before_the_start(where, length):
         found[list(spelled_out(where, length, "--at"))] = True
     return np.broadcast_to(found, batch.tokens.shape)
 

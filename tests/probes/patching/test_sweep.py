@@ -154,6 +154,8 @@ def test_pairs_of_mixed_lengths_line_up_at_their_ends(planted, tmp_path):
     effects = {e["part"]: e for e in found["effects"]}
     assert [part for part, e in effects.items() if e["effect"]] == ["resid.0@-5", "resid.1@-5"]
     assert (effects["resid.0@-5"]["n"], effects["resid.0@-14"]["n"]) == (2, 1)
+    early = measure("eval", planted, pairs=file, patched=["resid.0@-14"])
+    assert "without position -14 are left alone: 1 of 2" in early.notes[0]
     spans = measure("patch", planted, pairs=file, over="roles", metric="accuracy").effects
     assert [(e.part, e.effect) for e in spans] == [("resid.0@copied", -1), ("resid.1@copied", -1)]
 

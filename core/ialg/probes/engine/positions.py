@@ -28,6 +28,11 @@ def spelled_out(
     return unbroken if len(unbroken) == len(listed) else listed
 
 
+def before_the_start(where: object, length: int) -> bool:
+    """Whether it is one position, from the end, that only longer sequences have."""
+    return isinstance(where, tuple) and len(where) == 1 and where[0] < -length
+
+
 def marked(
     name: str,
     tokens: Ints,

@@ -19,7 +19,7 @@ from ialg.probes.engine.edges import EMBEDDING, Cut, sender_sites
 from ialg.probes.engine.edits import Edit, hooks_for
 from ialg.probes.engine.interventions import Compound, Intervention, Source
 from ialg.probes.engine.model import Model
-from ialg.probes.engine.positions import marked, moved, spelled_out
+from ialg.probes.engine.positions import before_the_start, marked, moved, spelled_out
 from ialg.probes.engine.threads import free_threads, side_by_side
 from ialg.probes.engine.trace import Tail, Trace
 from ialg.task import Bools, Ints, Progress, silent
@@ -268,6 +268,8 @@ class Chunk:
         model, length, where = self._job.model, self._trace.length, intervention.positions
         model.shape.check(intervention)
         site, mask = model.shape.site(intervention.site), None
+        if self._job.absent_roles and before_the_start(where, length):
+            return None
         if isinstance(where, str):
             marks = self._job.marks(where)[self.rows]
             if not len(columns := np.flatnonzero(marks.any(0))):
