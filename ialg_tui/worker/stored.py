@@ -1,5 +1,6 @@
 """The results that come with a shipped run: what its commands printed with `--json`."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import inspect
 
 from ialg.errors import InputError
 from ialg.experiments import make_request
@@ -28,6 +30,27 @@ def _array(_: object, values: Any) -> object:
     return array.astype(float) if array.dtype == object else array  # null was NaN
 
 
+def _with_nans(value: Any, shape: inspect.Type) -> Any:
+    """JSON has null where a float was not finite."""
+    match shape:
+        case inspect.FloatType() if value is None:
+            return math.nan
+        case inspect.UnionType(types) if (
+            value is not None and len(types) == 2 and shape.includes_none
+        ):
+            return _with_nans(value, next(t for t in types if not isinstance(t, inspect.NoneType)))
+        case inspect.DataclassType() | inspect.StructType():
+            types_of = {field.name: field.type for field in shape.fields}
+            return {name: _with_nans(inner, types_of[name]) for name, inner in value.items()}
+        case inspect.DictType():
+            return {name: _with_nans(inner, shape.value_type) for name, inner in value.items()}
+        case inspect.VarTupleType() | inspect.ListType():
+            return [_with_nans(inner, shape.item_type) for inner in value]
+        case inspect.TupleType():
+            return list(map(_with_nans, value, shape.item_types))
+    return value
+
+
 def read_result(path: Path) -> Result:
     """The reverse of `to_json`. The kind of result is the one that has these fields."""
     data = msgspec.json.decode(path.read_bytes())
@@ -36,7 +59,9 @@ def read_result(path: Path) -> Result:
     data["measured_on"]["request"] = {}
     for kind in _kinds(Result):
         if {field.name for field in fields(kind)} == data.keys():
-            result = msgspec.convert(data, kind, dec_hook=_array)
+            result = msgspec.convert(
+                _with_nans(data, inspect.type_info(kind)), kind, dec_hook=_array
+            )
             return replace(result, measured_on=replace(result.measured_on, request=request))
     raise ValueError(f"No result has the fields of {path}.")
 

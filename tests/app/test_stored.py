@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 from ialg.probes.loaded import load_run
@@ -58,6 +59,15 @@ def test_a_stored_result_is_what_its_command_prints(command_line, run, name):
     assert_close(found[key], expected[key])
 
 
+def test_a_figure_that_was_not_finite_is_read_back_so(tmp_path):
+    data = stored("induction-1l", "patch")
+    data["effects"][0]["effect"] = data["base_interval"][0] = None
+    (tmp_path / "patch.json").write_text(json.dumps(data))
+    result = read_result(tmp_path / "patch.json")
+    assert np.isnan([result.effects[0].effect, result.base_interval[0]]).all()
+    assert to_json(result) == data
+
+
 def test_a_stored_subspace_scores_as_its_fit_said(command_line):
     expected = stored("demo", "subspace.closure")
     found = command_line(f"ialg subspace demo --patch {expected['name']} -n 256")
@@ -74,14 +84,15 @@ def test_stored_findings_are_what_the_report_gives(command_line):
             assert_close(finding[key], expected[finding["id"]][key])
 
 
-async def test_demo_opens_with_its_results_and_measures_none_of_them(using, monkeypatch):
+@pytest.mark.parametrize("name", ["demo", "induction-1l"])
+async def test_a_shipped_run_opens_with_its_results(using, monkeypatch, name):
     monkeypatch.setattr(places, "SHIPPED", SHIPPED)
-    async with using("demo", size=(180, 50)) as user:
+    async with using(name, size=(180, 50)) as user:
         for screen in ("subspaces", "findings", "patching", "circuit"):
             await user.app.show(screen)
             user.app.screen.follow()
             await user.pilot.pause(0.05)
             panes = [pane for pane in user.app.screen.in_sight() if hasattr(pane, "now")]
-            kept = [pane for pane in panes if pane.experiment != "eval"]
+            kept = [pane for pane in panes if pane.experiment in dict(commands(user.lab.run)) or "subspace" in pane.experiment]
             assert kept
             assert [pane for pane in kept if not pane.now.final] == [], screen
