@@ -28,7 +28,7 @@ def prepare(
     options: Mapping[str, Any],
     run: str | Path | Found | None,
     step: int | None = None,
-    model: str | None = None,
+    model: str | Path | None = None,
 ) -> tuple[Found, Request]:
     """What to measure on, and the request with its defaults for that. torch is not loaded yet."""
     spans_training = name in EXPERIMENTS and EXPERIMENTS[name].spans_training

@@ -125,7 +125,7 @@ class PromptFile:
     def symbols(self, row: int) -> Sequence[str]:
         if not self.task.interchangeable:
             return self.task.vocabulary
-        names = {}  # a row may have its own for the tokens that can be renamed
+        names: dict[int, str] = {}  # a row may have its own for the tokens that can be renamed
         sides = zip((self.rows[row], *self.sources[row : row + 1]), _ANSWERS, strict=False)
         for side, column in sides:
             names.update(zip(side.prompt.tokens.tolist(), side.prompt.texts, strict=True))

@@ -116,7 +116,7 @@ def ablate(
     """Switch off a place, such as `3.2`, `3.2.k@-1` or `0.3->1.2.k`. By default, everywhere."""
     if mode not in get_args(Mode):
         raise unknown("mode", str(mode), get_args(Mode))
-    if is_edge(part):
+    if isinstance(part, Edge) or is_edge(part):
         return _on_edge(part, positions, SOURCE_OF_MODE[mode], mode)
     place, where = _placed(part, positions, None)
     change, source = _zero if mode == "zero" else take_source, SOURCE_OF_MODE[mode]
@@ -128,7 +128,7 @@ def patch(part: str | Part | Place | Edge, positions: Positions = _UNSAID) -> In
 
     By default a part is patched at the last position, and an edge at all.
     """
-    if is_edge(part):
+    if isinstance(part, Edge) or is_edge(part):
         return _on_edge(part, positions, "paired", "patched")
     place, where = _placed(part, positions, LAST)
     return Intervention(f"{place} (patched)", place.site, take_source, "paired", place.index, where)

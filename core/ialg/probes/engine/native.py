@@ -92,7 +92,9 @@ def as_model(model: object) -> Model:
         return model
     if not isinstance(model, Transformer):
         raise InputError(f"Give a model from ialg.load, and not a {type(model).__name__}.")
-    hooked = getattr(model, "active_hooks", dict)() or any(map(torch_hooks, model.modules()))
+    hooked: object = getattr(model, "active_hooks", dict)() or any(
+        map(torch_hooks, model.modules())
+    )
     return (_UnderHooks if hooked else Native)(model, task=getattr(model, "task", None))
 
 

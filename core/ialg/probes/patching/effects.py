@@ -144,7 +144,7 @@ class Patching:
 
     def _group(self, run: Batch, other: Batch) -> _Group:
         masks = {key: mask(where, run, self._model.task) for key, where in self._wheres.items()}
-        has = {key: marks.any(1) for key, marks in masks.items()}
+        has = {key: np.asarray(marks.any(1)) for key, marks in masks.items()}
         return _Group(run, other, masks, has)
 
     def _add(

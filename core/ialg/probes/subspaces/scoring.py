@@ -29,7 +29,7 @@ from ialg.probes.subspaces.sites import swaps
 from ialg.probes.subspaces.variables import Variable
 from ialg.probes.untrained import shape_of, untrained_model
 from ialg.results import Result
-from ialg.task import Floats, Progress
+from ialg.task import Batch, Floats, Progress
 from ialg.views import Bar, Bars, Panel, Table, View
 
 CONTROLS = {
@@ -165,7 +165,7 @@ def _patches(model: Model, found: Found) -> dict[str, list[Intervention]]:
     saved, fitted, places = found.saved, found.saved.fitted, found.saved.fitted.places
     bases: dict[str, Tensor | Floats | None] = {
         "fitted": saved.basis,
-        "random": random_bases(*saved.basis.shape, fitted.seed + 1),
+        "random": random_bases(len(places), saved.basis.shape[1], fitted.rank, fitted.seed + 1),
         "unembedding": _unembedding_span(model, fitted, found.scoring),
         "shuffled": saved.shuffled,
     }
@@ -225,7 +225,7 @@ def measure_subspace(
     notes: list[str] = []
 
     def score(found: Found, progress: Progress) -> None:
-        pairs, patches, others = found.scoring, _patches(model, found), []
+        pairs, patches, others = found.scoring, _patches(model, found), list[Batch | None]()
         asked = QuestionSet.of_pairs(pairs)
         if needs_stand_ins(under):
             others, borrowed = stand_ins(

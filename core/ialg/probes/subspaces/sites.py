@@ -26,7 +26,7 @@ def read_site(text: str | None) -> tuple[str, int | None]:
             "1.2, or its q, k or v."
         )
     before, layer, after = (piece for piece in found.groups() if piece is not None)
-    positions = "" if place.where in (None, LAST) else f"@{positions_text(place.where)}"  # type: ignore[arg-type]
+    positions = "" if place.where in (None, LAST) else f"@{positions_text(place.where)}"
     return f"{before}{{}}{after}{positions}", None if any_layer else int(layer)
 
 
