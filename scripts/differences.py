@@ -2,28 +2,27 @@
 
     python scripts/differences.py OUT [NAME[:SEED]]...
 
-Each variant is `quick` with one change. Its report goes to OUT/NAME-SEED.json. With no names, this
-prints a table of OUT's reports: each figure's mean, and in how many seeds its claim holds.
+Each variant is `quick` with some of `demo`'s recipe. Its report goes to OUT/NAME-SEED.json. With no names, this
+prints a table of OUT's reports: each seed's figure, in bold where its claim holds.
 """
 
 import json
 import sys
 import tempfile
 from pathlib import Path
-from statistics import mean
+from typing import Any
 
 import ialg
 
 BASE = ["steps=600", "stages.3.lengths=[20]", "tracking.every=60", "tracking.sequences=32"]
+SWAPPED = ["stages.2.data.swapped=0.15", "stages.3.data.swapped=0.06"]
+DROPOUT = ["locality.skip_dropout=0.2"]
 VARIANTS = {
     "base": [],
-    "swapped": ["stages.2.data.swapped=0.15", "stages.3.data.swapped=0.06"],
-    "skip-dropout": ["locality.skip_dropout=0.2"],
-    "no-toll": ["locality.toll=0", "optimiser.last_gain=1"],
-    "no-mlp": ["model.mlp_width=0"],
-    "tied": ["model.tied=true"],
-    "wide-heads": ["model.width=256", "model.heads=2"],
-    "withheld": ["task.withhold_zero=true"],
+    "swapped": SWAPPED,
+    "skip-dropout": DROPOUT,
+    "both": SWAPPED + DROPOUT,  # as in `demo`
+    "withheld": ["task.withhold_zero=true", "symmetric=true"],
 }
 CLAIMS = (
     *("commute", "identity", "cancel", "zero-identity"),
@@ -38,20 +37,20 @@ def train_and_report(name: str, seed: int, out: Path) -> None:
         ialg.save(ialg.measure("report", run, only=CLAIMS, size=0.5), out / f"{name}-{seed}.json")
 
 
+def figure(row: dict[str, Any]) -> str:
+    return f"**{row['measured']:z.2f}**" if row["holds"] else f"{row['measured']:z.2f}"
+
+
 def print_table(out: Path) -> None:
-    print("| variant | seeds |", " | ".join(CLAIMS), "|")
+    print("| variant |", " | ".join(CLAIMS), "|")
     for name in VARIANTS:
         paths = sorted(out.glob(f"{name}-*.json"))
         rows = [row for path in paths for row in json.loads(path.read_text())["findings"]]
         cells = []
         for claim in CLAIMS:
             tested = [row for row in rows if row["id"] == claim and row["holds"] is not None]
-            figures, holding = (
-                [row["measured"] for row in tested],
-                sum(row["holds"] for row in tested),
-            )
-            cells.append(f"{mean(figures):z.2f} ({holding})" if tested else "")
-        print(f"| {name} | {len(paths)} |", " | ".join(cells), "|")
+            cells.append(", ".join(map(figure, tested)))
+        print(f"| {name} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":

@@ -240,15 +240,16 @@ def _attribution(context: ReportContext) -> tuple[IdentityAttribution, dict[str,
 def _promotion(context: ReportContext) -> Verdict:
     result, ablated = _attribution(context)
 
-    def promotes(one: OnOperands) -> bool:
-        return one.promotion.value >= 0.5 and is_causal(ablated[one.part].operands_lost)
+    best = max(result.parts, key=lambda part: part.promotion.value)
 
-    heads = (one for one in result.parts if one.attention)
+    def promotes(one: OnOperands) -> bool:
+        # A head that only feeds the MLP that promotes has a causal effect too.
+        directly = one.promotion.value >= max(0.5, best.promotion.value / 2)
+        return directly and is_causal(ablated[one.part].operands_lost)
+
+    heads = [one for one in result.parts if one.attention]
     head = max(heads, key=lambda one: (promotes(one), one.promotion.value))
-    lost, best = (
-        ablated[head.part].operands_lost,
-        max(result.parts, key=lambda p: p.promotion.value),
-    )
+    lost = ablated[head.part].operands_lost
     detail = (
         f"The fall in the share answered with an operand, when {head.part} is ablated. It gives "
         f"the identity {head.on_identity.value:+z.2f} logits and the other operand "
@@ -256,6 +257,12 @@ def _promotion(context: ReportContext) -> Verdict:
     )
     if best.promotion.value > head.promotion.value:
         detail += f" {best.part} promotes both more, by {best.promotion.value:z.2f}."
+    needed = max(heads, key=lambda one: ablated[one.part].operands_lost.value)
+    if needed is not head and is_causal(most := ablated[needed.part].operands_lost):
+        detail += (
+            f" Ablating {needed.part} loses {most.value:.2f}, but it promotes by "
+            f"{needed.promotion.value:z.2f} logits."
+        )
     return Verdict(promotes(head), lost, detail, result, what="operands lost by its ablation")
 
 
@@ -309,9 +316,10 @@ CLAIMS = (
         "A head promotes both operands of the query.",
         "found by direct logit attribution",
         "some head raises each operand by at least 0.5 logits above the rest of the group, and "
-        f"ablating it lowers the share answered with an operand by at least {LEAST_EFFECT:.2f}",
+        "at least half as much as any other part, and ablating it lowers the share answered with "
+        f"an operand by at least {LEAST_EFFECT:.2f}",
         cost=3,
-        revised="the causal effect was added",
+        revised="the causal effect and the comparison with other parts were added",
     ),
     Claim(
         "identity-demotion",
