@@ -2,8 +2,8 @@
 
     python scripts/differences.py OUT [NAME[:SEED]]...
 
-Each variant is `quick` with some of `demo`'s recipe. Its report goes to OUT/NAME-SEED.json. With no names, this
-prints a table of OUT's reports: each seed's figure, in bold where its claim holds.
+Each variant is `quick` with some of `demo`'s recipe. Its report goes to OUT/NAME-SEED.json.
+With no names, this prints a table of those: each seed's figure, in bold where its claim holds.
 """
 
 import json

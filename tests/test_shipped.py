@@ -80,7 +80,7 @@ def test_the_demo_steers_in_the_layer_before_the_last_and_not_at_the_papers_site
     assert found.directions["component"].rates["operand"].low > 0.7
 
 
-@pytest.mark.parametrize(("step", "holds"), [(4768, True), (13234, False)])
+@pytest.mark.parametrize(("step", "holds"), [(1934, True), (13234, False)])
 def test_a_head_of_the_demo_promotes_the_operands_until_the_last_mlp_takes_over(step, holds):
     (row,) = ialg.measure("report", "demo", step, only=["query-promotion"], size=0.1).findings
     assert row.holds is holds and ("mlp.3 promotes both more" in row.detail) is not holds
