@@ -34,6 +34,19 @@ def test_the_manuals_examples_run(tiny_run, tmp_path, monkeypatch, capsys):
     assert "<img" in names["result"]._repr_html_()
 
 
+def test_the_readers_own_question_has_the_answer_that_the_page_gives(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in examples(PAGE.parent / "own-question.md"):
+        exec(example.replace("range(400)", "range(24)"), names)
+    found = names["effects"]
+    shares = {e.part: e.effect / (found.source - found.base) for e in found.effects}
+    assert shares["resid.2@9"] > 0.99 and 0.15 < shares["resid.3@18"] < 0.3
+    heads = ialg.measure("patch", "demo", pairs="mine.jsonl", at="-1").effects
+    assert min(heads, key=lambda effect: effect.effect).part == "3.4@-1"
+    assert Path("map.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_the_algebras_example_runs():
     names = {}
     for example in examples(PAGE.parent / "algebra.md"):
