@@ -11,6 +11,7 @@ from ialg.induction.corpus import MANUAL
 from ialg.induction.topics.knockout import InductionAblation, Removals, remove_heads
 from ialg.options import INDUCTIVE, Seed, Several, Topic
 from ialg.pretrained.hub import Absent, open_pretrained
+from ialg.pretrained.store import locate
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each
 from ialg.probes.request import Request
@@ -121,14 +122,15 @@ class Trend(Result):
         )
 
 
-def _at_hand(names: tuple[str, ...]) -> list[str]:
-    from ialg.pretrained.store import locate
-
-    return [name for name in names if locate(name).is_local()]
+def _usual_at_hand() -> tuple[str, ...]:
+    """The Hub also serves the GPT-2s without their owners' names, and caches those apart."""
+    spellings = ([name, name.split("/")[1]] if "gpt2" in name else [name] for name in USUAL_MODELS)
+    local = ([name for name in names if locate(name).is_local()] for names in spellings)
+    return tuple(names[0] for names in local if names)
 
 
 def measure_trend(loaded: LoadedModel, request: Continuity, progress: Progress) -> Trend:
-    names = [name for name in request.models or _at_hand(USUAL_MODELS) if name != loaded.name]
+    names = [name for name in request.models or _usual_at_hand() if name != loaded.name]
     if not names:
         raise Absent(
             "No other pretrained model is on this machine. Name some in --models, "
@@ -155,9 +157,8 @@ def measure_trend(loaded: LoadedModel, request: Continuity, progress: Progress) 
 def _continuity(context: ReportContext) -> Verdict:
     if not (own := both_tests(context)).holds:
         return Verdict(False, None, f"This run fails already. {own.detail}", own.evidence)
-    named = context.request.pretrained
-    models = tuple(_at_hand(named or USUAL_MODELS))
-    if absent := [name for name in named or USUAL_MODELS[:2] * (not models) if name not in models]:
+    models = context.request.pretrained or _usual_at_hand()
+    if absent := [name for name in models or USUAL_MODELS if not locate(name).is_local()]:
         raise Untestable(
             f"{absent[0]} is not on this machine. The report downloads nothing: run "
             f"`ialg heads --model {absent[0]}` once, or give --pretrained some folders."
