@@ -17,6 +17,8 @@ SHIPPED_NAMES = (
     "induction-3l",
     "induction-smeared",
     "induction-1l-smeared",
+    "text",
+    "text-1l",
 )
 
 

@@ -112,8 +112,8 @@ def find_components(loaded: LoadedModel, request: LossComponents, progress: Prog
     return Components(
         measured_on=loaded.measured_on(request, f"{len(losses)} checkpoints; {sequences.what}"),
         notes=(
-            "Along the first component the mean loss falls, and along the second the loss falls "
-            "more where copying is right: where a token has followed the one before it already.",
+            "Signs are chosen so that the mean loss falls along the first component, and the "
+            "second correlates with a fall on tokens that have followed the one before already.",
             *loaded.length_notes(sequences.tokens.shape[1] - 1),
         ),
         runs=tuple(
