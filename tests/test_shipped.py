@@ -25,7 +25,8 @@ def test_a_shipped_run_is_its_presets_and_its_curves_are_its_weights(name):
 
 
 def test_the_shipped_runs_keep_their_budgets():
-    files = [file for name in places.SHIPPED_NAMES for file in (places.SHIPPED / name).rglob("*.*")]
+    names = [name for name in places.SHIPPED_NAMES if not name.startswith("text")]
+    files = [file for name in names for file in (places.SHIPPED / name).rglob("*.*")]
     assert sum(file.stat().st_size for file in files) <= 60e6
     demo = ialg.open_run("demo")
     assert len(demo.steps()) >= 30

@@ -1,3 +1,5 @@
+import zlib
+
 import pytest
 from msgspec.structs import replace
 
@@ -61,3 +63,8 @@ def test_on_real_text_the_induction_circuit_carries_the_score():
     )
     right, wrong, new = (kind.fall for kind in measure("passage", "text", n=16).kinds)
     assert right.low > 0.7 > 0.3 > max(wrong.high, new.high)
+
+
+def test_the_text_runs_add_at_most_15_mb_to_the_wheel():
+    files = [file for name in TEXT_NAMES for file in open_run(name).path.rglob("*.*")]
+    assert sum(len(zlib.compress(file.read_bytes(), 1)) for file in files) <= 15e6

@@ -245,7 +245,7 @@ CLAIMS = (
         "no phase change",
         "the deeper run's score drops in its window, one layer never drops a quarter as far in as "
         "many steps, and its prefix matching stays under .2",
-        revised="It also asked that the deeper run pass co-occurrence, which the text run does not.",
+        revised="It also asked that the deeper run pass co-occurrence, which `text` does not.",
         takes=("others",),
     ),
     Claim(
