@@ -32,6 +32,7 @@ _FRAME_SECONDS = 0.2  # of the film
 
 def _collect_garbage_again() -> None:
     gc.freeze()  # so that no collection searches the modules while a key waits
+    gc.set_threshold(10_000)  # one frame makes thousands of objects that need no collecting
     gc.enable()
 
 

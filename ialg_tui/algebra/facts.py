@@ -48,11 +48,11 @@ class Facts(OfSequence):
         return "attention of head {}.{}".format(*self.lab.head)
 
     def text(self) -> str:
-        """The sequence, whether typed or drawn."""
+        """The sequence, whether typed or drawn, without its answer."""
         self.measure()
         if not self.now.answer:
             raise Pending(self.now.job)
-        return self.lab.state.prompt.text or self.now.answer.result.text
+        return (self.lab.state.prompt.text or self.now.answer.result.text)[:-1]
 
     def follow(self) -> None:
         super().follow()

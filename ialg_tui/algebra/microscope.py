@@ -113,8 +113,8 @@ class Prediction(BySymbol):
 
     def legend(self, result: Examined) -> Sequence[Part]:
         return [
-            *((" ", f"reverse {BLUE}"), (" answer  ", "dim"), "o", (" in the closure  ", "dim")),
-            *(("x", ORANGE), (" eliminated  ", "dim"), ("●", BLUE), (" a candidate", "dim")),
+            *((" ", f"reverse {BLUE}"), (" answer  ", "dim"), "o", (" closure  ", "dim")),
+            *(("x", ORANGE), (" eliminated  ", "dim"), ("●", BLUE), (" candidate", "dim")),
         ]
 
 

@@ -16,6 +16,7 @@ from ialg.training.loop import train
 from ialg.training.recipes import make_config
 from ialg_tui.screens import SCREENS
 from ialg_tui.tours.algebra import STOPS
+from ialg_tui.widgets.measured import Measured
 from tests.algebra.test_importing import foreign  # noqa: F401
 from tests.induction.models import write_pretrained
 
@@ -135,6 +136,16 @@ async def test_each_screen_says_what_it_shows_and_explains_its_keys(using, run):
         await user.pilot.resize_terminal(40, 10)
         await user.settled()
         assert "Too small: ialg needs 60x20, and has 40x10" in user.words
+
+
+async def test_no_pane_of_a_large_terminal_shows_an_error(using, run):
+    async with using(run, size=(180, 50)) as user:
+        for name in ("eval", "heads", "patch"):
+            user.lab.set_options(name, {"n": 8})
+        for keys in ("2", "3", " ", "5", ".", "j", "8"):
+            await user.press(keys)
+            panes = [pane for pane in user.app.screen.in_sight() if isinstance(pane, Measured)]
+            assert panes and not [pane.now.error for pane in panes if pane.now.error]
 
 
 async def test_without_a_run_the_app_invites_one(using):

@@ -9,6 +9,8 @@ from ialg.probes.loaded import load_run
 from ialg.results import to_json
 from ialg.runs import places
 from ialg.runs.folder import open_run
+from ialg_tui.widgets.accuracy import Accuracy
+from ialg_tui.widgets.circuit_diagram import CircuitDiagram
 from ialg_tui.worker.stored import FOLDER, read_result
 from scripts.store_results import commands
 
@@ -93,6 +95,6 @@ async def test_a_shipped_run_opens_with_its_results(using, monkeypatch, name):
             user.app.screen.follow()
             await user.pilot.pause(0.05)
             panes = [pane for pane in user.app.screen.in_sight() if hasattr(pane, "now")]
-            kept = [pane for pane in panes if pane.experiment in dict(commands(user.lab.run)) or "subspace" in pane.experiment]
+            kept = [p for p in panes if not isinstance(p, Accuracy | CircuitDiagram)]
             assert kept
             assert [pane for pane in kept if not pane.now.final] == [], screen
