@@ -147,6 +147,7 @@ def test_a_rewritten_table_is_read_again(model, tmp_path):
         (lambda m: measure("eval", m, batch=BATCH, n=8), "-n says how to draw"),
         (lambda m: measure("patch", m, pairs=ialg.pairs("copy", n=8), n=9), "both"),
         (lambda m: measure("patch", m, pairs=[{"base": "ab="}]), "Line 1 of the rows"),
+        (lambda m: measure("patch", m, pairs=ROWS, seed=1), "--seed draws nothing"),
         (lambda m: measure("eval", m, mode="mean"), "none is ablated"),
     ],
 )

@@ -14,7 +14,6 @@ from ialg.probes.active import active
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each, pooled
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.metrics import Metric, MetricName
-from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.examples import Example, examples
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import metric_of
@@ -221,8 +220,7 @@ def ready_sets(
     """The request's sets, ready for these interventions. `notes` gets what a reader should know."""
     longest = 0
     for asked, part in named_sets(loaded, request, notes, progress):
-        if needs_stand_ins(under):
-            asked = asked.for_ablation(loaded, request.seed)
+        asked = asked.for_interventions(loaded, request, under)
         notes += asked.notes
         longest = max(longest, asked.longest)
         yield asked, part

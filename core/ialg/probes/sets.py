@@ -10,7 +10,8 @@ from msgspec import Meta
 from ialg.errors import InputError, Unattainable
 from ialg.files import user_path
 from ialg.options import Count, Length, Seed
-from ialg.probes.engine.stand_ins import FEW, SPARE, stand_ins
+from ialg.probes.engine.interventions import Intervention
+from ialg.probes.engine.stand_ins import FEW, SPARE, needs_stand_ins, stand_ins
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pair_sets import PairSet, described, split_by_content
 from ialg.probes.pairs import PairsName, draw_pairs, own_pairs
@@ -121,6 +122,16 @@ class QuestionSet:
 
         first, second = split_by_content(sides, seed, f"sequences or more, and {self.name}")
         return half(first), half(second)
+
+    def for_interventions(
+        self, loaded: LoadedModel, request: Any, under: Sequence[Intervention]
+    ) -> "QuestionSet":
+        """For an experiment whose `seed` draws nothing but the sequences and their stand-ins."""
+        if needs_stand_ins(under):
+            return self.for_ablation(loaded, request.seed)
+        if self.file is not None or loaded.given.batch or loaded.given.pairs:
+            refuse_unused(request, ["seed"], f"draws nothing here, as {self.name} is given")
+        return self
 
     def for_ablation(self, loaded: LoadedModel, seed: int) -> "QuestionSet":
         """With sequences to stand in for each, where they cannot stand in for each other."""

@@ -14,7 +14,6 @@ from ialg.probes import layout
 from ialg.probes.active import active
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.places import parse_positions
-from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.history import Checkpoints, History, through_training
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import MetricOption, PairCount, PairsName, load_pairs, metric_of
@@ -176,8 +175,7 @@ def _layout(loaded: LoadedModel, request: Patch, asked: QuestionSet) -> layout.L
 
 def _ready(loaded: LoadedModel, request: Patch, under: list[Intervention]) -> QuestionSet:
     asked = QuestionSet.of_pairs(load_pairs(loaded, request))
-    if needs_stand_ins(under):
-        asked = asked.for_ablation(loaded, request.seed)
+    asked = asked.for_interventions(loaded, request, under)
     roles = RoleCounts(loaded, under).add(asked).require()
     lengths = loaded.length_notes(loaded.task.length_of(asked.longest))
     return replace(asked, notes=(*asked.notes, *roles.notes(), *lengths))
