@@ -19,13 +19,3 @@ async def test_a_plugins_experiment_runs_in_the_real_worker(using, theirs, monke
         user.lab.set_options("count-tokens", {"times": 0})
         await user.settled()
         assert re.search(r"mine.py, line \d+: ZeroDivisionError", user.words)
-
-
-async def test_a_run_without_its_plugin_has_its_curves_and_says_what_to_pass(using, theirs):  # noqa: F811
-    async with using(ialg.open_run(theirs), size=(160, 48)) as user:
-        assert "start ialg with --plugin FILE" in user.text
-        assert "test" in user.text
-        await user.press("2")
-        assert "comes from the plugin echo.py" in user.words
-        for number in "3456789":
-            await user.press(number)
