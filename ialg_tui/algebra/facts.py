@@ -14,7 +14,7 @@ from ialg_tui.algebra.rows import FACT_WIDTH, abreast, plain_rows
 from ialg_tui.drawing import heat_style
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Pending
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight, wrapped
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight
 from ialg_tui.worker.jobs import Answer
 
 _ROLE_LETTERS = {"same": "S", "commuted": "C", "identity": "I", "row": "r", "column": "c"}
@@ -38,6 +38,7 @@ class Facts(OfSequence):
     ROW_LINES = 2  # facts, and under them their attention
     back = 0  # the chosen fact, counted from the query
     _abreast, _count, _rows = 1, 2, 3
+    _height = 0
     _seen: object = None  # what decided the scrolling last
 
     @property
@@ -78,6 +79,8 @@ class Facts(OfSequence):
         self.back = min(self.back, len(facts) - 1)
         if self._seen != (seen := (row := self.place // self._abreast, height, len(facts))):
             self._seen = seen
+            if height != self._height:  # what had to scroll away may fit now
+                self._height, self.top = height, 0
             self.keep_in_view(2 * row, 2 * row + 1)
         self.remark = "  ".join(filter(None, (self.remark, _LEGEND)))
 
@@ -92,8 +95,8 @@ class Facts(OfSequence):
         if result.source:
             title, *source = plain_rows("source", result.source, own)
             spaced = (strip for row in source for strip in (row, line()))
-            lines = beside(lines, [title, *spaced], own + 2)
-        lines += [strip for note in result.notes for strip in wrapped(note, width, "dim")]
+            gap = " " * max(own + 2 - lines[0].cell_length, 2)
+            lines = [lines[0] + line(gap) + title, *beside(lines[1:], list(spaced), own + 2)]
         self._rows = len(lines)
         return lines
 

@@ -10,7 +10,7 @@ from ialg.algebra.topics.sequence import Examined
 from ialg.task import Floats
 from ialg_tui.drawing import heat_legend, heat_style
 from ialg_tui.lab.lab import unpicked
-from ialg_tui.widgets.lines import BLUE, ORANGE, Part, fit, line, tight
+from ialg_tui.widgets.lines import BLUE, ORANGE, Part, fit, line, tight, wrapped
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer
 
@@ -19,6 +19,8 @@ _LIKELY = 0.1  # such a token gets a column, though the sequence does not show i
 
 
 class OfSequence(Measured[Examined]):
+    SHOWS_NOTES = False
+
     @property
     def experiment(self) -> str:
         return "sequence"
@@ -88,6 +90,7 @@ class BySymbol(OfSequence):
 
 class Prediction(BySymbol):
     TITLE = "prediction and solvers"
+    SHOWS_NOTES = True
     HELP = (
         "The prediction pane has the model's probability for each symbol, the ideal observer's "
         "(the exact posterior, given how such sequences are drawn), and each algorithm's "
@@ -110,6 +113,10 @@ class Prediction(BySymbol):
         closure = zip(result.symbols, marks(result.closure, "o"), strict=True)
         sets = [("x", ORANGE) if symbol in result.eliminated else mark for symbol, mark in closure]
         return [*rows, ("closure", sets), *solvers]
+
+    def draw_answer(self, answer: Answer[Examined], width: int, height: int) -> Sequence[Strip]:
+        notes = (strip for note in answer.result.notes for strip in wrapped(note, width, ORANGE))
+        return [*super().draw_answer(answer, width, height), *notes]
 
     def legend(self, result: Examined) -> Sequence[Part]:
         return [

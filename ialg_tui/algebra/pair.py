@@ -62,7 +62,7 @@ class AlgebraPair(Pair):
             )
         legend = (
             ("x", ORANGE),
-            (" in the closure, but eliminated  ", "dim"),
+            (" in the closure, but eliminated ", "dim"),
             ("o", f"reverse {BLUE}"),
         )
-        return [*lines, line(" " * 8, *legend, (" what is left  · outside the closure", "dim"))]
+        return [*lines, line(" " * 8, *legend, (" left  · outside the closure", "dim"))]

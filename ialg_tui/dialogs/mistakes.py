@@ -86,7 +86,8 @@ class MistakeList(Choices, Measuring[Accuracies]):
         self.fill()
         self.name_frame(self.size.width)
         switch = ", w wrong or broken" if self.lab.state.interventions else ""
-        listed = f"{len(self.examples())} listed. Enter examines{switch}, q closes"
+        count = len(self.examples())
+        listed = f"{'the first ' if count >= _MOST else ''}{count} listed. Enter examines{switch}, q closes"
         self.remark = self.remark or listed
         self.show_frame()
 

@@ -42,6 +42,7 @@ def options_form(lab: Lab, experiment: str, without: Collection[str] = ()) -> Fo
     if any(option.name == "ablate" for option in info.fields):
         without = (*without, *Interventions.__struct_fields__)
     options = [option for option in info.fields if option.name not in without]
+    options.sort(key=lambda option: option.name == "steer")  # it is seldom wanted
     if not options:
         raise InputError(f"{experiment} has no options.")
     lists = {o.name for o in options if isinstance(_unwrap(o.type)[0], inspect.VarTupleType)}

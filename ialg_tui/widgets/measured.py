@@ -130,6 +130,8 @@ class Measuring(Follows, Generic[R]):
 class Measured(Pane, Measuring[R]):
     """A subclass gives `experiment` and `draw_answer`, whose `answer.result` is an R."""
 
+    SHOWS_NOTES = True
+
     def draw_answer(self, answer: Answer[R], width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
 
@@ -151,7 +153,7 @@ class Measured(Pane, Measuring[R]):
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]
             return self.draw_empty(width, height)
         lines = self.draw_answer(now.answer, width, height)
-        if now.answer.view.notes and len(lines) > self.top + height:
+        if self.SHOWS_NOTES and now.answer.view.notes and len(lines) > self.top + height:
             self.remark = self.remark or "notes below"
         return lines if now.current else dimmed(lines)
 

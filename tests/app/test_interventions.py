@@ -28,6 +28,18 @@ async def test_an_ablation_follows_the_cursor_and_leads_to_what_it_broke(using, 
         assert "wrong" in user.text
 
 
+async def test_a_broken_sequence_of_20_facts_shows_whole_on_a_small_terminal(using, run):
+    async with using(run, size=(80, 24)) as user:
+        user.lab.set_options("eval", {"facts": 20, "n": 32})
+        await user.press("3", " ", "w", "w", "enter")
+        prompt = user.lab.state.prompt
+        base, source = (text.split(",")[1:] for text in (prompt.text, prompt.source))
+        lines = user.text.splitlines()
+        first = next(at for at, text in enumerate(lines) if " ".join(base[:7]) in text)
+        assert " ".join(source[:7]) in lines[first]
+        assert " ".join(base[14:19]) in lines[first + 4]
+
+
 async def test_the_grid_takes_the_mouse_and_finds_the_best_head(using, run):
     scores = ialg.measure("heads", run, score="copy-effect-commutative").scores
     async with using(run) as user:
