@@ -87,7 +87,8 @@ class MistakeList(Choices, Measuring[Accuracies]):
         self.name_frame(self.size.width)
         switch = ", w wrong or broken" if self.lab.state.interventions else ""
         count = len(self.examples())
-        listed = f"{'the first ' if count >= _MOST else ''}{count} listed. Enter examines{switch}, q closes"
+        how_many = f"the first {count}" if count >= _MOST else str(count)
+        listed = f"{how_many} listed. Enter examines{switch}, q closes"
         self.remark = self.remark or listed
         self.show_frame()
 

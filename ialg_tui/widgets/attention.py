@@ -235,8 +235,12 @@ class _Picture:
         zoom = max(len(self.columns) // len(names), 1)
         self.rows = pixel_starts(len(names), 2 * max(height - (1 if zoom >= 3 else depth), 1), zoom)
         self._cells = half_blocks(levels(result.attention, self.rows, self.columns), ramp)
-        self._labels = [self._label(names, row) for row in range(len(self._cells))]
-        self._lines = [self._line(row, "dim") for row in range(len(self._cells))]
+        labels = [self._label(names, row) for row in range(len(self._cells))]
+        self._names = names
+        self._lines = [
+            line((label, "dim"), *merged(cells))
+            for label, cells in zip(labels, self._cells, strict=True)
+        ]
         first = np.diff(self.columns, prepend=-1) > 0
         heads = [names[at] if new else "" for at, new in zip(self.columns, first, strict=True)]
         if zoom >= 3:  # the names fit across
@@ -253,16 +257,12 @@ class _Picture:
         label = " ".join(names[at] for at in dict.fromkeys(starts) if at != earlier)
         return fit(label, self.gutter - 1) + " "
 
-    def _line(self, row: int, style: str, cursor: int | None = None) -> Strip:
-        cells = list(self._cells[row])
-        if cursor is not None:
-            cells[cursor] = "+", _CHOSEN
-        return line((self._labels[row], style), *merged(cells))
-
     def with_cursor(self, query: int, to: int) -> list[Strip]:
         row, column = pixel_of(self.rows, query) // 2, pixel_of(self.columns, to)
         lines = list(self._lines)
-        lines[row] = self._line(row, f"bold {ORANGE}", column)
+        cells = [*self._cells[row][:column], ("+", _CHOSEN), *self._cells[row][column + 1 :]]
+        label = fit(self._names[query], self.gutter - 1) + " "
+        lines[row] = line((label, f"bold {ORANGE}"), *merged(cells))
         for glyphs in self._axis:
             left, right = "".join(glyphs[:column]), "".join(glyphs[column + 1 :])
             lines.append(
