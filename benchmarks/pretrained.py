@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,9 +20,10 @@ from ialg.pretrained.hub import open_pretrained
 from ialg.pretrained.store import Revision
 from ialg.probes import patterns
 from ialg.probes.engine.attending import pattern_sites
+from ialg.probes.heads import Heads, measure_heads
 from ialg.probes.trials import repeats
 from ialg.runs.summary import summarise
-from ialg.task import Floats
+from ialg.task import Floats, silent
 
 SMALL = "EleutherAI/pythia-14m"
 STYLES = {"NeoX": "EleutherAI/pythia-70m", "Llama": "HuggingFaceTB/SmolLM2-135M-Instruct"}
@@ -36,7 +38,7 @@ def prefix_matching(style: str, n: int = 16) -> Iterator[Row]:
     drawn, sites = repeats(loaded, n, None, 0).tokens, pattern_sites(loaded.model)
 
     def ours() -> Floats:
-        return ialg.measure("heads", loaded, score="prefix-matching", n=n).scores
+        return measure_heads(loaded, Heads(score="prefix-matching", n=n), silent).scores
 
     @torch.no_grad()
     def theirs(**options: int) -> Floats:
@@ -63,9 +65,9 @@ def series(folder: Path, checkpoints: int) -> Iterator[Row]:
             (saved / file.name).symlink_to(file)
     (saved / "trainer_state.json").write_text(json.dumps({"log_history": log}))
     what = f"{checkpoints} checkpoints of {SMALL}"
-    yield Row(f"info on {what}", *best_of(partial(summarise, folder)))
+    yield Row(f"info on {what}", best_of(partial(summarise, folder))[0])
     history = partial(ialg.measure, "heads-history", folder, checkpoints=checkpoints)
-    yield Row(f"prefix matching through {what}", *best_of(history, rounds=1))
+    yield Row(f"prefix matching through {what}", best_of(history, rounds=1)[0])
 
 
 def own_prompts(file: Path, n: int) -> Iterator[Row]:
@@ -78,15 +80,16 @@ def own_prompts(file: Path, n: int) -> Iterator[Row]:
     file.write_text("\n".join(lines))
     loaded = open_pretrained(SMALL)
     loaded.model.key = ""
-    for name, options in {
+    experiments: dict[str, dict[str, Any]] = {
         "eval": {"file": file},
         "patch": {"pairs": file},
-        "circuit": {"pairs": file},
+        "circuit": {"pairs": file, "method": "integrated"},
         "subspace": {"pairs": file},
         "probe": {"file": file, "label": "first"},
-    }.items():
-        seconds = best_of(partial(ialg.measure, name, loaded, **options), rounds=1)
-        yield Row(f"{name} on {n} of one's own prompts, {SMALL}", *seconds)
+    }
+    for name, options in experiments.items():
+        (seconds,) = best_of(partial(ialg.measure, name, loaded, **options), rounds=1)
+        yield Row(f"{name} on {n} of one's own prompts, {SMALL}", seconds)
 
 
 def rows() -> Iterator[Row]:

@@ -108,12 +108,11 @@ def test_a_head_that_shares_keys_and_values_can_be_given_its_own(layout, site, f
     assert_close(model.forward(TOKENS, {f"blocks.1.{site}": only_head_1}, False), expected, **CLOSE)
 
 
-@pytest.mark.parametrize("layout", ["gpt2", "neox", "llama", "qwen3"])
+@pytest.mark.parametrize("layout", ["gpt2", "neox", "llama", "qwen3", "cohere"])
 def test_the_mlps_input_is_changed_for_the_mlp_alone(layout, folder_of):
     model, module = open_pretrained(folder_of(layout)).model, original(folder_of(layout))
-    with changing_input(
-        part(module, 1, "ln_2", "post_attention_layernorm"), lambda x: x.roll(1, 0)
-    ):
+    reader = ["mlp"] if layout == "cohere" else ["ln_2", "post_attention_layernorm"]  # one norm
+    with changing_input(part(module, 1, *reader), lambda x: x.roll(1, 0)):
         expected = module(TOKENS).logits
     hooks = {"blocks.1.hook_mlp_in": lambda x: x.roll(1, 0)}
     assert_close(model.forward(TOKENS, hooks, False), expected, **CLOSE)
@@ -160,7 +159,6 @@ def test_weights_that_would_mislead_are_refused(layout, folder_of):
         ("opt-350m", "hook_k_input", "has no site"),
         ("opt-350m", "attn.hook_pattern", "can be read but not changed"),
         ("qwen3", "hook_resid_mid", "can be read but not changed"),
-        ("cohere", "hook_mlp_in", "has no site"),
     ],
 )
 def test_a_site_that_would_not_apply_is_refused(layout, site, message, folder_of):

@@ -18,7 +18,8 @@ _LEAST_ROWS, _LEAST_WEIGHTS = 16, 2**17  # below these, setting it up costs most
 def _onednn_is_faster() -> bool:
     cpu = torch.cpu.get_capabilities()
     is_amd = "AMD" in cpu.get("cpu_name", "")
-    return is_amd and bool(cpu.get("avx512_f")) and torch.backends.mkldnn.is_available()
+    has_onednn: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return is_amd and bool(cpu.get("avx512_f")) and has_onednn
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -46,7 +47,9 @@ def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
 
 def _is_plain(x: Tensor) -> bool:
     """It is not when vmap or a forward derivative follows it, as they do under no_grad too."""
-    return torch.func.debug_unwrap(x) is x and forward_ad.unpack_dual(x).tangent is None
+    if torch.func.debug_unwrap(x) is not x:
+        return False
+    return forward_ad.unpack_dual(x).tangent is None  # type: ignore[no-untyped-call]
 
 
 class Linear(nn.Linear):

@@ -36,5 +36,5 @@ class HookedLanguageModel(HookedModel):
     def to_string(self, tokens: Tokens) -> str:
         ids = self.to_tokens(tokens).flatten().tolist()
         if len(ids) == 1:  # SentencePiece would drop its space
-            return self.vocabulary[ids[0]]
+            return self.to_str_tokens(ids)[0]
         return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))

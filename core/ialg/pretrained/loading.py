@@ -248,6 +248,7 @@ def _unshared(module: Any) -> Any | None:
 def _bridge(folder: Path, module: Any, tokenizer: Tokenizer, device: str) -> Any:
     from transformer_lens.model_bridge import TransformerBridge
 
+    module.config.pad_token_id = None  # or transformers warns that the start token is padding
     bridge = TransformerBridge.boot_transformers(
         str(folder), hf_model=module, tokenizer=copy.deepcopy(tokenizer.original), device=device
     )

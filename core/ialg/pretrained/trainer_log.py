@@ -56,4 +56,6 @@ def _is_number(value: object) -> bool:
 
 
 def _is_entry(entry: object) -> bool:
-    return isinstance(entry, dict) and _is_number(step := entry.get("step")) and 0 <= step < 2**62
+    return (
+        isinstance(entry, dict) and _is_number(step := entry.get("step", "")) and 0 <= step < 2**62
+    )
