@@ -17,4 +17,4 @@ if __name__ == "__main__":
         pruned = ialg.measure("circuit", "demo", pairs=pairs, prune=True, edges=36, by="roles")
         view = pruned.view()
         exports.save(View(pairs, view.measured_on, view.panels[:1]), OUT / f"circuit-{pairs}.svg")
-        print(pruned, ialg.measure("circuit", "demo", pairs=pairs, edges=36), sep="\n", flush=True)
+        print(pruned, ialg.measure("circuit", "demo", pairs=pairs), sep="\n", flush=True)

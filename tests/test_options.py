@@ -14,6 +14,7 @@ from ialg.algebra.text import format_facts
 from ialg.experiments import EXPERIMENTS
 from ialg.model.transformer import Transformer
 from ialg.option_fields import option_fields
+from ialg.probes.circuits.contrast import Contrast
 from ialg.probes.engine import running
 from ialg.results import to_json
 from tests.pretrained.folders import write_model
@@ -151,6 +152,11 @@ def test_each_option_changes_what_is_measured_or_is_refused(name, given, monkeyp
             fed[-1][1].append(float(found.sum()))
             yield found
 
+    def contrast(self, comparison, pairs, original=Contrast.__init__):  # circuits run their own
+        original(self, comparison, pairs)
+        fed.append((pairs.base.tokens.tolist(), []))
+
+    monkeypatch.setattr(Contrast, "__init__", contrast)
     monkeypatch.setattr(running.Chunk, "__init__", begin)
     monkeypatch.setattr(Transformer, "embedding", embed)
     monkeypatch.setattr(running.Chunk, "bind", bind)

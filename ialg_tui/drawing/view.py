@@ -86,17 +86,18 @@ def draw_panel(
         return draw_chart(panel, width, height, ascii_only=ascii_only)
     if isinstance(panel, Grid):
         return draw_grid(panel, width, ascii_only=ascii_only)
-    if isinstance(panel, Bars):
-        bars = draw_bars(panel, width, ascii_only=ascii_only)
+    if isinstance(panel, Bars | Diagram):
+        if isinstance(panel, Bars):
+            drawn: RenderableType = draw_bars(panel, width, ascii_only=ascii_only)
+        else:
+            drawn = draw_diagram(panel, width, ascii_only=ascii_only)
         if panel.table is None:
-            return bars
+            return drawn
         return Group(
-            bars, Text(), draw_table(replace(panel.table, title=""), ascii_only=ascii_only)
+            drawn, Text(), draw_table(replace(panel.table, title=""), ascii_only=ascii_only)
         )
     if isinstance(panel, ShadedText):
         return draw_shaded_text(panel, width, ascii_only=ascii_only)
-    if isinstance(panel, Diagram):
-        return draw_diagram(panel, width, ascii_only=ascii_only)
     return draw_table(as_table(panel), ascii_only=ascii_only)
 
 

@@ -49,7 +49,7 @@ def _table_html(table: Table) -> str:
 
 
 def panel_html(panel: Panel) -> str:
-    """A table, or an image that carries its own data. Bars have their table under them."""
+    """A table, or an image that carries its own data. A fuller table goes under it."""
     if isinstance(panel, Table):
         return _table_html(as_table(panel))
     from ialg.exports.figures import figure_bytes
@@ -57,7 +57,9 @@ def panel_html(panel: Panel) -> str:
     encoded = b64encode(figure_bytes(panel, "svg")).decode()
     image = f'<img alt="{_escaped(panel.title)}" src="data:image/svg+xml;base64,{encoded}">'
     return (
-        image + _table_html(as_table(panel)) if isinstance(panel, Bars) and panel.table else image
+        image + _table_html(as_table(panel))
+        if isinstance(panel, Bars | Diagram) and panel.table
+        else image
     )
 
 

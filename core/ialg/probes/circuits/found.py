@@ -112,9 +112,9 @@ class FoundCircuit(Result):
 
     def diagram(self) -> Diagram:
         drawn = self.edges[: limits.DRAWN_EDGES]
-        title = f"{len(drawn):,} of {self.total_edges:,} edges"
+        title = f"{len(drawn):,} of {self.total_edges:,} edges, by the method {self.method}"
         shares = {e.edge: self.share(e.effect) for e in drawn}
-        return circuit_diagram(title, shares, self.labels, self.share_label)
+        return circuit_diagram(title, shares, self.labels, self.share_label, self.table("Edges"))
 
     def faithfulness_chart(self) -> Chart:
         points = [point for point in self.faithfulness if point.edges]
@@ -143,7 +143,7 @@ class FoundCircuit(Result):
         return Table("Summary", ("measure", "found"), tuple(rows))
 
     def view(self) -> View:
-        panels: list[Panel] = [self.diagram(), self.table(f"Edges, by the method {self.method}")]
+        panels: list[Panel] = [self.diagram()]
         if self.heads:
             rows = tuple((h.head, h.label or None, h.attention) for h in self.heads)
             panels.append(Table("Heads", ("head", "attends to", "attention"), rows))

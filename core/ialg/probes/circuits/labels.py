@@ -38,7 +38,8 @@ def _candidates(task: Task, pairs: Pairs) -> dict[str, Bools]:
     found |= {f"any {slot}": np.any(some, 0) for slot, some in slots.items() if len(some) > 1}
     found["duplicate token"] = patterns.duplicate_token(tokens)
     found["induction"] = patterns.prefix_matching(tokens)
-    found |= places
+    wholes, unit = {name.partition(".")[0] for name in places if "." in name}, task.unit[:-1]
+    found |= {f"{name} {unit}" if name in wholes else name: mask for name, mask in places.items()}
     for name, token in (("answer", pairs.base.answers), ("source's answer", pairs.source.answers)):
         # From that token itself, attention on it is a duplicate's, and has nothing of an answer.
         is_it = tokens == token[:, None]

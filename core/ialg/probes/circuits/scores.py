@@ -26,12 +26,13 @@ Method = Literal["exact", "attribution", "integrated"]
 METHODS: tuple[Method, ...] = get_args(Method)
 STEPS = 5  # of integrated gradients
 _LABELLED = 32  # pairs are enough to tell what a head attends to
-_SMALL = 2e8  # edges x layers x width x width. `demo` has a third of it
+_SMALL = 2e8  # edges x the work of a pass. `demo` has a third of it
 
 
 def usual_method(shape: Shape) -> Method:
     """Exact patching takes a pass for each edge, which a small model can afford."""
-    return "exact" if len(shape.graph) * shape.layers * shape.width**2 <= _SMALL else "integrated"
+    work = shape.width * (shape.layers * shape.width + shape.vocabulary / 16)
+    return "exact" if len(shape.graph) * work <= _SMALL else "integrated"
 
 
 def check_method(method: Method, metric: Metric) -> None:
