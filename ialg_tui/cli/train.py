@@ -62,7 +62,7 @@ def train(
             )
         training.go_on(open_run(resume))
         return
-    made = make_config(preset, config, _with(settings, device=device), seed, steps)
+    made = make_config(preset, config, _with(settings, device=device), seed, steps, training.say)
     stem = config.stem if config else preset or DEFAULT_PRESET
     out = new_path(out, stem)
     check_free(out)
@@ -165,6 +165,7 @@ def sweep(
         steps=steps,
         parent=parent,
         step=step,
+        say=say,
     )
 
     from ialg_tui.cli import training

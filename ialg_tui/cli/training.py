@@ -17,7 +17,7 @@ from ialg.errors import InputError
 from ialg.model.memory import keep_freed_memory
 from ialg.runs.folder import MANIFEST, Run, open_run
 from ialg.runs.writer import versions
-from ialg.tasks import DEFAULT_TASK, make_task
+from ialg.tasks import make_task
 from ialg.training import loop, parallel
 from ialg.training.estimate import estimate
 from ialg.training.sweep import Job
@@ -46,8 +46,6 @@ def announce(config: RunConfig, out: Path, *, timed: bool = False) -> None:
     say(f"It takes about {time}{decimal(cost.disk_bytes)} of the {decimal(cost.free_bytes)} free.")
     if config.symmetric:
         say("Its weights are tied so that it treats all symbols alike.")
-    elif config.task_name == DEFAULT_TASK and not config.fork and cost.tokens < 1e6:
-        say("Without symmetric weights it needs millions of tokens, as --preset asymmetric has.")
     for intervention in config.interventions:
         say(f"It is trained with {intervention}.")
     for note in () if config.fork else make_task(config.task).notes:

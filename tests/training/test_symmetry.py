@@ -5,6 +5,7 @@ from ialg.errors import InputError
 from ialg.tasks import make_task
 from ialg.training.machine import settle
 from ialg.training.recipes import make_config
+from ialg.training.sweep import plan
 from ialg.training.trainer import Trainer
 
 SMALL = [
@@ -67,7 +68,16 @@ def test_a_model_without_room_for_the_symbols_is_refused(preset, setting, cause)
     [([], True), (["model.heads=8"], False), (["task.withhold_zero=true"], False)],
 )
 def test_the_default_is_symmetric_where_it_can_be(settings, symmetric):
-    assert make_config(settings=settings).symmetric is symmetric
+    said = []
+    config = make_config(settings=settings, say=said.append)
+    assert (config.symmetric, bool(said)) == (symmetric, not symmetric)
+    assert config == make_config("quick" if symmetric else "asymmetric", settings=settings)
+
+
+def test_a_sweep_has_one_recipe_and_symmetry_can_be_left_out_alone(tmp_path):
+    jobs = plan(["model.heads=4,8"], tmp_path)
+    assert {(job.config.symmetric, job.config.steps) for job in jobs} == {(False, 3500)}
+    assert make_config(settings=["symmetric=false"]).steps == make_config().steps
 
 
 def test_an_ablated_neuron_takes_no_other_with_it():

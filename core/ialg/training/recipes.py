@@ -1,7 +1,7 @@
 """From a preset, a file and single settings to one checked config."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from ialg.training.registers import is_symmetric
 from ialg.training.unused import refuse_unreached, refuse_unused
 
 DEFAULT_PRESET = "quick"
+_WITHOUT_SYMMETRY = "asymmetric"
 _PRESETS = Path(__file__).parents[1] / "presets"
 
 
@@ -58,19 +59,47 @@ def make_config(
     settings: Iterable[str] = (),
     seed: int | None = None,
     steps: int | None = None,
+    say: Callable[[str], None] = lambda message: None,
 ) -> RunConfig:
     """Each argument overrides those before it. `settings` are `KEY=VALUE`, with dotted keys."""
-    own, settings = read_toml(file) if file else {}, listed(settings)
+    return make_configs(preset, file, [listed(settings)], seed, steps, say)[0]
+
+
+def make_configs(
+    preset: str | None,
+    file: Path | None,
+    each: Sequence[list[str]],
+    seed: int | None = None,
+    steps: int | None = None,
+    say: Callable[[str], None] = lambda message: None,
+) -> list[RunConfig]:
+    """One for each list of settings. All have the same preset, so that they can be compared."""
+    made = [_laid_over(preset, file, settings, seed, steps) for settings in each]
+    if any(too_short for _, too_short in made):
+        say(
+            f"{DEFAULT_PRESET} needs symmetric weights, which these settings rule out, "
+            f"so they are laid over the longer preset {_WITHOUT_SYMMETRY}."
+        )
+        made = [_laid_over(_WITHOUT_SYMMETRY, file, settings, seed, steps) for settings in each]
+    return [config for config, _ in made]
+
+
+def _laid_over(
+    preset: str | None, file: Path | None, settings: list[str], seed: int | None, steps: int | None
+) -> tuple[RunConfig, bool]:
+    """The config, and whether it has the default's few steps without the symmetry they need."""
+    own = read_toml(file) if file else {}
     if file and not own:
         raise InputError(f"{file} holds no settings.")
     if "format" in own and isinstance(own.get("config"), dict):  # another run's run.toml
         if preset:
             raise InputError(f"{file} holds every setting of its run, so it takes no preset.")
-        table, in_file = own["config"], []
+        table, in_file, is_default = own["config"], [], False
     else:
         named = own.pop("preset", None)
         task = _task_named(own, settings)
         base = _base(preset or named, task)
+        is_default = (preset or named or DEFAULT_PRESET) == DEFAULT_PRESET
         in_file = _own_keys(own, base)
         table = _merged(base, own)
         if file and isinstance(own.get("task"), dict):
@@ -83,7 +112,8 @@ def make_config(
     config = checked(_fitted_to_task(table))
     check_reached(config, config.interventions)
     refuse_unused(config, [key_of(setting) for setting in settings], in_file)
-    return config
+    lost_symmetry = table.get("symmetric") == "auto" and not config.symmetric
+    return config, is_default and lost_symmetry and config.task_name == DEFAULT_TASK
 
 
 def _own_keys(own: Mapping[str, Any], base: Mapping[str, Any]) -> list[str]:

@@ -16,7 +16,7 @@ from ialg.runs.folder import MANIFEST, Run, open_run
 from ialg.runs.places import runs_in
 from ialg.runs.writer import check_free
 from ialg.training.forking import check_outside, fork_config
-from ialg.training.recipes import key_of, listed, make_config
+from ialg.training.recipes import key_of, listed, make_configs
 
 MOST_RUNS = 1000
 _PIECES = re.compile(r""""(?:\\.|[^"\\])*"|'[^']*'|.""", re.DOTALL)  # a quoted string is one
@@ -41,6 +41,7 @@ def plan(
     steps: int | None = None,
     parent: str | Path | Run | None = None,
     step: int | None = None,
+    say: Callable[[str], None] = lambda message: None,
 ) -> list[Job]:
     """The runs of a sweep: new ones, or forks of `parent`. With no axes, three seeds."""
     axes, settings = listed(axes) or ["seed=0,1,2"], listed(settings)
@@ -48,19 +49,19 @@ def plan(
         if step is not None:
             raise InputError("A step names the checkpoint to fork, so it needs a run to fork.")
         fixed = settings if steps is None else [*settings, f"steps={steps}"]
-        return grid(axes, out, partial(make_config, preset, file), fixed)
+        return grid(axes, out, partial(make_configs, preset, file, say=say), fixed)
     if preset or file:
         raise InputError("Forks take their parent's settings, and no preset or config.")
     forked = open_run(parent)
     check_outside(forked, out)
     make = partial(fork_config, forked, forked.find_step(step), steps=steps)
-    return grid(axes, out, make, settings)
+    return grid(axes, out, lambda each: list(map(make, each)), settings)
 
 
 def grid(
     axes: Sequence[str],
     out: Path,
-    make: Callable[[list[str]], RunConfig],
+    make: Callable[[Sequence[list[str]]], list[RunConfig]],
     settings: Sequence[str] = (),
 ) -> list[Job]:
     """Every combination of `axes`, each `KEY=A,B,...`. All are checked before any is trained.
@@ -81,8 +82,9 @@ def grid(
         raise InputError(f"{out} is a run. A sweep needs a folder of its own.")
 
     planned: dict[bytes, tuple[str, RunConfig]] = {}
-    for varied in product(*choices):
-        label, config = " ".join(varied), make([*settings, *varied])
+    combinations = list(product(*choices))
+    configs = make([[*settings, *varied] for varied in combinations])
+    for label, config in zip(map(" ".join, combinations), configs, strict=True):
         if (content := _content(config)) in planned:
             raise InputError(f"{planned[content][0]} and {label} are the same run.")
         planned[content] = label, config
