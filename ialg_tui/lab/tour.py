@@ -21,5 +21,5 @@ class Tour(NamedTuple):
 
 
 WELCOME = Tour(
-    (Stop(None, lambda lab: "New here? t takes a short tour, : finds anything, and ? explains."),)
+    (Stop(None, lambda lab: "New here? t takes a tour, : finds anything, and ? explains."),)
 )

@@ -78,7 +78,7 @@ async def test_absurd_options_are_refused_and_untrained_lengths_flagged(using, r
         await user.press("2", "o")
         while user.app.focused.spec.name != "facts":
             await user.press("down")
-        assert "options of eval" in await user.enter("1000000000")
+        assert "options: Accuracy" in await user.enter("1000000000")
         assert "10000" in user.words.replace(",", "").replace("1000000000", "")
         await user.enter("12")
         assert "A length of 12 facts is past the 10" in user.words

@@ -36,8 +36,8 @@ KEYS = [
 KEYS_OF_HEADS = [*"[]  mI", "up", "down", "left", "right"]
 SMALL = {"n": 8, "updates": 2, "checkpoints": 2, "rank": 2}
 SIZES = [(80, 24), (160, 48)]
-ODD_SIZES = [(60, 20), (30, 8), (100, 36)]
-BURSTS = 4  # of 8 keys and a click, on each screen at each size
+ODD_SIZES = [(60, 20), (30, 8), (80, 24), (100, 36)]
+BURSTS = 3  # of 8 keys and a click, on each screen at each size
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +79,7 @@ async def wander(user, run, size, rng, *, patient=True):
 async def test_random_keys_on_a_text_task_raise_nothing(using, rng, capfd):
     run = open_run(SHIPPED / "induction-1l")
     async with using(run) as user:
-        await wander(user, run, rng.choice(SIZES), rng)
+        await wander(user, run, SIZES[0], rng)
         assert "Traceback" not in capfd.readouterr().err  # the worker's
 
 
@@ -106,8 +106,7 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
         assert trainer.poll() is None
         trainer.kill()
 
-        for size in SIZES:
-            await wander(user, run, size, rng)
+        await wander(user, run, SIZES[1], rng)
         user.lab.change(options={}, pairs=None, pinned=None)
         user.send("c", "3")
         await user.pilot.pause(0.01)

@@ -56,7 +56,7 @@ def test_the_app_draws_without_its_slow_imports():
 )
 def test_it_reads_in_any_colours_and_locale(run, environment, colours):
     with Terminal([*IALG, "open", run.name], (80, 24), environment) as app:
-        app.wait_for("tiny  step 40 of 40", "1 Train", "New here?", "answer_loss", "0.5")
+        app.wait_for("tiny  step 40 of 40", "1 Train", "New here?", "answer_loss", "floor in grey")
         assert not [cell for cell in app.cells() if cell.fg == cell.bg != "default"]
         if colours:
             assert colours in app.output

@@ -15,7 +15,6 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
-from ialg.algebra.pairs import PAIR_NAMES, named_pairs
 from ialg.algebra.roles import ROLE_NAMES, role_positions
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
@@ -61,7 +60,6 @@ class Algebra(Task):
     measures: tuple[str, ...] = MEASURES
     unit = "facts"
     separator = ""
-    pair_names = PAIR_NAMES
     role_names = ROLE_NAMES
     copied_from = "same.answer"
     interchangeable = tuple(range(SYMBOLS))
@@ -143,6 +141,12 @@ class Algebra(Task):
     def floors(self, n: int) -> dict[str, float]:
         return self.tracker(n).floors()
 
+    @cached_property
+    def pair_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        from ialg.algebra.pairs import PAIR_NAMES
+
+        return PAIR_NAMES
+
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
         return self.varied_pairs(name, n, length, seed, {}, fitting=fitting)
 
@@ -156,6 +160,8 @@ class Algebra(Task):
         *,
         fitting: bool = False,
     ) -> Pairs:
+        from ialg.algebra.pairs import named_pairs
+
         options = {"structures": self.structures, **options}
         return named_pairs(name, n, length, seed, options, fitting=fitting)
 
