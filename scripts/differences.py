@@ -2,7 +2,7 @@
 
     python scripts/differences.py OUT [NAME[:SEED]]...
 
-Each variant is `quick` with some of `demo`'s recipe. Its report goes to OUT/NAME-SEED.json.
+Each variant is a longer `quick` with one change. Its report goes to OUT/NAME-SEED.json.
 With no names, this prints a table of those: each seed's figure, in bold where its claim holds.
 """
 
@@ -15,13 +15,9 @@ from typing import Any
 import ialg
 
 BASE = ["steps=600", "stages.3.lengths=[20]", "tracking.every=60", "tracking.sequences=32"]
-SWAPPED = ["stages.2.data.swapped=0.15", "stages.3.data.swapped=0.06"]
-DROPOUT = ["locality.skip_dropout=0.2"]
 VARIANTS = {
     "base": [],
-    "swapped": SWAPPED,
-    "skip-dropout": DROPOUT,
-    "both": SWAPPED + DROPOUT,  # as in `demo`
+    "skip-dropout": ["locality.skip_dropout=0.2"],
     "withheld": ["task.withhold_zero=true", "symmetric=true"],
 }
 CLAIMS = (
