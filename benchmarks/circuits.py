@@ -1,7 +1,7 @@
 """GPT-2's edges and faithfulness curve on indirect objects, beside TransformerLens's own tools.
 
 No score is cached. The peer takes one pair at a time, at a cost that is the same for each, so it is
-timed on a few pairs, and on one circuit of the curve, and scaled. Both must give the same figures.
+timed on a few pairs, and on the cheaper end of the curve, and scaled. Both must agree.
 """
 
 import shutil
@@ -33,7 +33,7 @@ from ialg.records import Record
 from ialg.runs.folder import open_run
 from ialg.task import Floats, Pairs, silent
 
-GPT2 = "openai-community/gpt2"
+GPT2 = "gpt2"
 UP = "\x1b[A"
 PAIRS, PEER_PAIRS = 32, 2
 NAMES = ("Mary", "John", "Anna", "Paul", "Alice", "James", "Sarah", "David")
@@ -105,17 +105,18 @@ def against_peer(loaded: LoadedModel, peer: Any) -> Iterator[Row]:
 
     sizes, ranks = [int(share * len(graph)) for share in MIB_SHARES[:-1]], np.abs(scores(STEPS))
 
-    def curve(some: Pairs = pairs) -> Floats:
-        return Faithfulness(compared(some)).ranking(ranks).values(sizes, silent)
+    def curve() -> Floats:
+        return Faithfulness(compared(pairs)).ranking(ranks).values(sizes, silent)
 
-    # Its cheapest point: the fewer edges it cuts, the less it does.
-    circuit = Faithfulness(compared(pair)).ranking(ranks).first(sizes[-1])
-    kept = [ends for ends in by_position if circuit[graph.index(our_edge(*ends))]]
-    del by_position
-    start = time.perf_counter()
-    recovered = theirs.faithfulness(peer, base, source, logit_diff, kept).recovered
-    cost = (time.perf_counter() - start) * len(sizes) * PAIRS
-    np.testing.assert_allclose(curve(pair)[-1], recovered, atol=1e-3)
+    ranking, seconds = Faithfulness(compared(pair)).ranking(ranks), []
+    for size in (sizes[0], sizes[-1]):
+        circuit = ranking.first(size)
+        kept = [ends for ends in by_position if circuit[graph.index(our_edge(*ends))]]
+        start = time.perf_counter()
+        recovered = theirs.faithfulness(peer, base, source, logit_diff, kept).recovered
+        seconds.append(time.perf_counter() - start)
+        np.testing.assert_allclose(ranking.values([size], silent), recovered, atol=1e-3)
+    cost = min(seconds) * len(sizes) * PAIRS
     work = f"the faithfulness curve, {len(sizes)} sizes, on those pairs"
     yield Row(work, best_of(curve, rounds=2)[0], cost, "TransformerLens faithfulness", target=10)
 
