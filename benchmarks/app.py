@@ -44,6 +44,9 @@ SCREEN_SIGNS = {
     "5": "One sequence:",
     "2": "eval: ",
     "4": "Swap a learned",
+    "6": "The papers' claims",
+    "7": "Every run.",
+    "9": "Which edges carry",
     "8": "Which layer carries",
 }
 PANE_TITLE = r"[─━] (old: )?step (\S+), "
