@@ -19,6 +19,9 @@ SHIPPED_NAMES = (
     "induction-1l-smeared",
     "text",
     "text-1l",
+    "text-smeared",
+    "text-1l-smeared",
+    "text-3l",
 )
 
 
