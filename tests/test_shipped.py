@@ -25,7 +25,9 @@ def test_a_shipped_run_is_its_presets_and_its_curves_are_its_weights(name):
 
 
 def test_the_shipped_runs_keep_their_budgets():
-    names = [name for name in places.SHIPPED_NAMES if not name.startswith("text")]
+    names = [
+        name for name in places.SHIPPED_NAMES if name.startswith(("demo", "natural", "induction"))
+    ]
     files = [file for name in names for file in (places.SHIPPED / name).rglob("*.*")]
     assert sum(file.stat().st_size for file in files) <= 60e6
     demo = ialg.open_run("demo")

@@ -12,6 +12,7 @@ SHIPPED = _CHECKOUT / "checkpoints" if _CHECKOUT else _PACKAGE / "shipped"
 SHIPPED_NAMES = (
     "demo",
     "natural",
+    "ordinary",
     "induction",
     "induction-1l",
     "induction-3l",

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import torch
 from msgspec.structs import replace
-from torch.utils import deterministic
 
 from ialg.config import RunConfig
 from ialg.devices import choose_device
@@ -108,11 +107,9 @@ def _deterministic() -> Iterator[None]:
     was_set = _CUBLAS in os.environ
     os.environ.setdefault(_CUBLAS, ":4096:8")
     torch.use_deterministic_algorithms(True)
-    filled, deterministic.fill_uninitialized_memory = deterministic.fill_uninitialized_memory, False
     try:
         yield
     finally:
         torch.use_deterministic_algorithms(was_on, warn_only=only_warned)
-        deterministic.fill_uninitialized_memory = filled
         if not was_set:
             del os.environ[_CUBLAS]

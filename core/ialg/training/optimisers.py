@@ -33,7 +33,7 @@ class Group:
     full_rate: float  # before the schedule scales it
     decay: float
     parts: int = 1  # how many matrices each weight stacks: Q, K and V are three
-    rate: float | Tensor = 0.0
+    rate: float = 0.0
 
 
 class Optimiser(ABC):
@@ -56,15 +56,8 @@ class Optimiser(ABC):
             weight.grad = None
 
     def scale_rates(self, factor: float) -> None:
-        """A CUDA graph sees a change only if it is made in a tensor."""
         for group in self.groups:
-            rate = group.full_rate * factor
-            if isinstance(group.rate, Tensor):
-                group.rate.fill_(rate)
-            elif group.weights and group.weights[0].is_cuda:
-                group.rate = torch.tensor(rate, device=group.weights[0].device)
-            else:
-                group.rate = rate
+            group.rate = group.full_rate * factor
 
 
 class Adam(Optimiser):
@@ -90,7 +83,7 @@ class Adam(Optimiser):
                 [],
                 [slot["step"] for slot in slots],
                 fused=True,
-                capturable=isinstance(group.rate, Tensor),
+                capturable=False,
                 amsgrad=False,
                 beta1=self.betas[0],
                 beta2=self.betas[1],

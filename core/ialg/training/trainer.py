@@ -18,7 +18,6 @@ from ialg.model.tricks import Training
 from ialg.runs.interventions import enforce, held
 from ialg.task import Floats, Ints, Task, TrainBatch
 from ialg.training.distributed import Distributed
-from ialg.training.graphs import Replayed
 from ialg.training.optimisers import make_optimisers
 from ialg.training.schedule import BatchSize, batch_size, is_compiled, rate_factor
 from ialg.training.symmetry import Symmetry
@@ -65,7 +64,6 @@ class Trainer:
             prices = [self.price] * paying + [free] * config.locality.free_layers
             self.tolls = tuple(Toll(config.locality.window, price) for price in prices)
         self.compiled = False
-        self.replayed: Replayed[Inputs] | None = None
         self.shared: nn.Module = self.model
         if distributed.world_size > 1:
             # Looking for unused parameters also stops DDP from reordering its buckets after the
@@ -89,19 +87,8 @@ class Trainer:
             optimiser.scale_rates(rate_factor(config, step))
         interventions = config.in_force(step + 1)
         with self._intervening(interventions):
-            if self._replays(step):
-                self.replayed = self.replayed or Replayed(self.update)
-                loss = self.replayed(inputs)
-            else:
-                loss = self.update(inputs, interventions)
+            loss = self.update(inputs, interventions)
         return self.distributed.all_sum(loss.item()), size
-
-    def _replays(self, step: int) -> bool:
-        """Whether this update, and every later one, runs the same kernels on the same shapes."""
-        config = self.config
-        plain = self.distributed.world_size == 1 and not config.interventions
-        settled = is_compiled(config, step) or not config.machine.compile
-        return self.device.type == "cuda" and plain and settled
 
     def update(self, inputs: Inputs, interventions: Sequence[TrainingIntervention] = ()) -> Tensor:
         """One step of the optimisers, all on the device. Give this process's share of the loss."""
