@@ -42,7 +42,7 @@ def test_a_cancelled_report_stops_and_writes_nothing(plain_run, tmp_path):
         ({"out": "run.toml"}, "end run.toml in .html"),
         ({"out": "no/such/report.html"}, "folder does not exist"),
         ({"others": ["no/such"]}, "no run at no/such"),
-        ({"pretrained": "some/model"}, "None of these claims about plain reads --pretrained"),
+        ({"pretrained": ["some/model"]}, "None of these claims about plain reads --pretrained"),
         ({"only": ["copy"], "others": ["demo"]}, "reads --others"),
         ({"size": 0}, "Bad value for size"),
     ],
