@@ -198,12 +198,12 @@ def compare(named: str | Path | Run | Iterable[str | Path | Run]) -> Comparison:
 
 
 def _opened(named: Iterable[str | Path | Run]) -> list[Run]:
-    sweeps, runs = places.known_sweeps(), []
+    sweeps, runs = places.known_sweeps(), list[Run]()
     for name in named:
         inside = []
         if not isinstance(name, Run) and not ((path := places.expanded(name)) / MANIFEST).exists():
             inside = places.runs_in(path if path.exists() else sweeps.get(str(name), path))
-        runs += [open_run(one) for one in inside or [name]]
+        runs += map(open_run, inside) if inside else [open_run(name)]
     if not runs:
         raise InputError("Name the runs to compare, or a folder of them.")
     return runs

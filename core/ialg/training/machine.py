@@ -79,9 +79,10 @@ def prepared(config: RunConfig) -> Iterator[None]:
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         undo.enter_context(torch.inference_mode(False))
-        undo.enter_context(torch.enable_grad())  # type: ignore[no-untyped-call]
+        undo.enter_context(torch.enable_grad())
         undo.enter_context(torch.autocast(machine.device_type, enabled=False))
-        products = torch.backends.mkldnn.matmul  # a caller may have lowered float32 to bfloat16
+        # A caller may have lowered float32 to bfloat16.
+        products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
         if machine.device == "cpu" and products.fp32_precision != "none":
             undo.callback(setattr, products, "fp32_precision", products.fp32_precision)
             products.fp32_precision = "ieee"
@@ -91,7 +92,7 @@ def prepared(config: RunConfig) -> Iterator[None]:
             # Past the limit torch would stop compiling, and a resumed run would round otherwise.
             graphs = 6 * len(planned_steps(config)) * (1 + 2 * len(config.interventions))
             limits = dict.fromkeys(("recompile_limit", "accumulated_recompile_limit"), 256 + graphs)
-            undo.enter_context(torch.compiler.config.patch(limits))
+            undo.enter_context(torch.compiler.config.patch(limits))  # type: ignore[attr-defined]
         if machine.device_type == "cuda":
             undo.enter_context(_deterministic())
             if index := machine.device.partition(":")[2] or os.environ.get("LOCAL_RANK"):

@@ -74,8 +74,8 @@ class Symmetry:
         size = self._first.bincount()[self._first]
         keys, self._order = (size * start + self._first).sort()
         self._orbit = torch.empty_like(keys)
-        self._orbit[self._order] = keys.unique_consecutive(return_inverse=True)[1]
-        self._sizes, self._totals = (x.tolist() for x in size.unique(return_counts=True))
+        self._orbit[self._order] = torch.unique_consecutive(keys, return_inverse=True)[1]
+        self._sizes, self._totals = (x.tolist() for x in torch.unique(size, return_counts=True))
 
     @torch.no_grad()
     def initialise(self) -> None:
@@ -93,7 +93,8 @@ class Symmetry:
         self._write(self._means(self.weights))
 
     def _means(self, tensors: Sequence[Tensor]) -> Tensor:
-        by_size = zip(self._sizes, _joined(tensors)[self._order].split(self._totals), strict=True)
+        parts = torch.split(_joined(tensors)[self._order], self._totals)
+        by_size = zip(self._sizes, parts, strict=True)
         return torch.cat([part.view(-1, size).mean(1) for size, part in by_size])[self._orbit]
 
     def _split(self, flat: Tensor) -> list[Tensor]:
