@@ -112,8 +112,7 @@ class CircuitScreen(PairedScreen):
         names = [chosen] if isinstance(chosen, str) else [chosen.receiver, chosen.sender]
         if not (head := next((name for name in names if name[0].isdigit()), None)):
             raise InputError("Only a head has attention. The arrows walk to one.")
-        if example := self.diagram.found().result.example:
-            self.lab.examine(self.lab.example(*example))
+        self.lab.examine(self.lab.example(*self.diagram.found().result.example))
         self.lab.change(head=tuple(map(int, head.split("."))))
         await self.shell.show("sequence")
 

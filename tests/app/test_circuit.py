@@ -60,9 +60,8 @@ async def test_the_diagram_is_walked_cut_kept_and_followed_through_training(usin
         assert f"faithfulness of {len(found.smallest.members)} edges" in await user.press("a")
 
         await user.press("a", "enter")
-        assert (
-            user.lab.state.screen == "sequence" and user.lab.state.prompt.text == found.example[0]
-        )
+        assert user.lab.state.screen == "sequence"
+        assert user.lab.state.prompt.text.split() == found.example[0].split()[1:-1]
         assert "{}.{}".format(*user.lab.head) == key.receiver
 
 

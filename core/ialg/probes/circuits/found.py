@@ -71,7 +71,7 @@ class FoundCircuit(Result):
     base: float
     source: float
     clear: bool  # whether base and source differ in the metric by more than noise
-    example: tuple[str, str] | None  # a base, and its source
+    example: tuple[str, str]  # a base and its source, each with its answer
     method: str
     total_edges: int
     edges: tuple[EdgeEffect, ...]

@@ -1,7 +1,6 @@
 """What the circuit experiments share: the options, the pairs' split, and the edges' scores."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -76,7 +75,7 @@ class Search:
     method: Method
     steps: int | None  # of integrated gradients. None takes the gradient on the base
     given: Sequence[Edge]  # empty, unless the circuit was named or has been pruned
-    example: tuple[str, str] | None
+    example: tuple[str, str]
     about: str
     notes: tuple[str, ...]
 
@@ -129,17 +128,10 @@ class Search:
         return replace(self, given=edges)
 
 
-def _example(loaded: LoadedModel, pairs: PairSet) -> tuple[str, str] | None:
-    """The first base and its source, if they can be written so that they read back."""
-    if pairs.file is not None:
-        written = pairs.file.rows[0].record.cells
-        return written["base"], written["source"]
-    rows = [side.tokens[0].tolist() for side in (pairs.groups[0].base, pairs.groups[0].source)]
-    base, source = (loaded.task.separator.join(map(loaded.token_text, row)) for row in rows)
-    with suppress(InputError):
-        if [one.tokens.tolist() for one in loaded.task.read_prompts([base, source], [])[0]] == rows:
-            return base, source
-    return None
+def _example(loaded: LoadedModel, pairs: PairSet) -> tuple[str, str]:
+    first = pairs.groups[0]
+    names = None if pairs.file is None else pairs.file.symbols(int(pairs.rows[0][0]))
+    return loaded.text(first.base, 0, names), loaded.text(first.source, 0, names)
 
 
 def plan_search(loaded: LoadedModel, request: Searching) -> Search:
