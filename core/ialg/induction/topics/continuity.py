@@ -187,6 +187,6 @@ CLAIM = Claim(
     f"in each of {_FEWEST_SIZES} models or more, the induction heads' mean ablation takes more of "
     "the score than that of as many other heads, by the paired interval. Pretrained models are "
     "scored on English, at tokens 50 and 500",
-    cost=60,
+    cost=200,
     takes=("pretrained",),
 )
