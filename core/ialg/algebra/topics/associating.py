@@ -71,7 +71,7 @@ class Audit(Result):
         table = Table(title, columns, tuple(rows))
         panels: list[Panel] = [Bars(title, "accuracy", tuple(bars), (0, 1), table)]
         if links:
-            title = "The answer above the broken chain's (0.5 is no use of that link)"
+            title = "The answer above the broken chain's (only matched pairs show use of a link)"
             panels.append(Table(title, ("set", "share", "low", "high"), tuple(links)))
         return self._view(Shortcuts.title, *panels)
 
