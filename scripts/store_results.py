@@ -53,7 +53,9 @@ def store(run: Run, only: list[str]) -> None:
         print("ialg", experiment, run.name, *options, flush=True)
         command = [sys.executable, "-m", "ialg_tui", experiment, run.name, *options, "--json"]
         with TemporaryDirectory() as home:
-            environment = {**os.environ, "IALG_HOME": home, "IALG_DEVICE": "cpu"}
+            # With no downloaded models in sight, a report is the same on every machine.
+            homes = dict.fromkeys(("IALG_HOME", "HF_HOME", "HF_HUB_CACHE"), home)
+            environment = {**os.environ, **homes, "IALG_DEVICE": "cpu"}
             printed = subprocess.check_output(command, env=environment)
             if experiment == "subspace":
                 for fitted in Path(home).glob("derived/*/subspaces"):

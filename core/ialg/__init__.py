@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from ialg.api import fork, import_run, load, train
     from ialg.asking import evaluate, measure, pairs
     from ialg.errors import InputError
-    from ialg.exports.results import figure, save, to_records
     from ialg.model.lens import to_transformer_lens
     from ialg.probes.engine.interventions import ablate, keep, patch, steer, swap
     from ialg.registry import load_plugin
+    from ialg.result_exports import figure, save, to_records
     from ialg.runs.comparison import compare
     from ialg.runs.exporting import export_run
     from ialg.runs.folder import open_run
@@ -55,7 +55,7 @@ __all__ = [
 _HOMES = {  # the rest are in ialg.api
     "InputError": "errors",
     "load_plugin": "registry",
-    **dict.fromkeys(("figure", "save", "to_records"), "exports.results"),
+    **dict.fromkeys(("figure", "save", "to_records"), "result_exports"),
     "sample": "algebra.sampler",
     "parse": "algebra.text:parse_batch",
     **dict.fromkeys(("evaluate", "measure", "pairs"), "asking"),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ialg.devices import choose_device
+from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 from ialg.task import Progress, silent
@@ -39,7 +40,7 @@ def train(
     """Train a new run, as `ialg train` does. Each setting is like `model.layers=4`."""
     from ialg.training import loop, recipes
 
-    file = None if config is None else places.expanded(config)
+    file = None if config is None else user_path(config)
     made = recipes.make_config(preset, file, settings, seed, steps)
     name = preset or (recipes.DEFAULT_PRESET if file is None else file.stem)
     return loop.train(made, places.new_path(out, name), origin=name)

@@ -1,6 +1,5 @@
 """The `files` task: sequences that the user brings, one a line, with the answer last."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -18,7 +17,7 @@ from msgspec import Meta
 
 from ialg import limits
 from ialg.errors import InputError, Unattainable, unknown
-from ialg.files import read_bytes, read_text
+from ialg.files import read_bytes, read_text, user_path
 from ialg.sampled_task import SampledTask
 from ialg.settings import Settings, convert
 from ialg.task import Batch, Ints, TrainBatch
@@ -254,7 +253,7 @@ class FileTask(SampledTask):
 
 
 def _path(file: str) -> Path:
-    return Path(os.path.expanduser(file)).absolute()  # noqa: PTH111 (Path's raises on ~nobody)
+    return user_path(file).absolute()
 
 
 def _digest(content: bytes) -> str:

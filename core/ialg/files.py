@@ -84,6 +84,6 @@ def _copy_permissions(path: Path, descriptor: int) -> None:
             os.fchown(descriptor, -1, old.st_gid)
 
 
-def user_path(name: str) -> Path:
+def user_path(name: str | Path) -> Path:
     """With `~` expanded. Path's own method raises on the home of a user who does not exist."""
     return Path(os.path.expanduser(name))  # noqa: PTH111

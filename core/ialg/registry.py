@@ -19,7 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_bytes
+from ialg.files import read_bytes, user_path
 
 T = TypeVar("T")
 
@@ -109,7 +109,7 @@ class TaskRegistry(Registry[T]):
 
 def load_plugin(file: str | Path, *, again: bool = True) -> ModuleType:
     """Run a plugin's file. If it has run before, run it `again` to take in any edits."""
-    path = Path(file).expanduser().resolve()
+    path = user_path(file).resolve()
     if again:
         unload(_module_name(path))
     module = _import_plugin(_module_name(path))

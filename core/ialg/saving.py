@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ialg.errors import InputError
-from ialg.files import write_atomically, writing
+from ialg.files import user_path, write_atomically, writing
 
 # A folder that holds the first file is a run or a model, and the patterns are its own files.
 _OWN_FILES = {
@@ -19,10 +19,6 @@ _OWN_FILES = {
         *("trainer_state.json", "*.index.json", "*.safetensors", "*.bin"),
     ),
 }
-
-
-def user_path(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
 
 
 def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:

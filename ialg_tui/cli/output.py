@@ -14,7 +14,7 @@ from ialg import exports
 from ialg.errors import InputError
 from ialg.exports.cells import inert
 from ialg.exports.data import json_text
-from ialg.saving import user_path
+from ialg.files import user_path
 from ialg.views import View
 from ialg_tui.cli.saves import save
 

@@ -7,6 +7,7 @@ import typer
 
 import ialg
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg_tui.cli.options import DEFAULT_RUN, Device, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, progress, say, show
 
@@ -72,7 +73,7 @@ def metrics(
 ) -> None:
     """Write a run's metrics as CSV, a row for each step."""
     from ialg.runs.exporting import metrics_csv
-    from ialg.saving import save_file, user_path
+    from ialg.saving import save_file
 
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"Cannot save as {out}: end its name in .csv.")

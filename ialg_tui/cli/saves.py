@@ -12,8 +12,8 @@ import typer
 
 from ialg import exports
 from ialg.errors import InputError
-from ialg.files import noting_reads
-from ialg.saving import check_target, user_path
+from ialg.files import noting_reads, user_path
+from ialg.saving import check_target
 from ialg.settings import convert
 from ialg.views import View
 from ialg_tui.cli.options import split

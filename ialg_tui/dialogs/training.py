@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.folder import Run
 from ialg.runs.writer import check_free
@@ -129,7 +130,7 @@ def _settings(typed: str) -> list[str]:
 
 
 def _path(typed: str) -> Path:
-    return places.expanded(typed).resolve()
+    return user_path(typed).resolve()
 
 
 def _folder(name: str, stem: str) -> Path:

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ialg.errors import InputError, unknown
+from ialg.files import user_path
 from ialg.runs.folder import Run
 from ialg.tasks import TASKS
 from ialg_tui.lab.follower import Curves, Follower, Snapshot
@@ -311,7 +312,7 @@ class Lab:
         typed = typed.strip()
         if self.run and typed in self.run.task.pair_names:
             return typed
-        path = os.path.abspath(os.path.expanduser(typed))  # noqa: PTH100, PTH111 (Path's raise)
+        path = os.path.abspath(user_path(typed))  # noqa: PTH100
         if not os.path.isfile(path):  # noqa: PTH113
             raise InputError(f"There is no file at {path}.")
         return path

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
+from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.folder import MANIFEST, open_run
 from ialg_tui.dialogs.form import prompt
@@ -153,7 +154,7 @@ class Runs(CurvesScreen):
 
     async def action_open_file(self) -> None:
         def take(typed: str) -> None:
-            path = places.expanded(typed.strip())
+            path = user_path(typed.strip())
             if typed.strip() and not (path / MANIFEST).exists() and places.runs_in(path):
                 self.lab.change(compared=(*self.lab.state.compared, str(path.resolve())))
             else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ialg.files import user_path
 from ialg.runs.folder import Run
 from ialg.views import View
 
@@ -67,7 +68,7 @@ def _stamps(weights: Path | str | None) -> list[Stamp]:
     """Of a checkpoint, or of each file in a pretrained model's folder."""
     if weights is None:
         return []
-    path = Path(os.path.expanduser(weights))  # noqa: PTH111
+    path = user_path(weights)
     try:
         return [stamp(file) for file in sorted(path.iterdir())]
     except (OSError, ValueError):

@@ -10,17 +10,10 @@ from ialg.errors import InputError
 from ialg.probes.engine import incremental
 from ialg.probes.engine import running as engine
 from ialg.probes.engine.evaluation import evaluate
-from ialg.probes.engine.interventions import (
-    LAST,
-    Intervention,
-    ablate,
-    patch,
-    steer,
-    swap,
-    take_source,
-)
+from ialg.probes.engine.interventions import Intervention, ablate, patch, steer, swap, take_source
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.native import Native
+from ialg.probes.engine.places import LAST
 from ialg.probes.engine.running import chunks, other_rows
 from ialg.tasks import make_task
 

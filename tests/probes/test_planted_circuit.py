@@ -3,7 +3,7 @@ import pytest
 
 from ialg import InputError, measure
 from ialg.algebra.topics.copying import grow
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.probes.minimal import other_sets
 from ialg.stats import Estimate
 from ialg.task import silent

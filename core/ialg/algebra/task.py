@@ -15,6 +15,7 @@ import numpy as np
 from msgspec import Meta
 
 from ialg import limits
+from ialg.algebra.measures import MEASURES
 from ialg.algebra.roles import ROLE_NAMES, role_positions
 from ialg.algebra.solvers import ALGORITHMS
 from ialg.algebra.structures import TRAINING, expand, structure
@@ -34,18 +35,6 @@ from ialg.task import Batch, Bools, Floats, Ints, Pairs, Prompt, SequenceFile, T
 if TYPE_CHECKING:
     from ialg.algebra.stages import Data
     from ialg.algebra.tracking import AlgebraTracker
-
-MEASURES = (
-    "loss",
-    "answer_loss",
-    "structure",
-    "closure",
-    "closure_strict",
-    "closure_loose",
-    "promotion",
-    *ALGORITHMS,
-    "holdout",
-)
 
 
 class AlgebraSettings(Settings, frozen=True, kw_only=True):

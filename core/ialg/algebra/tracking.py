@@ -8,9 +8,9 @@ import numpy as np
 from ialg.algebra.closure import ClosureTest, closure_test
 from ialg.algebra.embeddings import OutOfReach
 from ialg.algebra.ideal import Prior, answer_loss_floor
+from ialg.algebra.measures import MEASURES
 from ialg.algebra.sampler import Sample, draw
 from ialg.algebra.solvers import ALGORITHMS
-from ialg.algebra.task import MEASURES
 from ialg.algebra.tokens import EQUALS, SYMBOLS, VOCABULARY, shown, to_facts, to_tokens
 from ialg.errors import Unattainable
 from ialg.task import Floats, Predictor

@@ -6,7 +6,8 @@ from pkgutil import resolve_name
 
 from ialg.errors import InputError
 from ialg.exports.style import Style, styled
-from ialg.saving import check_target, save_file, user_path
+from ialg.files import user_path
+from ialg.saving import check_target, save_file
 from ialg.views import View
 
 __all__ = ["FIGURES", "FORMATS", "Style", "check_style", "format_of", "save"]

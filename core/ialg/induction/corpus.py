@@ -20,7 +20,7 @@ import numpy as np
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_bytes, read_text
+from ialg.files import read_bytes, read_text, user_path
 from ialg.task import Ints
 
 STDLIB, MANUAL = "stdlib", "manual"
@@ -56,7 +56,7 @@ class Corpus:
 
             about, data = f"the language reference of {python}", "\n".join(topics.values()).encode()
         else:
-            path = Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
+            path = Path(os.path.abspath(user_path(name)))  # noqa: PTH100
             name, (about, data) = str(path), _read_path(path)
         if len(data) < FEWEST_BYTES:
             raise InputError(

@@ -13,12 +13,13 @@ from ialg.induction.corpus import Corpus, excerpts
 from ialg.induction.score import PAPER_WINDOWS, HeldOut, windows
 from ialg.induction.sources import JUMP, RandomCopies, copies
 from ialg.induction.task import Induction
-from ialg.probes.engine.interventions import Intervention, locate, take_source
+from ialg.model.sites import locate
+from ialg.probes.engine.interventions import Intervention, take_source
 from ialg.probes.engine.running import chunks
+from ialg.probes.engine.stand_ins import FEW, SPARE
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
 from ialg.probes.repeats import SHORTEST, Repeating
-from ialg.probes.sets import FEW, SPARE
 from ialg.probes.trials import token_losses
 from ialg.task import Floats, Ints, Progress, silent
 

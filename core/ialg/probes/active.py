@@ -1,41 +1,14 @@
 """The interventions that a request switches on."""
 
-from io import BytesIO
-
-import numpy as np
-
-from ialg import limits
-from ialg.errors import InputError
-from ialg.files import read_bytes, user_path
-from ialg.probes.circuits.saved import read_circuit
+from ialg.probes.ablations import ablations
 from ialg.probes.engine.interventions import (
     SOURCE_OF_MODE,
     Intervention,
-    ablate,
-    keep,
-    patch,
-    steer,
 )
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
 from ialg.probes.subspaces.saved import own_subspace
 from ialg.probes.subspaces.sites import swaps
-
-
-def ablations(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
-    """All but the saved subspace. Unless a place says where, it is taken at every position."""
-    named = [
-        *(ablate(place, request.mode) for place in request.ablate),
-        *(patch(_somewhere(place)) for place in getattr(request, "patched", ())),
-    ]
-    interventions = list({intervention.name: intervention for intervention in named}.values())
-    interventions += map(_steering, request.steer)
-    if request.keep:
-        interventions.append(keep(read_circuit(request.keep), request.mode))
-    interventions += loaded.given.interventions
-    for intervention in interventions:
-        loaded.model.shape.check(intervention)
-    return interventions
 
 
 def active(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
@@ -46,19 +19,3 @@ def active(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
         name = f"{request.patch} ({request.mode})"
         interventions += swaps(saved.fitted.places, saved.basis, SOURCE_OF_MODE[request.mode], name)
     return interventions
-
-
-def _somewhere(place: str) -> str:
-    return place if "@" in place else f"{place}@:"
-
-
-def _steering(text: str) -> Intervention:
-    place, _, file = text.partition("=")
-    if not file:
-        raise InputError(f"Write --steer as PLACE=FILE.npy, and not as {text[:80]!r}.")
-    content = BytesIO(read_bytes(user_path(file), limits.SMALL_FILE_BYTES))
-    try:
-        vector = np.lib.format.read_array(content, allow_pickle=False)
-    except (ValueError, EOFError, MemoryError) as error:
-        raise InputError(f"{file} is not an array from numpy.save: {error}.") from error
-    return steer(_somewhere(place), vector, name=file)

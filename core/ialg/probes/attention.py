@@ -14,10 +14,11 @@ from ialg.options import Length, Seed, Topic
 from ialg.probes import patterns
 from ialg.probes.active import active
 from ialg.probes.engine.attending import attention_in, pattern_sites
-from ialg.probes.engine.interventions import Intervention, Part
+from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.places import Part
 from ialg.probes.engine.running import Chunk
-from ialg.probes.engine.stand_ins import needs_stand_ins
+from ialg.probes.engine.stand_ins import FEW, needs_stand_ins
 from ialg.probes.head_scores import named_heads
 from ialg.probes.heads import head_grid
 from ialg.probes.loaded import LoadedModel
@@ -26,7 +27,7 @@ from ialg.probes.pairs import PairsName
 from ialg.probes.prompts import PromptFile, Row
 from ialg.probes.repeats import SHORTEST, Repeating
 from ialg.probes.request import Intervened
-from ialg.probes.sets import FEW, File, Mechanism, Questions, QuestionSet, question_set
+from ialg.probes.sets import File, Mechanism, Questions, QuestionSet, question_set
 from ialg.probes.trials import chunks_of, copied_from, names_sequences, ready_for
 from ialg.records import Record
 from ialg.reproduce import refuse_unused

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 
 from ialg.lazy import Tensor, torch
-from ialg.probes.engine.interventions import Part
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.places import Part
 from ialg.task import Floats, Ints, Progress, silent
 
 ROUTES = ("Q", "K", "V")

@@ -14,8 +14,10 @@ from ialg.probes import composition, patterns
 from ialg.probes.accuracy import evaluate_set
 from ialg.probes.active import active
 from ialg.probes.engine.attending import Pattern, pattern_sites
-from ialg.probes.engine.interventions import Intervention, Part, ablate, parse_part, patch
+from ialg.probes.engine.interventions import Intervention, ablate, patch
+from ialg.probes.engine.places import Part, parse_part
 from ialg.probes.engine.running import Chunk
+from ialg.probes.engine.stand_ins import FEW
 from ialg.probes.heads import (
     DRAWING,
     HEAD_SCORES,
@@ -30,7 +32,7 @@ from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import draw_pairs
 from ialg.probes.paths import Path, patch_paths
 from ialg.probes.progress import portion
-from ialg.probes.sets import FEW, Questions, QuestionSet
+from ialg.probes.sets import Questions, QuestionSet
 from ialg.probes.trials import (
     Trials,
     alphabet,

@@ -12,8 +12,9 @@ from ialg.errors import InputError, unknown
 from ialg.options import INDUCTIVE, Count, Length, Seed, Topic
 from ialg.probes.accuracy import evaluate_set
 from ialg.probes.active import active
-from ialg.probes.engine.interventions import Intervention, Part, ablate
+from ialg.probes.engine.interventions import Intervention, ablate
 from ialg.probes.engine.model import Shape
+from ialg.probes.engine.places import Part
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import PairsName
 from ialg.probes.progress import portion

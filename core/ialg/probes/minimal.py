@@ -13,7 +13,8 @@ from msgspec import Meta
 from ialg.options import Count, Length, Mode, Seed, Topic
 from ialg.probes.accuracy import evaluate_set
 from ialg.probes.engine.evaluation import Evaluation
-from ialg.probes.engine.interventions import Part, ablate
+from ialg.probes.engine.interventions import ablate
+from ialg.probes.engine.places import Part
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pairs import PairsName
 from ialg.probes.progress import portion

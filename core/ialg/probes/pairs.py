@@ -14,8 +14,6 @@ from ialg.probes.pair_sets import PairSet, names_a_file, read_pairs
 from ialg.probes.request import Request
 from ialg.reproduce import refuse_unused
 
-__all__ = ["PairCount", "PairSet", "Paired", "PairsName", "load_pairs", "metric_of"]
-
 PairsName = Annotated[
     str | None,
     Meta(description="The name of the task's own pairs, or a JSON Lines or CSV file of yours."),

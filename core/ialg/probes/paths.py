@@ -10,8 +10,9 @@ from ialg.errors import within
 from ialg.lazy import Tensor, torch
 from ialg.probes.composition import ROUTES
 from ialg.probes.engine.attending import pattern_sites
-from ialg.probes.engine.interventions import Intervention, Part
+from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.places import Part
 from ialg.probes.engine.running import Chunk
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion

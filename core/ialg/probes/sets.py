@@ -21,8 +21,6 @@ from ialg.probes.request import Intervened
 from ialg.reproduce import refuse_unused
 from ialg.task import Batch, Ints, Progress, SequenceFile, silent
 
-__all__ = ["FEW", "FITTING", "SPARE", "QuestionSet", "Questions", "Sets"]
-
 FITTING = 2**62  # added to a seed to fit or search on sequences that no request can score on
 
 _SAMPLER_OPTIONS = ("pure", "mix", "structures", "withhold_zero")

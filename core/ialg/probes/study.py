@@ -1,12 +1,13 @@
 """The methods that apply to every task."""
 
 from ialg.probes.accuracy import Eval
+from ialg.probes.accuracy_history import EvalHistory
 from ialg.probes.attention import Attention
 from ialg.probes.circuits.finding import Circuit
 from ialg.probes.circuits.forming import CircuitHistory
 from ialg.probes.head_scores import add_head_scores
 from ialg.probes.heads import Heads
-from ialg.probes.history import EvalHistory, HeadsHistory
+from ialg.probes.heads_history import HeadsHistory
 from ialg.probes.linear import Probe, ProbeHistory
 from ialg.probes.minimal import MinimalHeads
 from ialg.probes.patching.sweep import Patch, PatchHistory

@@ -14,12 +14,12 @@ from ialg.probes import patterns
 from ialg.probes.engine.attending import Pattern, attention_in
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.running import Chunk, chunks, other_rows
-from ialg.probes.engine.stand_ins import needs_stand_ins
+from ialg.probes.engine.stand_ins import SPARE, needs_stand_ins
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each
 from ialg.probes.repeats import SHORTEST, Alphabet, Repeating
 from ialg.probes.roles import RoleCounts
-from ialg.probes.sets import SPARE, Questions, QuestionSet, drawn_set, own_set
+from ialg.probes.sets import Questions, QuestionSet, drawn_set, own_set
 from ialg.reproduce import refuse_unused
 from ialg.task import Batch, Bools, Floats, Ints, Progress, Task, silent
 

@@ -12,7 +12,7 @@ from ialg.errors import InputError
 from ialg.options import Count, Length, Seed, Topic
 from ialg.probes import composition, patterns
 from ialg.probes.composition import ROUTES, Baseline
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.probes.head_scores import (
     INDUCTION_HEAD,
     diagonal_tokens,

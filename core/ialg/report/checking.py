@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ialg.errors import InputError, unknown
+from ialg.files import user_path
 from ialg.options import Topic
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
@@ -13,7 +14,7 @@ from ialg.report.claim import CLAIMS, Claim, Evidence, ReportContext, ReportOpti
 from ialg.report.findings import Finding, Findings, summarise
 from ialg.reproduce import flag, options
 from ialg.runs.folder import open_run
-from ialg.saving import check_target, save_file, user_path
+from ialg.saving import check_target, save_file
 from ialg.stats import Estimate
 from ialg.task import Progress
 

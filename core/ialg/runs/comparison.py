@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.folder import MANIFEST, Run, open_run
 from ialg.runs.marks import planned_marks
@@ -201,7 +202,7 @@ def _opened(named: Iterable[str | Path | Run]) -> list[Run]:
     sweeps, runs = places.known_sweeps(), list[Run]()
     for name in named:
         inside = []
-        if not isinstance(name, Run) and not ((path := places.expanded(name)) / MANIFEST).exists():
+        if not isinstance(name, Run) and not ((path := user_path(name)) / MANIFEST).exists():
             inside = places.runs_in(path if path.exists() else sweeps.get(str(name), path))
         runs += map(open_run, inside) if inside else [open_run(name)]
     if not runs:

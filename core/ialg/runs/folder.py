@@ -13,7 +13,7 @@ import msgspec
 from ialg import limits
 from ialg.config import RunConfig
 from ialg.errors import InputError, unknown
-from ialg.files import read_bytes, write_atomically
+from ialg.files import read_bytes, user_path, write_atomically
 from ialg.registry import Registry
 from ialg.runs import places
 from ialg.runs.lock import is_locked
@@ -214,7 +214,7 @@ def open_run(run: str | Path | Run) -> Run:
 
 
 def _find(run: str | Path) -> Path:
-    path = places.expanded(run)
+    path = user_path(run)
     try:
         if (path / MANIFEST).exists():
             return path

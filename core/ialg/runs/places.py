@@ -5,6 +5,8 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from ialg.files import user_path
+
 _PACKAGE = Path(__file__).parents[1]
 _CHECKOUT = _PACKAGE.parents[1] if _PACKAGE.parent.name == "core" else None
 
@@ -62,13 +64,9 @@ def known_sweeps() -> dict[str, Path]:
     return {folder.name: folder for folder in folders}
 
 
-def expanded(path: str | Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on an unknown user)
-
-
 def new_path(out: str | Path | None, stem: str) -> Path:
     """Where a new run goes: the folder that the user named, or a fresh one."""
-    return expanded(out) if out else fresh_path(stem)
+    return user_path(out) if out else fresh_path(stem)
 
 
 def fresh_path(stem: str) -> Path:

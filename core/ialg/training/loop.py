@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from ialg.config import RunConfig
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg.runs.folder import RESUME, STOP, Manifest, Run, Status, open_run
 from ialg.runs.lock import locked
-from ialg.runs.places import expanded
 from ialg.runs.weights import model_from, read_tensors
 from ialg.runs.writer import create_run, rewind, write_status
 from ialg.tasks import make_task
@@ -55,7 +55,7 @@ def train(
         def create() -> Run:
             settled = settle(config, make_task(config.task), distributed.world_size)
             manifest = Manifest(origin=origin, config=settled)
-            return held.enter_context(create_run(expanded(out), manifest, files_to_keep(config)))
+            return held.enter_context(create_run(user_path(out), manifest, files_to_keep(config)))
 
         run = distributed.from_main(create)
         _go_on(run, distributed, watch, interrupted)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ialg.errors import InputError, within
+from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.comparison import Comparison, compare
 from ialg.runs.folder import Run
@@ -34,7 +35,7 @@ def sweep(
         axes,
         places.new_path(out, "sweep"),
         preset=preset,
-        file=None if config is None else places.expanded(config),
+        file=None if config is None else user_path(config),
         settings=settings,
         steps=steps,
         parent=fork,

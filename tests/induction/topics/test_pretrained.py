@@ -12,7 +12,7 @@ from ialg.induction.topics.function_vectors import mean_outputs, put, vector
 from ialg.induction.words import WORD_TASKS
 from ialg.pretrained.hub import open_pretrained
 from ialg.probes.engine.evaluation import evaluate_each
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.task import silent
 from tests.pretrained.folders import changing_input, original, write_model, write_series
 

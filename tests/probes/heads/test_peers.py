@@ -11,7 +11,7 @@ import ialg
 from ialg import measure
 from ialg.opening import open_model
 from ialg.probes import composition, patterns
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.probes.paths import Path, patch_paths
 from ialg.probes.trials import Trials, repeats
 from ialg.probes.wiring import HeadPaths

@@ -29,11 +29,12 @@ from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Intervention, patch
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import Part, parse_part
+from ialg.probes.engine.stand_ins import FEW, SPARE
 from ialg.probes.heads import Heads, HeadScores, Joint, Scores, measure_heads
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.request import Intervened
-from ialg.probes.sets import FEW, FITTING, SPARE
+from ialg.probes.sets import FITTING
 from ialg.report.claim import Claim, ReportContext, Verdict
 from ialg.report.rules import of_head
 from ialg.results import Result

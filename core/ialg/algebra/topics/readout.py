@@ -12,7 +12,7 @@ from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY, to_facts
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.probes.active import ablations
+from ialg.probes.ablations import ablations
 from ialg.probes.engine.attribution import head_outputs
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model

@@ -19,10 +19,10 @@ from ialg.probes.active import active
 from ialg.probes.engine.attribution import attribute, lens, residual_sites
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.running import chunks, other_rows
-from ialg.probes.engine.stand_ins import needs_stand_ins
+from ialg.probes.engine.stand_ins import SPARE, needs_stand_ins
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.request import Intervened
-from ialg.probes.sets import SPARE, draw_set
+from ialg.probes.sets import draw_set
 from ialg.reproduce import flag, options
 from ialg.results import Result
 from ialg.task import Batch, Bools, Floats, Ints, Progress

@@ -18,13 +18,14 @@ from ialg.induction.topics.knockout import random_sets
 from ialg.induction.words import LONG_WORDS
 from ialg.options import Seed, Topic
 from ialg.probes.engine.evaluation import evaluate_each
-from ialg.probes.engine.interventions import Part, ablate, patch
+from ialg.probes.engine.interventions import ablate, patch
+from ialg.probes.engine.places import Part
+from ialg.probes.engine.stand_ins import SPARE
 from ialg.probes.heads import head_grid
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.repeats import Repeating
 from ialg.probes.request import Request
-from ialg.probes.sets import SPARE
 from ialg.report.claim import Claim, ReportContext, Verdict
 from ialg.results import Result
 from ialg.task import Batch, Floats, Ints, Progress

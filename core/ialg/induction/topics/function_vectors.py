@@ -17,8 +17,9 @@ from ialg.options import Seed, Topic
 from ialg.pretrained.language import Language
 from ialg.probes import patterns
 from ialg.probes.engine.evaluation import Evaluation, evaluate_each
-from ialg.probes.engine.interventions import LAST, Intervention, Part, ablate, steer
+from ialg.probes.engine.interventions import Intervention, ablate, steer
 from ialg.probes.engine.model import Model
+from ialg.probes.engine.places import LAST, Part
 from ialg.probes.engine.running import chunks
 from ialg.probes.head_scores import pattern_scores
 from ialg.probes.heads import Heads, Scores, head_grid

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ialg.probes.accuracy import Accuracies, Eval
-from ialg.probes.engine.interventions import Part
+from ialg.probes.engine.places import Part
 from ialg.probes.head_scores import INDUCTION_HEAD
 from ialg.report.claim import Claim, ReportContext, Untestable, Verdict
 from ialg.report.rules import scored

@@ -13,7 +13,8 @@ from ialg.induction.corpus import MANUAL
 from ialg.induction.stream import CorpusName, HoldPatterns, Stream
 from ialg.options import INDUCTIVE, Count, Length, Mode, Seed, Topic
 from ialg.probes import patterns
-from ialg.probes.engine.interventions import Part, ablate
+from ialg.probes.engine.interventions import ablate
+from ialg.probes.engine.places import Part
 from ialg.probes.head_scores import INDUCTION_HEAD, PREVIOUS_TOKEN_HEAD, pattern_scores
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion

@@ -30,7 +30,8 @@ from ialg.probes.circuits.scores import (
 from ialg.probes.engine.graph import Edge, Graph
 from ialg.probes.engine.model import Model
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.pairs import PairCount, Paired, PairSet, load_pairs, metric_of
+from ialg.probes.pair_sets import PairSet
+from ialg.probes.pairs import PairCount, Paired, load_pairs, metric_of
 from ialg.probes.progress import each, portion
 from ialg.reproduce import refuse_unused
 from ialg.task import Floats, Progress, silent

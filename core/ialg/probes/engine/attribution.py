@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ialg.lazy import Tensor, torch
-from ialg.probes.engine.interventions import Part
 from ialg.probes.engine.model import Model, Shape
+from ialg.probes.engine.places import Part
 
 
 @dataclass(frozen=True, eq=False)

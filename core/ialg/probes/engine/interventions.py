@@ -10,7 +10,6 @@ import numpy as np
 
 from ialg.errors import InputError, unknown
 from ialg.lazy import Tensor, torch
-from ialg.model.sites import locate
 from ialg.options import Mode
 from ialg.probes.engine.edges import EMBEDDING
 from ialg.probes.engine.graph import Edge, Graph, is_edge, parse_edge
@@ -19,14 +18,10 @@ from ialg.probes.engine.places import (
     Part,
     Place,
     Positions,
-    attention_site,
-    parse_part,
     parse_place,
     parse_positions,
 )
 from ialg.task import Bools
-
-__all__ = ["LAST", "Part", "Positions", "attention_site", "locate", "parse_part"]
 
 Source = Literal["other", "mean", "paired", "none"]
 """Another sequence of the set, the set's mean at each position, or the base's partner in a pair."""

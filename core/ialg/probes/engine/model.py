@@ -6,13 +6,12 @@ from functools import cached_property
 
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.model.sites import Hooks
+from ialg.model.sites import Hooks, locate
 from ialg.probes.engine.graph import Graph
-from ialg.probes.engine.interventions import Compound, Intervention, Part, locate
+from ialg.probes.engine.interventions import Compound, Intervention
+from ialg.probes.engine.places import Part
 from ialg.probes.engine.trace import Trace
 from ialg.task import Task
-
-__all__ = ["Hooks", "Model", "Projections", "Shape", "Unembedding"]
 
 
 @dataclass(frozen=True)

@@ -275,7 +275,7 @@ class Chunk:
             if not len(columns := np.flatnonzero(marks.any(0))):
                 return None
             where = slice(int(columns[0]), int(columns[-1]) + 1)
-            mask = torch.as_tensor(marks, device=model.device)
+            mask = torch.tensor(marks, device=model.device)
         positions = spelled_out(where, length, intervention.name)
         layer, name = locate(site)
         stays_put = name in BLOCK_SITES and BLOCK_SITES[name].stage != "keys"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ialg import results, stats
 from ialg.errors import InputError
 from ialg.lazy import Tensor, torch
-from ialg.probes.active import ablations
+from ialg.probes.ablations import ablations
 from ialg.probes.engine.interventions import Intervention, patch
 from ialg.probes.engine.model import Model, centred
 from ialg.probes.engine.stand_ins import needs_stand_ins, stand_ins

@@ -9,8 +9,8 @@ from ialg import exports
 from ialg.errors import InputError
 from ialg.exports.data import view_records
 from ialg.exports.style import Style, styled
+from ialg.files import user_path
 from ialg.results import Result, to_json
-from ialg.saving import user_path
 from ialg.settings import convert
 from ialg.views import Cell, View
 

@@ -1,0 +1,106 @@
+"""`eval-history`: accuracy at each checkpoint, intact and under interventions."""
+
+from dataclasses import dataclass
+
+from ialg.options import Count, Topic
+from ialg.probes.accuracy import before_and_after, drawn_about, ready_sets, summarise
+from ialg.probes.active import active
+from ialg.probes.history import Checkpoints, checkpoints, span_of, stage_marks
+from ialg.probes.loaded import LoadedModel
+from ialg.probes.progress import each
+from ialg.probes.roles import RoleCounts
+from ialg.probes.sets import Sets
+from ialg.results import Result
+from ialg.task import Progress
+from ialg.views import Chart, Series, View
+
+
+class EvalHistory(Sets, frozen=True, kw_only=True):
+    """Follow the ablated accuracy through training, beside the intact one."""
+
+    name = "eval-history"
+    title = "Accuracy through training"
+    topic = Topic.ACCURACY
+    slow = True
+    spans_training = True
+
+    n: Count = 128
+    checkpoints: Checkpoints = 40
+
+    def run(self, loaded: LoadedModel, progress: Progress) -> "AccuracyHistory":
+        return accuracy_history(loaded, self, progress)
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    intact: tuple[float, ...]
+    accuracy: tuple[float, ...]  # under the interventions
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    chance: float
+    n: int
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class AccuracyHistory(Result):
+    steps: tuple[int, ...]
+    stages: tuple[tuple[float, str], ...]
+    intervened: bool
+    curves: tuple[Curve, ...]
+
+    def view(self) -> View:
+        def chart(title: str, *series: Series) -> Chart:
+            return Chart(title, "step", "accuracy", series, self.stages, (0, 1))
+
+        def line(name: str, curve: Curve) -> Series:
+            return Series(name, self.steps, curve.accuracy, curve.low, curve.high)
+
+        if not self.intervened:
+            charts = [chart("Accuracy", *(line(curve.name, curve) for curve in self.curves))]
+        else:
+            charts = [
+                chart(
+                    curve.name, Series("intact", self.steps, curve.intact), line("ablated", curve)
+                )
+                for curve in self.curves
+            ]
+        return self._view("Accuracy through training", *charts)
+
+
+def accuracy_history(
+    loaded: LoadedModel, request: EvalHistory, progress: Progress
+) -> AccuracyHistory:
+    under = active(loaded, request)
+    notes, roles = list[str](), RoleCounts(loaded, under)
+    sets = [asked for asked, _ in ready_sets(loaded, request, under, notes)]
+    for asked in sets:
+        roles.add(asked)
+    notes += roles.require().notes()
+    steps, found = [], []
+    for then, part in checkpoints(loaded, request.checkpoints, progress):
+        steps.append(then.step or 0)
+        found.append(
+            [summarise(q, *before_and_after(then, q, under, p)) for q, p in each(sets, part)]
+        )
+    curves = tuple(
+        Curve(
+            points[0].name,
+            tuple(p.accuracy if p.intact is None else p.intact for p in points),
+            tuple(p.accuracy for p in points),
+            tuple(p.low for p in points),
+            tuple(p.high for p in points),
+            points[0].chance,
+            points[0].n,
+        )
+        for points in zip(*found, strict=True)
+    )
+    about = span_of(steps, drawn_about(found[-1]))
+    return AccuracyHistory(
+        measured_on=loaded.measured_on(request, about, under),
+        notes=tuple(notes),
+        steps=tuple(steps),
+        stages=stage_marks(loaded),
+        intervened=bool(under),
+        curves=curves,
+    )
