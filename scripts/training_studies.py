@@ -134,11 +134,18 @@ def figures(out: Path, study: str, arm: str, seed: int) -> Figures:
 
 
 def cell(values: Sequence[float | None]) -> str:
-    """The mean and half of Student's 95% interval, over the seeds that have a value."""
-    found = student(np.array([value for value in values if value is not None]))
+    """The mean over the seeds that have a value, with Student's 95% interval or a few's range."""
+    known = [value for value in values if value is not None]
+    if not known:
+        return "never"
+    found = student(np.array(known))
     digits = 0 if abs(found.value) > 2 else 2
-    text = f"{found.value:z.{digits}f} ± {found.high - found.value:.{digits}f}"
-    return text if found.n == len(values) else f"{text} in {found.n}" if found.n else "never"
+    text = f"{found.value:z.{digits}f}"
+    if found.n >= 5:
+        text += f" ± {found.high - found.value:.{digits}f}"
+    elif found.n > 1:
+        text += f" ({min(known):z.{digits}f} to {max(known):z.{digits}f})"
+    return text if found.n == len(values) else f"{text} in {found.n}"
 
 
 def print_table(rows: Mapping[str, Sequence[Figures]]) -> None:
