@@ -1,11 +1,15 @@
 """Drawing cells of worlds' tables. The cell of `ab=` is the number 16a + b."""
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ialg.algebra.tokens import SYMBOLS
 from ialg.algebra.worlds import Worlds
 from ialg.task import Bools, Ints
 
+T = TypeVar("T", bound=np.generic)
 CELLS = SYMBOLS**2
 LEFT, RIGHT = np.divmod(np.arange(CELLS, dtype=np.int16), SYMBOLS)  # each cell's operands
 
@@ -29,7 +33,7 @@ def products(worlds: Worlds) -> Ints:
     return worlds.table.reshape(len(worlds), CELLS)
 
 
-def at(values: Ints, index: Ints) -> Ints:
+def at(values: NDArray[T], index: Ints) -> NDArray[T]:
     """Each row's values at that row's indices."""
     return np.asarray(values.take(index + values.shape[1] * np.arange(len(values))[:, None]))
 

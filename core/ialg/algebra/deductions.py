@@ -70,8 +70,8 @@ def _inverses(table: Ints, group: _Group) -> _Found:
     """The same law solved for an inner product: `xy` is `x(yz)` divided by z."""
     for side, mirrored in _sides(table):
         quotients = np.full_like(side, UNKNOWN)
-        row, x, y = np.nonzero(side != UNKNOWN)
-        quotients[row, side[row, x, y], y] = x
+        rows, left, right = np.nonzero(side != UNKNOWN)
+        quotients[rows, side[rows, left, right], right] = left
         row, x, y, z = _triples(side, group.symbols[:, :, None, None])
         answer = quotients[row, side[row, x, side[row, y, z]], z]
         yield (row, y, x, answer) if mirrored else (row, x, y, answer)

@@ -63,7 +63,8 @@ class Embedder:
         steps = _steps(facts, symbols)
         if len(steps) == 1:
             structures = np.arange(len(self.orders))
-            start = Maps(structures, np.ones_like(structures), np.empty((0, len(structures))), ())
+            nothing = np.empty((0, len(structures)), int)
+            start = Maps(structures, np.ones_like(structures), nothing, ())
         else:
             starts = self._starts[:, self.orders[self._starts[0]] >= len(steps)]
             start = Maps(starts[0], starts[1], starts[2:], ())
@@ -104,7 +105,7 @@ class Embedder:
         """One ordered pair of elements from each orbit of the automorphisms, and its size."""
         elements = range(len(table))
         facts = [(a, b, int(table[a, b])) for a in elements for b in elements]
-        start = Maps(np.array([index]), np.ones(1, int), np.empty((0, 1)), ())
+        start = Maps(np.array([index]), np.ones(1, int), np.empty((0, 1), int), ())
         try:
             maps = self._grow(start, _steps(facts, elements), None, _MOST_AUTOMORPHISMS)
             images = dict(zip(maps.symbols, maps.elements.tolist(), strict=True))
@@ -147,7 +148,7 @@ def _steps(facts: Iterable[Fact], symbols: Collection[int]) -> list[_Step]:
             holding[symbol].append(fact)
             urgency[symbol] += _URGENCY[len(own)]
     places: dict[int, int] = {}
-    steps = []
+    steps: list[tuple[int, list[tuple[int, int, int]]]] = []
     while urgency:
         symbol = max(urgency, key=urgency.__getitem__)
         del urgency[symbol]

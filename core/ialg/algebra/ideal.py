@@ -105,7 +105,7 @@ def _posterior(known: bytes, prior: Prior, drawn: bool) -> Floats:
         return np.full(SYMBOLS, np.nan)
     observer, (asking, *others) = _observer(prior), _parts(context, a, b)
     alone = observer.answers(asking, a, b)
-    possible = alone.any(0)
+    possible = np.asarray(alone.any(0))
     if drawn and possible.sum() == 1 and not possible[_UNSHOWN]:
         return possible[:SYMBOLS].astype(float)
 
@@ -229,6 +229,7 @@ class _Observer:
 
         They are its place in [mixture, order], how many ways are alike, and orders [other, way].
         """
+        ways: list[tuple[int, int, tuple[int, ...], Counter[int]]]
         ways = [(index, 1, (), Counter(mixture)) for index, mixture in enumerate(self.mixtures)]
         for _ in range(others + 1):
             ways = [

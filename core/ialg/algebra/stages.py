@@ -88,8 +88,8 @@ def needs_a_chain(worlds: Worlds, facts: Ints) -> Bools:
     def whole_at(table: Ints, first: Ints, a: Ints, b: Ints) -> Ints:
         """The place at which some `ag=f, gd=b, fd=c` is whole."""
         divides = np.zeros_like(table)  # [n, b, g]: d
-        world, g, d = np.nonzero(table >= 0)
-        divides[world, table[world, g, d], g] = d
+        worlds, left, right = np.nonzero(table >= 0)
+        divides[worlds, table[worlds, left, right], left] = right
         f, d, world = table[row, a], divides[row, b], row[:, None]
         later = np.maximum(first[world, np.arange(SYMBOLS), d], first[world, f, d])
         return np.asarray(np.maximum(first[row, a], later).min(1))
