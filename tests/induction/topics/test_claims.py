@@ -18,8 +18,8 @@ HEADS = ["induction-head", "ablation", "ablation-held", "mechanism"]
 LONG = {"max_position_embeddings": 512}
 
 
-def report(run, only, step=None, **options):
-    found = measure("report", run, step, only=only, size=0.1, **options).findings
+def report(run, only, step=None, size=0.1, **options):
+    found = measure("report", run, step, only=only, size=size, **options).findings
     return {finding.id: finding for finding in found}
 
 
@@ -115,7 +115,7 @@ def test_a_rows_command_gives_its_figure_again():
 
 def test_the_algebras_planted_copier_matches_facts_and_not_random_tokens(planted):
     only = ["induction-on-facts", "induction-on-random-tokens"]
-    found = report(planted, only)
+    found = report(planted, only, size=1)  # the copying effect's interval needs the pairs
     assert [finding.holds for finding in found.values()] == [True, False]
     detail = found["induction-on-facts"].detail
     assert all(words in detail for words in ("that 1.1 loses", "0.0 into K", "0.2 into K"))
