@@ -12,7 +12,7 @@ from ialg.stats import student
 
 @pytest.fixture
 def write(tiny_run, tmp_path):
-    """Writes a run whose copying rises from chance to 1 in a line, over 100 steps around `onset`."""
+    """Writes a run whose copying rises evenly from chance to 1, over 100 steps around `onset`."""
     chance = tiny_run.task.chance_levels["copy"]
 
     def one(name, onset, last=1000, **changes):

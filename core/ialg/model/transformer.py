@@ -184,7 +184,7 @@ class Transformer(nn.Module):
         }
 
     def clamp(self, clamps: Mapping[tuple[int, int], Pattern]) -> None:
-        """Fix the patterns of these heads, by layer and head. Their queries or keys must be zero."""
+        """Fix the patterns of these heads, by layer and head. Their queries or keys are zero."""
         for layer, block in enumerate(self.blocks):
             own = ((head, pattern) for (at, head), pattern in clamps.items() if at == layer)
             cast(Block, block).attn.clamps = tuple(own)
