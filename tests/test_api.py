@@ -51,7 +51,9 @@ def test_the_algebras_example_runs():
     names = {}
     for example in examples(PAGE.parent / "algebra.md"):
         exec(example, names)
-    assert names["solved"](names["sample"].facts).tolist() == [[0, 0, 0, 1, 0]] * 4
+    facts, prior = names["sample"].facts, names["Prior"]("holdout", structures=("dihedral",))
+    assert not names["solved"](facts)[:, :2].any()  # a hold-out query has nothing to copy
+    assert names["posteriors"](facts, prior)[range(4), facts[:, -1, 2]].min() > 0
 
 
 def test_the_methods_examples_run(tiny_run, capsys):

@@ -123,7 +123,6 @@ def measure(
     model: str | Path | None = None,
     device: str = "auto",
     batch: Batch | None = None,
-    source: Batch | None = None,
     interventions: Interventions = (),
     progress: Progress = silent,
     **options: Any,
@@ -138,6 +137,8 @@ def measure(
         if step is not None and run.given.changed_model:
             raise InputError("This model was changed after loading, so it has no other step.")
     own_pairs, own_metric = _take_objects(options)
+    # Any other `source` is an experiment's own option.
+    source = options.pop("source") if isinstance(options.get("source"), Batch) else None
     found, request = experiments.prepare(experiment, options, run, step, model)
     loaded = open_model(found, step, None, device, progress)
     if source is not None:

@@ -18,4 +18,5 @@ async def test_a_plugins_experiment_runs_in_the_real_worker(using, theirs, monke
         assert user.row("8") == []
         user.lab.set_options("count-tokens", {"times": 0})
         await user.settled()
-        assert re.search(r"mine.py, line \d+: ZeroDivisionError", user.words)
+        pane = "".join(row.partition("┃│")[2] for row in user.text.splitlines())  # it wraps
+        assert re.search(r"mine.py,line\d+:ZeroDivisionError", re.sub(r"[\s│]", "", pane))
