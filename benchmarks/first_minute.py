@@ -24,7 +24,7 @@ AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
 }
-_PATIENCE = 15  # the peer is stopped at this many times our wait
+_PATIENCE = 4  # the peer is stopped at this many times our wait
 
 
 def rows() -> Iterator[Row]:

@@ -135,6 +135,8 @@ class LabApp(Shell, inherit_bindings=False):
         await self.lab_screen.arrive()
         for name in SCREENS:
             await asyncio.to_thread(resolve_name, screen_path(name, self.lab.task))
+        for module in ("ialg_tui.palette", "ialg_tui.help"):
+            await asyncio.to_thread(resolve_name, module)
         if not self.is_headless:
             _collect_garbage_again()
 

@@ -11,7 +11,7 @@ from ialg.algebra.tokens import TOKENS_PER_FACT
 from ialg.algebra.topics.sequence import Examined
 from ialg_tui.algebra.microscope import OfSequence
 from ialg_tui.algebra.rows import FACT_WIDTH, abreast, plain_rows
-from ialg_tui.drawing import heat_style
+from ialg_tui.drawing.grid import heat_style
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Pending
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, beside, line, number, tight

@@ -8,7 +8,7 @@ from textual.strip import Strip
 
 from ialg.algebra.topics.sequence import Examined
 from ialg.task import Floats
-from ialg_tui.drawing import heat_legend, heat_style
+from ialg_tui.drawing.grid import heat_legend, heat_style
 from ialg_tui.lab.lab import unpicked
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, fit, line, tight, wrapped
 from ialg_tui.widgets.measured import Measured

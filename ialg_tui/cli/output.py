@@ -76,8 +76,8 @@ def print_json(data: object) -> None:
 def print_view(view: View) -> None:
     from rich.console import Console
 
-    from ialg_tui.drawing import draw_view
     from ialg_tui.drawing.text import ASCII
+    from ialg_tui.drawing.view import draw_view
 
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
     ascii_only = ASCII or console.options.ascii_only

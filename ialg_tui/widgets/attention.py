@@ -12,7 +12,7 @@ from textual.strip import Strip
 
 from ialg.probes.attention import Reading
 from ialg.task import Ints
-from ialg_tui.drawing import heat_legend, heat_style
+from ialg_tui.drawing.grid import heat_legend, heat_style
 from ialg_tui.drawing.matrix import (
     RAMPS,
     Ramp,

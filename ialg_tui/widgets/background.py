@@ -7,7 +7,7 @@ from typing import Any
 
 from textual.strip import Strip
 
-from ialg_tui.drawing import draw_chart
+from ialg_tui.drawing.chart import draw_chart
 from ialg_tui.lab.charts import Plot, thinned
 from ialg_tui.widgets.lines import rendered
 from ialg_tui.widgets.pane import Area

@@ -11,7 +11,7 @@ from textual.strip import Strip
 
 from ialg.probes.heads import HeadScores, head_scores
 from ialg.task import Floats
-from ialg_tui.drawing import heat_legend, heat_style
+from ialg_tui.drawing.grid import heat_legend, heat_style
 from ialg_tui.keys import after, key
 from ialg_tui.lab.state import INTACT
 from ialg_tui.widgets.lines import ORANGE, Part, line, number, tight, wrapped

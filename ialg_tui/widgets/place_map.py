@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from textual.strip import Strip
 
 from ialg.task import Floats, Ints
-from ialg_tui.drawing import heat_legend, heat_style
+from ialg_tui.drawing.grid import heat_legend, heat_style
 from ialg_tui.drawing.passage import token_text
 from ialg_tui.drawing.text import Styled, merged
 from ialg_tui.keys import after, key

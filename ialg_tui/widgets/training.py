@@ -11,8 +11,7 @@ from textual.strip import Strip
 from ialg.registry import blaming_plugins
 from ialg.runs.folder import Run
 from ialg.tasks import RecordedTask
-from ialg_tui.drawing import x_at
-from ialg_tui.drawing.chart import glyph
+from ialg_tui.drawing.chart import glyph, x_at
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Curve, Plot
 from ialg_tui.lab.export import Export

@@ -7,7 +7,8 @@ from textual.strip import Strip
 
 from ialg.results import Result
 from ialg.views import Chart, View
-from ialg_tui.drawing import draw_chart, draw_view
+from ialg_tui.drawing.chart import draw_chart
+from ialg_tui.drawing.view import draw_view
 from ialg_tui.widgets.background import BackgroundRenderer
 from ialg_tui.widgets.lines import beside, dimmed, line, rendered
 from ialg_tui.widgets.measured import Measured

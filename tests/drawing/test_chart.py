@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from ialg.views import Chart, Series
-from ialg_tui.drawing import draw_chart, x_at
+from ialg_tui.drawing.chart import draw_chart, x_at
 
 
 def chart(*curves, **options):

@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.style import Style
 
 from ialg.views import Chart, Grid, Series, Table, View
-from ialg_tui.drawing import draw_grid, draw_table, draw_view, heat_style
+from ialg_tui.drawing.grid import draw_grid, heat_style
+from ialg_tui.drawing.view import draw_table, draw_view
 
 HOSTILE = "[red]é[/]:smile:\x1b[2J"
 

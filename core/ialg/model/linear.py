@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 from torch.nn import functional
 
-_LEAST_ROWS, _LEAST_WEIGHTS = 16, 2**17  # below these, setting it up costs most of the gain
+# Below these, setting it up costs most of the gain. Smaller weights need many more rows.
+_LEAST_ROWS, _LARGE_WEIGHTS, _LEAST_PRODUCTS = 16, 2**17, 2**24
 
 
 @cache
@@ -34,9 +35,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    rows, weights = x.shape[:-1].numel(), weight.numel()
     return (
-        weight.numel() >= _LEAST_WEIGHTS
-        and x.shape[:-1].numel() >= _LEAST_ROWS
+        (weights >= _LARGE_WEIGHTS or rows * weights >= _LEAST_PRODUCTS)
+        and rows >= _LEAST_ROWS
         and x.is_cpu
         and x.dtype == weight.dtype == torch.float32
         and _onednn_is_faster()

@@ -1,5 +1,6 @@
 """The processes that train one run together. Outside torchrun there is one."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,5 +59,9 @@ def joined() -> Iterator[Distributed]:
         distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda.is_available() else "gloo")
         try:
             yield Distributed(distributed.get_rank(), distributed.get_world_size())
+            distributed.barrier()
         finally:
+            # The trainer holds the group. Unless it goes first, gloo's threads live on into the
+            # interpreter's exit, where one that frees a tensor aborts the process.
+            gc.collect()
             distributed.destroy_process_group()

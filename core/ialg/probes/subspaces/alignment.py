@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
@@ -23,6 +24,7 @@ from ialg.task import Ints, Pairs, Progress, silent
 _BATCH = 128  # pairs in an update
 _PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time
 _PASS_TOKENS = 8  # chunks' worth of tokens in one pass with gradients, which bounds the memory
+_PASS_BYTES = 2**24  # of the keys and values that such a pass maps in from the file
 _RATE = 0.3  # the first step's length, for each column of the basis
 _MOMENTUM = 0.5
 _TEMPERATURE = 2.0  # of the loss. Wider margins carry over better to other pairs
@@ -180,16 +182,17 @@ def _prepare(
     function, columns = tails[0].function, zip(*(tail.state for tail in tails), strict=True)
     index = partial(torch.tensor, device=model.device)
     sources = torch.cat(parts)[index(of_source)[:, None], index(origins - first)].transpose(1, 2)
-    whole, size = [sources, *map(torch.cat, columns)], _PASS_TOKENS * model.chunk_tokens
-    step = max(size // (length - start), 1)
-    for these in (slice(i, i + step) for i in range(0, len(pairs), step)):
-        fetch_sources, *state = (shelve(x[these], file) for x in whole)
+    step = max(_PASS_TOKENS * model.chunk_tokens // (length - start), 1)
+    held = sum(x.nbytes for tail in tails for x in tail.state)
+    step = min(step, max(len(pairs) * _PASS_BYTES // max(held, 1), 1))
+    passes = [slice(i, i + step) for i in range(0, len(pairs), step)]
+    whole = chain([sources], map(torch.cat, columns))  # one at a time
+    kept = [[(shelve(x[these], file), x[these].nbytes) for these in passes] for x in whole]
+    for these, its in zip(passes, zip(*kept, strict=True), strict=True):
+        (fetch_sources, *state), sizes = zip(*its, strict=True)
+        tail = partial(_tail, function, state)
         yield _Prepared(
-            index(rows[these]),
-            index(marks[these, start:]),
-            fetch_sources,
-            partial(_tail, function, state),
-            sum(x[these].nbytes for x in whole),
+            index(rows[these]), index(marks[these, start:]), fetch_sources, tail, sum(sizes)
         )
 
 
