@@ -1,6 +1,6 @@
 """Pretrained models and series of them, at the usual size and at ten times it.
 
-The first time, it downloads three small models. No result is cached.
+The first time, it downloads a small model. No result is cached.
 """
 
 import json
@@ -11,49 +11,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from transformer_lens.model_bridge import TransformerBridge
 
 import ialg
 from benchmarks.common import Row, best_of
 from ialg.pretrained.hub import open_pretrained
 from ialg.pretrained.store import Revision
-from ialg.probes import patterns
-from ialg.probes.engine.attending import pattern_sites
-from ialg.probes.heads import Heads, measure_heads
-from ialg.probes.trials import repeats
 from ialg.runs.summary import summarise
-from ialg.task import Floats, silent
 
 SMALL = "EleutherAI/pythia-14m"
-STYLES = {"NeoX": "EleutherAI/pythia-70m", "Llama": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 NAMES = ("Mary", "John", "Laura", "Martin", "Kevin", "Sarah", "David", "Anna", "Paul", "Alice")
 PLACES = ("park", "school", "station", "big store", "old office", "very old church", "sea", "bank")
-
-
-def prefix_matching(style: str, n: int = 16) -> Iterator[Row]:
-    loaded = open_pretrained(STYLES[style], device="cpu")
-    loaded.model.key = ""
-    peer = TransformerBridge.boot_transformers(STYLES[style], device="cpu", dtype=torch.float32)
-    drawn, sites = repeats(loaded, n, None, 0).tokens, pattern_sites(loaded.model)
-
-    def ours() -> Floats:
-        return measure_heads(loaded, Heads(score="prefix-matching", n=n), silent).scores
-
-    @torch.no_grad()
-    def theirs(**options: int) -> Floats:
-        targets = torch.tensor(patterns.prefix_matching(drawn)).float()
-        targets /= targets.any(2).sum(1)[:, None, None] * n
-        _, cache = peer.run_with_cache(torch.tensor(drawn).long(), names_filter=sites, **options)
-        return np.array([torch.einsum("shqk,sqk->h", cache[site], targets) for site in sites])
-
-    stopped = partial(theirs, stop_at_layer=len(sites))
-    for scores in (theirs, stopped):
-        np.testing.assert_allclose(ours(), scores(), atol=2e-3)
-    own, batched, tuned = best_of(ours, theirs, stopped, rounds=3)
-    work = f"prefix matching, every head of {loaded.name} ({style}), {n} sequences of 64 tokens"
-    yield Row(work, own, batched, "TransformerLens, one batch, caching patterns alone", target=2)
-    yield Row(work, own, tuned, "the same, stopped before the unembedding")
 
 
 def series(folder: Path, checkpoints: int) -> Iterator[Row]:
@@ -93,8 +60,6 @@ def own_prompts(file: Path, n: int) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    for style in STYLES:
-        yield from prefix_matching(style)
     open_pretrained(SMALL)
     with tempfile.TemporaryDirectory() as scratch:
         for checkpoints in (10, 100):
