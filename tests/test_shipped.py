@@ -29,7 +29,9 @@ def test_the_shipped_runs_keep_their_budgets():
         name for name in places.SHIPPED_NAMES if name.startswith(("demo", "natural", "induction"))
     ]
     files = [file for name in names for file in (places.SHIPPED / name).rglob("*.*")]
-    assert sum(file.stat().st_size for file in files) <= 60e6
+    trained = [file for file in files if file.parent.name not in ("results", "subspaces")]
+    assert sum(file.stat().st_size for file in trained) <= 60e6
+    assert sum(file.stat().st_size for file in set(files) - set(trained)) <= 2e6
     demo = ialg.open_run("demo")
     assert len(demo.steps()) >= 30
     assert demo.metrics().at("flop", demo.config.steps) <= 7.7e14
