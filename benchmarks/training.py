@@ -36,7 +36,8 @@ def rows() -> Iterator[Row]:
         train_batch = task.train_batch(np.random.default_rng(0), stage.data, size.sequences, facts)
         tokens = torch.as_tensor(train_batch.tokens).long()
         halves = (False, True) if fast_bfloat16("cpu") else (False,)
-        jobs = [partial(trainer.learn, 0, stage) for trainer in (ours, eager, scoring_all)]
+        step = config.steps // 2  # the first steps are not compiled
+        jobs = [partial(trainer.learn, step, stage) for trainer in (ours, eager, scoring_all)]
         jobs += [_peer_step(config, tokens, half, n) for half in halves for n in (1000, 4000)]
         best_of(*jobs, rounds=2)
         seconds, uncompiled, unsparing, *peers = best_of(*jobs, rounds=5)
