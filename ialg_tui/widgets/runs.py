@@ -11,7 +11,7 @@ from ialg_tui.drawing.chart import glyph
 from ialg_tui.lab.run_list import ORDERS, Compared, Entry, arranged
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, amount, fit, labelled, wrapped
 from ialg_tui.widgets.pane import Pane
-from ialg_tui.widgets.stock import Cell, RowTable, text
+from ialg_tui.widgets.stock import Cell, RowTable, column_width
 
 _STATE_STYLES = {"running": f"bold {BLUE}", "died": f"bold {ORANGE}", "damaged": f"bold {ORANGE}"}
 _Table = tuple[Sequence[str], dict[str, Sequence[Cell]]]
@@ -89,8 +89,7 @@ class RunList(RowTable):
             cells = [symbols, self._name_cell(entry, depth, room), _state(entry), *_sizes(entry)]
             rows[entry.reference] = cells[: len(headings)]
         taken = sum(
-            2 + max(text(cell).cell_len for cell in column)
-            for column in zip(headings, *rows.values(), strict=True)
+            2 + column_width(column) for column in zip(headings, *rows.values(), strict=True)
         )
         for _, entry in listed:
             rows[entry.reference].append((fit(entry.about, width - taken - 2), "dim"))

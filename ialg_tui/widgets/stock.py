@@ -29,6 +29,10 @@ def text(cell: Cell) -> Text:
     return Text.assemble(*((inert(words), style) for words, style in pairs), no_wrap=True, end="")
 
 
+def column_width(cells: Sequence[Cell]) -> int:
+    return max(text(cell).cell_len for cell in cells)
+
+
 class Choices(OptionList, Follows, inherit_bindings=False):
     """A subclass gives `entries`. One without a name is a heading."""
 
@@ -92,7 +96,9 @@ class RowTable(DataTable[Text], Follows, inherit_bindings=False):
             row, scrolled = self.cursor_row, self.scroll_y
             chosen = self._names[row] if self._names else None
             self.clear(columns=True)
-            self.add_columns(*map(text, headings))
+            # DataTable measures columns only once it is idle, and keeps what it drew before then.
+            for column in zip(headings, *rows.values(), strict=True):
+                self.add_column(text(column[0]), width=column_width(column))
             for name, cells in rows.items():
                 self.add_row(*map(text, cells), key=name)
             self._names, self.scroll_y = list(rows), scrolled

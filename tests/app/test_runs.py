@@ -58,6 +58,15 @@ async def test_a_fork_stands_under_its_parent_and_says_what_it_changed(using, ru
         assert (parent.x[-1], parent.y[-1]) == (steps[-1], values[-1])
 
 
+async def test_columns_have_their_widths_in_a_frame_drawn_right_after_the_rows(using, run, fork):
+    async with using(run, size=(80, 24)) as user:
+        await user.press("7")
+        table = user.app.screen.list
+        table.words = "fork"
+        table.fill()
+        assert re.search(r"a-fork +finished +0.0 frozen", table.render_line(1).text)
+
+
 async def test_a_compared_run_has_one_colour_and_its_differences_are_shown(using, run, fork):
     async with using(run, size=(120, 40)) as user:
         await user.press("7", "down", " ")
