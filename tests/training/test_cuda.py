@@ -28,7 +28,8 @@ def test_a_gpu_follows_the_cpus_loss(tiny, tmp_path, settings):
     here = train(tiny(*settings), tmp_path / "cpu")
     there = train(tiny(*settings, "machine.device=cuda"), tmp_path / "cuda")
     losses = [run.metrics().curve("loss")[1] for run in (here, there)]
-    assert losses[1] == pytest.approx(losses[0], abs=0.01)
+    # Rounding grows as it trains: another order of summing moves the CPU's own loss by 0.7%.
+    assert losses[1] == pytest.approx(losses[0], rel=0.01)
     assert ialg.measure("eval", there, n=8, device="cpu").measured_on.device == "cpu"
 
 
