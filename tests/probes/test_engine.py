@@ -81,6 +81,16 @@ def test_the_fast_path_equals_the_plain_one_for_every_intervention_and_mixture(a
     assert (plain[1:] - plain[0]).abs().flatten(1).amax(1).median() > 1e-2
 
 
+@pytest.mark.parametrize("under", ["", "0.1", "resid.0@4", "0.0.k@4", "mlp.0@4"])
+def test_the_residual_stream_at_each_single_position_is_patched_as_by_hooks(any_module, under):
+    config = any_module.config
+    shared = [ablate(under)] if under and (config.mlp_width or "mlp" not in under) else []
+    places = [f"resid.{layer}@{at}" for layer in range(config.layers) for at in range(19)]
+    variants = [[*shared, patch(place)] for place in places]
+    variants += [[*shared, patch(place), ablate("0.0", "mean")] for place in places[::5]]
+    assert_close(*(logits(kind(any_module), variants) for kind in (Native, Plain)), **CLOSE)
+
+
 def test_reading_only_the_answer_changes_no_logit(any_module):
     variants = [[kind] for kind in every_kind(Native(any_module).shape)]
     whole = logits(Plain(any_module), variants, last=False)

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 # Below these, setting it up costs most of the gain. Smaller weights need many more rows.
 _LEAST_ROWS, _LARGE_WEIGHTS, _LEAST_PRODUCTS = 16, 2**17, 2**24
+_MANY_ROWS = 256
 
 
 @cache
@@ -28,10 +29,21 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         return functional.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
     # oneDNN compiles and keeps half a megabyte for each shape, so use four sizes to a doubling.
-    missing = -len(rows) % max(2 ** len(rows).bit_length() // 8, _LEAST_ROWS)
-    padded = functional.pad(rows, (0, 0, 0, missing)) if missing else rows
-    products = functional.linear(padded.to_mkldnn(), weight, bias).to_dense()
-    return products[: len(rows)].view(*x.shape[:-1], -1)
+    count = rows.shape[0]
+    missing = -count % max(2 ** count.bit_length() // 8, _LEAST_ROWS)
+    padded = torch.cat([rows, rows[:missing]]) if missing else rows
+    if count < _MANY_ROWS:
+        products = functional.linear(padded.to_mkldnn(), weight, bias).to_dense()
+    else:
+        products = _as_convolution(padded, weight, bias)
+    return products[:count].view(*x.shape[:-1], -1)
+
+
+def _as_convolution(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """This copies the weights, and not the rows. torch gives oneDNN batches of 16 or more."""
+    images = rows.contiguous().view(_LEAST_ROWS, -1, 1, rows.shape[1]).permute(0, 3, 1, 2)
+    products = functional.conv2d(images, weight[:, :, None, None], bias)
+    return products.permute(0, 2, 3, 1).flatten(0, 2)
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:

@@ -2,7 +2,8 @@
 
 A variant starts at the first layer that it touches, after attention if it can, and at the first
 position. Variants that differ only at the last position run together, against the same keys and
-values. The last layer runs only the last position.
+values. One that starts by changing the residual stream at one position changes one key of that
+layer. The last layer runs only the last position.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ from ialg.model.attention import KVCache
 from ialg.model.sites import BLOCK_SITES, NO_HOOKS, Hooks, Sites, in_turn, locate
 from ialg.model.transformer import Transformer
 from ialg.probes.engine.edits import Variant, hooks_for, hooks_side_by_side
+from ialg.probes.engine.one_key import Attended
 from ialg.probes.engine.trace import Forward, Tail, Trace, recorders
 
 _TOGETHER = 2048  # rows in one pass over variants of the last position
@@ -64,6 +66,7 @@ class _Pass:
         self._outputs: dict[tuple[int, bool], Tensor] = {}
         self._zs: dict[tuple[int, bool], Tensor] = {}
         self._caches: dict[int, KVCache] = {}
+        self._attended: dict[int, Attended] = {}
 
     def residual(self, layer: int, last: bool = False) -> Tensor:
         """Entering a layer, before any edit to it, or leaving the last."""
@@ -98,8 +101,24 @@ class _Pass:
         }
         return _Start(layer, self.residual(layer)[:, position:], z, caches)
 
+    def start_past_one_key(self, layer: int, position: int, hooks: Hooks) -> _Start:
+        """The start after attention, where `hooks` change its input at one earlier position."""
+        site, cache = f"blocks.{layer}.attn.hook_z", self._cache(layer)
+        x, changed = self.residual(layer)[:, position : position + 1], cache.before(position)
+        own = _read(self._module, _Start(layer, x, None, {layer: changed}), hooks, [site])[site]
+        keys, values = (
+            torch.stack([old[:, :, position], new[:, :, position]], 2)
+            for old, new in zip(cache.tensors, changed.tensors, strict=True)
+        )
+        later = self._attention(layer).last(self._tokens.shape[1] - position - 1)
+        z = later.replacing(position, keys, values)
+        is_final = layer == self._layers - 1
+        start = self.start(_Stage(layer, True), position, True)
+        return start._replace(z=z if is_final else torch.cat([own, z], 1))
+
     def shrink(self) -> int:
         self._caches.clear()
+        self._attended.clear()
         return sum(x.nbytes for x in (*self._outputs.values(), *self._zs.values()))
 
     def _key(self, layer: int, last: bool) -> tuple[int, bool]:
@@ -115,6 +134,16 @@ class _Pass:
         if layer not in self._caches:
             self._run(*self._key(layer, True))
         return self._caches[layer]
+
+    def _attention(self, layer: int) -> Attended:
+        if layer not in self._attended:
+            q = "hook_rot_q" if self._module.config.positions == "rotary" else "hook_q"
+            sites = [f"blocks.{layer}.attn.{name}" for name in (q, "hook_attn_scores")]
+            start = _Start(layer, self.residual(layer), None, {layer: (cache := KVCache())})
+            seen = _read(self._module, start, {}, sites, last=True)
+            assert cache.values is not None
+            self._attended[layer] = Attended.of(seen[sites[0]], seen[sites[1]], cache.values)
+        return self._attended[layer]
 
     def _run(self, layer: int, last: bool) -> None:
         site, seen, cache = f"blocks.{layer}.attn.hook_z", dict[str, Tensor](), KVCache()
@@ -143,6 +172,17 @@ def _stop_if_read(sites: Collection[str], seen: Collection[str], activation: Ten
     if len(seen) == len(set(sites)):
         raise _AllRead
     return activation
+
+
+def _read(
+    module: Transformer, start: _Start, hooks: Hooks, sites: Collection[str], last: bool = False
+) -> dict[str, Tensor]:
+    """Activations before any hook on them. The pass goes no further than they are."""
+    seen = dict[str, Tensor]()
+    stops = dict.fromkeys(sites, partial(_stop_if_read, sites, seen))
+    with suppress(_AllRead):
+        _resume(module, start, in_turn(recorders(sites, seen, False), stops, hooks), last)
+    return seen
 
 
 class Incremental(Trace):
@@ -231,9 +271,13 @@ class Incremental(Trace):
             position = min(edit.positions[0] for edit in own) if last else 0
             if last and position == self.length - 1:
                 together[stage].append(i)
+                continue
+            if last and self._changes_one_key(stage, position, edits, shared):
+                hooks = hooks_for(edits, position + 1)
+                start = under.start_past_one_key(stage.layer, position, hooks)
             else:
                 start = under.start(stage, position, last)
-                finals[i] = _resume(self._module, start, hooks_for(edits, self.length), last)
+            finals[i] = _resume(self._module, start, hooks_for(edits, self.length), last)
         for stage, members in together.items():
             layer, x, z, caches = under.start(stage, self.length - 1, True)
             x = x.expand(-1, len(members), -1)
@@ -242,6 +286,21 @@ class Incremental(Trace):
             x = _resume(self._module, _Start(layer, x, z, caches), hooks, last=False)
             finals |= zip(members, torch.split(x, 1, 1), strict=True)
         return [finals[i] for i in range(len(variants))]
+
+    def _changes_one_key(
+        self, stage: _Stage, position: int, edits: Variant, shared: Collection[object]
+    ) -> bool:
+        """Whether the layer's attention is edited only through the residual at that position."""
+        config, site = self._module.config, f"blocks.{stage.layer}.hook_resid_pre"
+        if stage.after_attention or config.smeared_keys or self._module.clamps:
+            return False
+        if self.tokens.numel() * self.length * config.heads > _NUMBERS:
+            return False
+        return all(
+            edit.site == site and tuple(edit.positions) == (position,) and edit not in shared
+            for edit in edits
+            if _stage(edit.site) == stage
+        )
 
     def _record(self, sites: Collection[str], last: bool, edits: Variant) -> dict[str, Tensor]:
         inside = [site for site in sites if site != "logits"]
