@@ -13,6 +13,7 @@ from textual.strip import Strip
 
 from ialg import exports
 from ialg.errors import InputError
+from ialg.files import user_path
 from ialg_tui.dialogs.base import Dialog, Sheet
 from ialg_tui.dialogs.form import Field, Form
 from ialg_tui.keys import key
@@ -29,9 +30,9 @@ def export_form(app: Shell, export: Export) -> Form:
 
     def accept(typed: dict[str, str]) -> None:
         extension = typed["format"].strip().lstrip(".") or "csv"
-        if name := os.path.expanduser(typed["file"].strip()):  # noqa: PTH111
+        if name := typed["file"].strip():
             named = Path(name).suffix[1:].lower() in exports.FORMATS
-            path = Path(name if named else f"{name}.{extension}")
+            path = user_path(name if named else f"{name}.{extension}")
         else:
             stems = chain([export.stem], (f"{export.stem}-{i}" for i in count(2)))
             paths = (Path(f"{stem}.{extension}") for stem in stems)

@@ -12,8 +12,9 @@ from ialg.runs.folder import Run
 from ialg.views import View
 
 if TYPE_CHECKING:  # the first frame does without them
+    from ialg.files import user_path
     from ialg.probes.request import Request
-    from ialg.results import Result
+from ialg.results import Result
 
 R = TypeVar("R", bound="Result", covariant=True)
 _ROUGH_N = 32
@@ -57,7 +58,7 @@ class Job(Struct, frozen=True):
 def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
     names = (getattr(request, option, None) for option in ("file", "pairs"))
     own = run.task.pair_names if run else ()
-    files = [stamp(os.path.expanduser(name)) for name in names if name and name not in own]  # noqa: PTH111
+    files = [stamp(str(user_path(name))) for name in names if name and name not in own]
     weights = _stamps(run.checkpoint(step) if run and step is not None else model)
     return Job(
         request, run.reference if run else None, step, model, (*files, *weights), bool(files)

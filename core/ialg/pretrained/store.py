@@ -15,7 +15,7 @@ from typing import Any
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.files import read_bytes, write_atomically
+from ialg.files import read_bytes, user_path, write_atomically
 from ialg.runs.places import data_folder
 
 CONFIG = "config.json"
@@ -228,8 +228,8 @@ def revisions(name: str) -> tuple[str, ...]:
 
 
 def as_folder(name: str) -> Path | None:
-    path = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
-    return Path(path).resolve() if os.path.isdir(path) else None  # noqa: PTH112 (never raises)
+    path = user_path(name)
+    return path.resolve() if name and os.path.isdir(path) else None  # noqa: PTH112 (never raises)
 
 
 def is_hub_name(name: str) -> bool:

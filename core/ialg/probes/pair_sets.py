@@ -25,6 +25,8 @@ from ialg.task import Ints, Pairs, Task
 
 _COLUMNS = ("base", "source", "answer", "source_answer")
 
+Picks = list[tuple[int, Ints]]  # some groups' numbers, each with some of its rows
+
 
 @dataclass(frozen=True, eq=False)
 class PairSet:
@@ -64,8 +66,7 @@ class PairSet:
         """A split that does not depend on their order. A pair stays with its copies and reverse."""
         sides = [[pairs.base.tokens, pairs.source.tokens] for pairs in self.groups]
 
-        def half(picks: list[Ints]) -> PairSet:
-            kept = [(i, at) for i, at in enumerate(picks) if len(at)]
+        def half(kept: Picks) -> PairSet:
             groups = tuple(self.groups[i][at] for i, at in kept)
             return replace(self, groups=groups, rows=tuple(self.rows[i][at] for i, at in kept))
 
@@ -73,10 +74,8 @@ class PairSet:
         return half(first), half(second)
 
 
-def split_by_content(
-    groups: Sequence[Sequence[Ints]], seed: int, what: str
-) -> tuple[list[Ints], list[Ints]]:
-    """For each half, each group's rows, shuffled. A group holds its sides' tokens."""
+def split_by_content(groups: Sequence[Sequence[Ints]], seed: int, what: str) -> tuple[Picks, Picks]:
+    """Each half's rows, shuffled. A group holds its sides' tokens."""
 
     def key(sides: tuple[Ints, ...]) -> bytes:
         content = sorted(tokens.astype(np.int32).tobytes() for tokens in sides)
@@ -87,10 +86,9 @@ def split_by_content(
     if len(different) < 2:
         raise InputError(f"This needs two different {what} has one.")
 
-    def half(chosen: set[bytes]) -> list[Ints]:
-        rows = ((i for i, one in enumerate(its) if one in chosen) for its in keys)
-        pairs = zip(rows, keys, strict=True)
-        return [np.array(sorted(kept, key=its.__getitem__), int) for kept, its in pairs]
+    def half(chosen: set[bytes]) -> Picks:
+        rows = (sorted((one, i) for i, one in enumerate(its) if one in chosen) for its in keys)
+        return [(group, np.array([i for _, i in at])) for group, at in enumerate(rows) if at]
 
     return half(set(different[::2])), half(set(different[1::2]))
 

@@ -60,13 +60,19 @@ def draw_pairs(
     return PairSet.of(pairs, name, drawn=True)
 
 
+def undrawn_pairs(loaded: LoadedModel, request: Any) -> PairSet | None:
+    """The user's own, if a request names them. Its options for drawing pairs are then refused."""
+    if (own := own_pairs(loaded, request.pairs)) is not None:
+        why = f"says how to draw pairs, and {own.name} gives them"
+        refuse_unused(request, ("n", "facts"), why, pretrained=loaded.is_pretrained)
+    return own
+
+
 def load_pairs(loaded: LoadedModel, request: Any) -> PairSet:
     """By a request's `pairs`, `n`, `facts` and `seed`."""
-    if (own := own_pairs(loaded, request.pairs)) is None:
-        return draw_pairs(loaded, request.pairs, request.n, request.facts, request.seed)
-    why = f"says how to draw pairs, and {own.name} gives them"
-    refuse_unused(request, ("n", "facts"), why, pretrained=loaded.is_pretrained)
-    return own
+    if (own := undrawn_pairs(loaded, request)) is not None:
+        return own
+    return draw_pairs(loaded, request.pairs, request.n, request.facts, request.seed)
 
 
 def metric_of(loaded: LoadedModel, request: Any) -> Metric:

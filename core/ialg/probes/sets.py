@@ -13,7 +13,7 @@ from ialg.options import Count, Length, Seed
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.stand_ins import FEW, SPARE, needs_stand_ins, stand_ins
 from ialg.probes.loaded import LoadedModel
-from ialg.probes.pair_sets import PairSet, described, split_by_content
+from ialg.probes.pair_sets import PairSet, Picks, described, split_by_content
 from ialg.probes.pairs import PairsName, draw_pairs, own_pairs
 from ialg.probes.progress import each
 from ialg.probes.prompts import read_sequences
@@ -111,8 +111,7 @@ class QuestionSet:
         """A split that does not depend on their order. A prompt stays with its copies."""
         sides = [[group.batch.tokens] for group in self.groups]
 
-        def half(picks: list[Ints]) -> QuestionSet:
-            kept = [(i, at) for i, at in enumerate(picks) if len(at)]
+        def half(kept: Picks) -> QuestionSet:
             groups = tuple(Questions(self.groups[i].batch[at]) for i, at in kept)
             rows = tuple(self.rows[i][at] for i, at in kept)
             about = f"{sum(map(len, rows)):,} of the {self.about}"

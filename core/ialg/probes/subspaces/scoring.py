@@ -14,7 +14,7 @@ from ialg.lazy import Tensor, torch
 from ialg.probes.ablations import ablations
 from ialg.probes.engine.interventions import Intervention, patch
 from ialg.probes.engine.model import Model, centred
-from ialg.probes.engine.stand_ins import needs_stand_ins, stand_ins
+from ialg.probes.engine.stand_ins import needs_stand_ins
 from ialg.probes.history import Checkpoints, History, through_training
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pair_sets import PairSet
@@ -29,7 +29,7 @@ from ialg.probes.subspaces.sites import swaps
 from ialg.probes.subspaces.variables import Variable
 from ialg.probes.untrained import shape_of, untrained_model
 from ialg.results import Result
-from ialg.task import Batch, Floats, Progress
+from ialg.task import Floats, Progress
 from ialg.views import Bar, Bars, Panel, Table, View
 
 CONTROLS = {
@@ -225,13 +225,12 @@ def measure_subspace(
     notes: list[str] = []
 
     def score(found: Found, progress: Progress) -> None:
-        pairs, patches, others = found.scoring, _patches(model, found), list[Batch | None]()
+        pairs, patches = found.scoring, _patches(model, found)
         asked = QuestionSet.of_pairs(pairs)
         if needs_stand_ins(under):
-            others, borrowed = stand_ins(
-                [one.base for one in pairs.groups], loaded.task, request.seed
-            )
-            notes.extend(borrowed)
+            asked = asked.for_ablation(loaded, request.seed)
+        others = [group.others for group in asked.groups]
+        notes.extend(asked.notes)
         notes.extend(RoleCounts(loaded, [*under, *patches["whole"]]).add(asked).require().notes())
         notes.extend(loaded.length_notes(loaded.task.length_of(asked.longest)))
         variants = [[*under, *each] for each in patches.values()]
@@ -247,7 +246,7 @@ def measure_subspace(
         limits = _limits(on, off, scored["whole"], found.by_layer)
         return SubspaceResult(
             measured_on=loaded.measured_on(request, found.about, under),
-            notes=(*found.notes, *found.scoring.notes, *limits, *notes),
+            notes=(*found.notes, *limits, *notes),
             name=fitted.name,
             kind=fitted.kind,
             site=", ".join(map(str, fitted.places)),

@@ -11,9 +11,8 @@ from ialg.probes.engine.places import Place
 from ialg.probes.layout import mask
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.pair_sets import PairSet
-from ialg.probes.pairs import draw_pairs, own_pairs
+from ialg.probes.pairs import draw_pairs, undrawn_pairs
 from ialg.probes.sets import FITTING
-from ialg.reproduce import refuse_unused
 
 Kind = Annotated[
     str | None,
@@ -51,9 +50,7 @@ class Variable:
     def of(loaded: LoadedModel, request: Any, usual: str | None = None) -> "Variable":
         if request.kind is not None and (request.pairs or loaded.given.pairs) is not None:
             raise InputError("--kind and --pairs both name the pairs. Choose one.")
-        if (own := own_pairs(loaded, request.pairs)) is not None:
-            why = f"says how to draw pairs, and {own.name} gives them"
-            refuse_unused(request, ("n", "facts"), why, pretrained=loaded.is_pretrained)
+        if (own := undrawn_pairs(loaded, request)) is not None:
             return Variable(loaded, own.name, own, None)
         names = request.kind, request.pairs, usual, loaded.task.variable_pairs
         name = next(filter(None, (*names, *loaded.task.pair_names)), None)
