@@ -55,7 +55,7 @@ def _commands(screen: LabScreen) -> Iterator[Command]:
     for name, score in head_scores(lab.task).items():
         choose = partial(lab.choose_score, name)
         yield Command("score", f"{name}: {score.about}", partial(go, "heads", choose))
-    for name in lab.run.task.pair_names if lab.run else ():
+    for name in lab.pair_names:
         yield Command("pairs", name, partial(lab.choose_pairs, name))
     for name, path in known_runs().items():
         yield Command("run", name, partial(lambda path: lab.open(open_run(path)), path))

@@ -1,6 +1,6 @@
 """A form for any Request of the catalog, made from its fields."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from msgspec import inspect
@@ -35,7 +35,9 @@ _LABELS = {
 }
 
 
-def options_form(lab: Lab, experiment: str, without: Collection[str] = ()) -> Form:
+def options_form(
+    lab: Lab, experiment: str, without: Collection[str] = (), defaults: Mapping[str, Any] = {}
+) -> Form:
     kind = EXPERIMENTS[experiment]
     info = inspect.type_info(kind)
     assert isinstance(info, inspect.StructType)
@@ -57,7 +59,7 @@ def options_form(lab: Lab, experiment: str, without: Collection[str] = ()) -> Fo
         lab.set_options(experiment, {name: getattr(request, name) for name in given})
 
     usual, own = (
-        make_request(experiment, {}, pretrained=lab.task == "pretrained"),
+        make_request(experiment, defaults, pretrained=lab.task == "pretrained"),
         lab.options(experiment),
     )
     fields = [_field(lab, o, own.get(o.name), getattr(usual, o.name)) for o in options]
@@ -77,11 +79,11 @@ def _field(lab: Lab, option: inspect.Field, value: Any, usual: Any) -> Field:
         choices = {"false": "", "true": ""}
     elif option.name == "score":
         about, choices = "", {name: f"{s.about}." for name, s in head_scores(lab.task).items()}
-    elif option.name == "dist" and lab.run:
-        choices = dict.fromkeys(lab.run.task.mechanisms, "")
-    elif option.name == "pairs" and lab.run:
+    elif option.name == "dist":
+        choices = dict.fromkeys(lab.mechanisms, "")
+    elif option.name == "pairs":
         choices = {}
-        about += f" This task's: {', '.join(lab.run.task.pair_names) or 'none'}."
+        about += f" This task's: {', '.join(lab.pair_names) or 'none'}."
     return Field(option.name, _text(value), about, _text(usual), choices, label)
 
 

@@ -17,7 +17,7 @@ from ialg_tui.lab.state import Interventions, State, TypedPrompt
 from ialg_tui.lab.tour import Tour
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.worker.client import Worker
-from ialg_tui.worker.jobs import Failure, Job, R, job_on
+from ialg_tui.worker.jobs import Failure, Job, R, job_on, task_of
 
 if TYPE_CHECKING:
     from ialg.probes.request import Request
@@ -99,11 +99,15 @@ class Lab:
     @property
     def mechanisms(self) -> Sequence[str]:
         """The test sets that stand beside an ablation."""
-        if self.run:
-            return self.run.task.mechanisms
-        from ialg.pretrained.language import Language
+        return task_of(self.run).mechanisms
 
-        return Language.mechanisms
+    @property
+    def pair_names(self) -> Sequence[str]:
+        return task_of(self.run).pair_names if self.name else ()
+
+    @property
+    def role_names(self) -> Sequence[str]:
+        return task_of(self.run).role_names if self.name else ()
 
     @property
     def knows_shape(self) -> bool:
@@ -294,7 +298,7 @@ class Lab:
     @property
     def pairs(self) -> str | None:
         """The user's file or choice, or else the task's first kind."""
-        return self.state.pairs or next(iter(self.run.task.pair_names if self.run else ()), None)
+        return self.state.pairs or next(iter(self.pair_names), None)
 
     @property
     def has_own_pairs(self) -> bool:
@@ -310,7 +314,7 @@ class Lab:
     def checked_pairs(self, typed: str) -> str:
         """A file's path, or the name of the task's own pairs."""
         typed = typed.strip()
-        if self.run and typed in self.run.task.pair_names:
+        if typed in self.pair_names:
             return typed
         path = os.path.abspath(user_path(typed))  # noqa: PTH100
         if not os.path.isfile(path):  # noqa: PTH113
@@ -327,12 +331,9 @@ class Lab:
 
         intervention = ablate(typed, "zero")
         Shape(*self.shape(), width=0, vocabulary=0, has_mlps=self.has_mlps).check(intervention)
-        role = intervention.positions
-        roles = self.run.task.role_names if self.run else ()
-        if (
-            isinstance(role, str) and role not in roles and not self.has_own_pairs
-        ):  # theirs mark spans
-            raise unknown("role", role, roles)
+        role, may_be_a_span = intervention.positions, self.has_own_pairs
+        if isinstance(role, str) and role not in self.role_names and not may_be_a_span:
+            raise unknown("role", role, self.role_names)
         return intervention.name.removesuffix(" (zero)")
 
     def options(self, experiment: str) -> dict[str, Any]:

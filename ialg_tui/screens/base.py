@@ -156,7 +156,8 @@ class LabScreen(Following):
         from ialg_tui.dialogs.options import options_form
 
         pane = self.measuring()
-        await self.app.push_screen(options_form(self.lab, pane.experiment, pane.fixed()))
+        form = options_form(self.lab, pane.experiment, pane.fixed(), pane.defaults())
+        await self.app.push_screen(form)
 
     async def action_export(self) -> None:
         from ialg_tui.dialogs.export import export_form

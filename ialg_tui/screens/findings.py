@@ -27,6 +27,7 @@ _VERDICTS = {
     None: ("  -  ", "dim"),
 }
 _VIEWS = {"claims": (True, False, None), "those that fail": (False,), "those untested": (None,)}
+_TOPIC = 21  # columns
 _SIZES = (0.1, 0.3, 1.0, 3.0)
 _UNTESTED = "This has not been tested at this checkpoint. Press M to test every claim."
 
@@ -93,11 +94,11 @@ class Claims(RowTable, Measuring[report.Findings]):
             topics = (
                 f.topic if f.topic != b else "" for f, b in zip(findings, befores, strict=False)
             )
-            columns["about"] = [(fit(topic, 20), "bold") for topic in topics]
-        room = width - 7 * (1 + bool(then)) - 22 * wide - 2
+            columns["about"] = [(fit(topic, _TOPIC), "bold") for topic in topics]
+        room = width - 7 * (1 + bool(then)) - (_TOPIC + 2) * wide - 2
         measured = any(finding.measured is not None for finding in findings)
         what = min(room // 3, 38) if measured else 0
-        paper = room // 5 if wide else 0
+        paper = room // (5 if measured else 3) if wide else 0
         claim = room - (what + 10 if what else 0) - (paper + 2 if paper else 0)
         columns["claim"] = [fit(finding.claim, claim) for finding in findings]
         if what:

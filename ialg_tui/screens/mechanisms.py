@@ -66,6 +66,16 @@ class ChosenView(ViewPane):
         return _chosen(self.lab)
 
 
+class InContext(ViewPane):
+    """Under the accuracies of a model that has no training to show there."""
+
+    TITLE = "loss by position"
+
+    @property
+    def experiment(self) -> str:
+        return "icl"
+
+
 class Mechanisms(LabScreen):
     ABOUT = "Each mechanism's accuracy, and every other experiment, at the cursor."
     TERMS = (
@@ -86,8 +96,9 @@ class Mechanisms(LabScreen):
     def body(self) -> ComposeResult:
         self.accuracy, self.view = Accuracy(), ChosenView()
         self.history = AccuracyHistory(self.accuracy)
+        self.in_context = InContext()
         yield Catalog()
-        yield Container(self.accuracy, self.history, self.view)
+        yield Container(self.accuracy, self.history, self.in_context, self.view)
 
     def measuring(self) -> Measured[Any]:
         return self.accuracy if _chosen(self.lab) == "eval" else self.view
@@ -103,7 +114,10 @@ class Mechanisms(LabScreen):
             pane.display = pane is self.measuring()
         asked = self.has_class("-tall") or self.lab.state.over_training
         self.history.display = self.accuracy.display and asked and self.lab.run is not None
-        self.accuracy.styles.height = self.accuracy.row_count + 8 if self.history.display else "1fr"
+        has_room = self.accuracy.display and self.has_class("-tall")
+        self.in_context.display = has_room and self.lab.state.model is not None
+        shares = self.history.display or self.in_context.display
+        self.accuracy.styles.height = self.accuracy.row_count + 8 if shares else "1fr"
 
     def action_over_training(self) -> None:
         self.lab.change(experiment="eval")

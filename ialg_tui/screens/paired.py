@@ -22,7 +22,7 @@ class PairedScreen(LabScreen):
 
     def pair_names(self) -> list[str]:
         """Those that k goes round. The first is the default."""
-        return list(self.lab.run.task.pair_names) if self.lab.run else []
+        return list(self.lab.pair_names)
 
     def pairs_name(self) -> str:
         chosen = self.lab.state.pairs or next(iter(self.pair_names()), "none yet. O opens a file")

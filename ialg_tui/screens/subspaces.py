@@ -80,7 +80,8 @@ class Subspaces(PairedScreen):
 
     def body(self) -> ComposeResult:
         self.status, self.pair, self.history = FitStatus(), self.PAIR_PANE(), SubspaceHistory()
-        self.lower = Container(self.history, PairList().add_class("-if-roomy"), classes="-row")
+        self.list = PairList().add_class("-if-roomy")
+        self.lower = Container(self.history, self.list, classes="-row")
         yield self.status
         yield Container(Controls(), Shift(), id="scores")
         yield from (self.pair, self.lower)
@@ -125,6 +126,7 @@ class Subspaces(PairedScreen):
         self._follow_fit()
         tall, asked = self.has_class("-tall"), self.lab.state.over_training
         self.history.display = self.lab.run is not None and (tall or asked)
+        self.list.set_class(self.history.display, "-beside")
         self.lower.display = self.history.display or self.roomy
         self.pair.display = tall or not self.history.display
 

@@ -38,11 +38,17 @@ class Measuring(Follows, Generic[R]):
         """The options that the pane sets itself."""
         return {}
 
+    def defaults(self) -> Mapping[str, Any]:
+        """The options that it sets unless the user does."""
+        return {}
+
     def heading(self, answer: Answer[R]) -> str:
         return self.TITLE or self.experiment
 
     def job_at(self, step: int | None) -> Job:
-        return self.lab.job(self.experiment, step, self.fixed())
+        chosen = self.lab.options(self.experiment)
+        defaults = {name: value for name, value in self.defaults().items() if name not in chosen}
+        return self.lab.job(self.experiment, step, {**defaults, **self.fixed()})
 
     def jobs(self) -> Sequence[Job]:
         if not self.now.job or self.waits:

@@ -26,7 +26,7 @@ _LEAST_SCALE = 0.05  # so that noise does not look strong
 
 def sweeps(lab: Lab) -> list[str]:
     """What a sweep can go over here. The first is the default."""
-    roles = lab.run.task.role_names if lab.run else ()
+    roles = lab.role_names
     if len(roles) >= _MANY_ROLES and not lab.has_own_pairs:
         places = ["roles", "positions"]
     else:  # the user's pairs may mark spans
@@ -44,11 +44,13 @@ class OfPatching(Measured[Effects]):
         return "patch"
 
     def fixed(self) -> Mapping[str, Any]:
-        lab, over = self.lab, swept(self.lab)
-        fixed = {"over": over, "pairs": lab.pairs, **lab.undrawn()}
-        if over == "neurons" and "method" not in lab.options("patch"):
-            fixed["method"] = "attribution"  # there are thousands
-        return fixed
+        return {"over": swept(self.lab), "pairs": self.lab.pairs, **self.lab.undrawn()}
+
+    def defaults(self) -> Mapping[str, Any]:
+        """Estimates, where patching each place would take minutes."""
+        if swept(self.lab) == "neurons":
+            return {"method": "attribution"}
+        return {"method": "integrated"} if self.lab.task == "pretrained" else {}
 
     def leaves_patches_out(self) -> bool:
         return False  # it is where they are chosen
@@ -73,7 +75,8 @@ class EffectMap(PlaceMap[Effects], OfPatching):
     )
 
     def heading(self, answer: Answer[Effects]) -> str:
-        return f"patching {answer.result.over}"
+        estimated = "" if answer.result.method == "exact" else ", estimated"
+        return f"patching {answer.result.over}{estimated}"
 
     def places(self, answer: Answer[Effects]) -> Places:
         return _effects(answer)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ialg.files import user_path
 from ialg.runs.folder import Run
+from ialg.task import Task
 from ialg.views import View
 
 if TYPE_CHECKING:  # the first frame does without them
@@ -55,10 +56,19 @@ class Job(Struct, frozen=True):
         return replace(self, request=replace(self.request, n=_ROUGH_N))
 
 
+def task_of(run: Run | None) -> Task | type[Task]:
+    """A pretrained model's is made only in the worker, but its class has the names."""
+    if run:
+        return run.task
+    from ialg.pretrained.language import Language
+
+    return Language
+
+
 def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
     names = (getattr(request, option, None) for option in ("file", "pairs"))
-    own = run.task.pair_names if run else ()
-    files = [stamp(str(user_path(name))) for name in names if name and name not in own]
+    own = task_of(run).pair_names
+    files = [stamp(user_path(name)) for name in names if name and name not in own]
     weights = _stamps(run.checkpoint(step) if run and step is not None else model)
     return Job(
         request, run.reference if run else None, step, model, (*files, *weights), bool(files)

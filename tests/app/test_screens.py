@@ -93,6 +93,21 @@ async def test_a_pretrained_model_has_its_grid_and_ablation_on_typed_text(using,
             assert "pretrained" in await user.press(str(number), "]", "p", "P")
 
 
+async def test_a_pretrained_model_is_patched_by_estimates_on_its_own_pairs(using, tmp_path):
+    model = str(write_pretrained(tmp_path / "model"))
+    async with using(model=model, size=(160, 48)) as user:
+        assert "loss by position" in await user.press("2")
+        user.lab.set_options("patch", {"n": 2, "facts": 16})
+        assert "patching positions, estimated" in await user.press("8")
+        assert "Pairs: repeat." in user.text
+        assert re.search(r"Method +integrated", await user.press("o"))
+        await user.press("escape")
+        user.lab.set_options("patch", {"n": 2, "facts": 16, "method": "exact"})
+        assert "Pairs: answer." in await user.press("k")
+        assert "patching positions ━" in user.text
+        assert "off: 1.0@match.next" in await user.find("ablate 1.0@match.next")
+
+
 async def test_the_accuracies_keep_their_rows_under_a_wide_grid(using, tmp_path):
     sizes = {"num_hidden_layers": 12, "num_attention_heads": 12, "hidden_size": 24}
     model = str(write_pretrained(tmp_path / "model", **sizes))

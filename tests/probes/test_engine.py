@@ -91,6 +91,20 @@ def test_the_residual_stream_at_each_single_position_is_patched_as_by_hooks(any_
     assert_close(*(logits(kind(any_module), variants) for kind in (Native, Plain)), **CLOSE)
 
 
+def test_a_long_sweep_reports_progress_and_stops_within_a_pass(module, monkeypatch):
+    monkeypatch.setattr(incremental, "_TOGETHER", BASE.tokens.size)
+    passes, reports = [], []
+    watching = module.blocks[-1].register_forward_hook(lambda *_: passes.append(1))
+    model = Native(module)
+    (chunk,) = chunks(model, BASE.tokens, progress=lambda done, _: reports.append(done))
+    with watching:
+        sweep = chunk.logits([[ablate(f"mlp.0.{i}", "zero")] for i in range(20)])
+        for _ in range(5):
+            next(sweep)
+    assert len(passes) == 5
+    assert reports[-1] == pytest.approx(4 / 20)
+
+
 def test_reading_only_the_answer_changes_no_logit(any_module):
     variants = [[kind] for kind in every_kind(Native(any_module).shape)]
     whole = logits(Plain(any_module), variants, last=False)

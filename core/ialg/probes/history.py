@@ -93,9 +93,10 @@ class History(Result):
         cells = tuple(tuple(x if np.isfinite(x) else None for x in row) for row in rows)
         names = tuple(self.parts[i] for i in shown), tuple(map(str, self.steps))
         which = "Each" if len(shown) == len(order) else f"The {len(shown)} largest"
+        drawn = "Through training" if len(series) == len(order) else f"The {len(series)} largest"
         return self._view(
             self.measured_on.request.title,
-            Chart("The largest", "step", self.measure, series, self.stages),
+            Chart(drawn, "step", self.measure, series, self.stages),
             Grid(f"{which}, by step", *names, cells, "part", "step", self.measure),
         )
 

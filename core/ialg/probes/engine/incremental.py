@@ -198,10 +198,8 @@ class Incremental(Trace):
         if all(edit.only_last for edit in common) or not self._resumable(common):
             common = []
         under, shared = self._under(common), set(common)
-        size = max(_TOGETHER // rows, 1) if last else 1
         at_once = max(_NUMBERS // (rows * self._module.config.vocabulary), 1)
-        for first in range(0, len(variants), size):
-            group = variants[first : first + size]
+        for group in self._groups(variants, shared, last):
             if not all(map(self._resumable, group)):
                 for edits in group:
                     alone = self.logits if self._resumable(edits) else super().logits
@@ -253,6 +251,23 @@ class Incremental(Trace):
         return all(edit.intervention.pointwise for edit in edits) and all(
             map(in_a_block, {*sites, *(edit.site for edit in edits)})
         )
+
+    def _groups(
+        self, variants: Sequence[Variant], shared: Collection[object], last: bool
+    ) -> Iterator[list[Variant]]:
+        """Each is about one pass of work, so that a caller can report and stop between them."""
+        group, rows = list[Variant](), 0
+        for edits in variants:
+            own = (edit.positions[0] for edit in edits if edit not in shared)
+            first = min(own, default=self.length - 1) if last else 0
+            more = len(self.tokens) * (self.length - first)
+            if group and (rows + more > _TOGETHER or not last):
+                yield group
+                group, rows = [], 0
+            group.append(edits)
+            rows += more
+        if group:
+            yield group
 
     def _under(self, edits: Variant) -> _Pass:
         return _Pass(self._module, self.tokens, edits, self._intact) if edits else self._intact

@@ -47,7 +47,7 @@ class Attended(NamedTuple):
         weights = torch.cat([leaving, self.rest_score[None], new[None]]).softmax(0)
         weights[1] *= -1  # the rest holds the old value, unless that is the strongest
         of_strongest, of_old, of_rest, of_new = (weights / weights.sum(0))[..., None]
-        z = of_strongest * self.strongest_value
+        z: Tensor = of_strongest * self.strongest_value
         z.addcmul_(of_rest, self.rest_value)
         z.addcmul_(of_old, values[:, None, :, 0])
         return z.addcmul_(of_new, values[:, None, :, 1])

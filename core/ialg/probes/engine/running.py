@@ -62,15 +62,18 @@ class _Job:
     what: str
     progress: Progress
     absent_roles: bool = False
-    done: float = 0.0
+    _done: float = field(default=0.0, init=False)
+    _chunk: tuple[float, float] = field(default=(0.0, 0.0), init=False)  # its start and its share
     previous: list[tuple[slice, Trace]] = field(default_factory=list, init=False)  # the last chunk
     _means: dict[tuple[str, bool], Tensor] = field(default_factory=dict, init=False)
     _marks: dict[str, Bools] = field(default_factory=dict, init=False)
     _open: dict[_Key, Trace] = field(default_factory=dict, init=False)
 
-    def tick(self) -> None:
+    def tick(self, of_chunk: float = 0.0) -> None:
         """Report progress, which gives the watcher a chance to cancel."""
-        self.progress(self.done, self.what)
+        start, share = self._chunk
+        self._done = max(self._done, start + share * of_chunk)
+        self.progress(self._done, self.what)
 
     def slices(self, rows: range) -> list[slice]:
         size = max(1, self.model.chunk_tokens // self.tokens.shape[1])
@@ -79,7 +82,8 @@ class _Job:
 
     def chunks(self, rows: range) -> Iterator["Chunk"]:
         for part in self.slices(rows):
-            self.done = (part.start - rows.start) / len(rows)
+            start, share = part.start - rows.start, part.stop - part.start
+            self._chunk = start / len(rows), share / len(rows)
             self.tick()
             yield Chunk(self, part)
             self.keep_traces()
@@ -150,8 +154,9 @@ class Chunk:
         self, variants: Sequence[Sequence[Intervention]], *, last: bool = True
     ) -> Iterator[Tensor]:
         """The logits under each set of interventions in turn. The empty set is the intact model."""
-        for logits in torch.no_grad()(self._trace.logits)(self.bind(variants, last), last):
-            self._job.tick()
+        every = torch.no_grad()(self._trace.logits)(self.bind(variants, last), last)
+        for done, logits in enumerate(every):
+            self._job.tick(done / len(variants))
             yield logits[:, 0] if last else logits
 
     def read(
