@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -66,6 +67,16 @@ def test_training_and_held_out_tokens_spell_different_parts_of_the_text(tmp_path
     assert "NOTICE.txt" not in task.kept_files()
 
 
+def test_a_training_sequence_is_the_most_repetitive_of_its_candidates(tmp_path):
+    table = {"text": str(write_parts(tmp_path)), "vocabulary": 300, "score_length": 32}
+    task = Induction(table | Induction(table).resolved())
+    drawn = task.train_batch(np.random.default_rng(0), {}, 60, 64).tokens.tolist()
+    kept = task.train_batch(np.random.default_rng(0), {"candidates": 3}, 20, 64).tokens.tolist()
+    threes = [drawn[first : first + 3] for first in range(0, 60, 3)]
+    assert kept == [min(three, key=lambda row: len({*pairwise(row)})) for three in threes]
+    assert kept != drawn[::3]
+
+
 def test_a_folder_reads_alike_wherever_it_is_and_whatever_else_it_holds(tmp_path):
     plain, cluttered = (write_parts(tmp_path / name) for name in ("a", "another place"))
     (cluttered / ".DS_Store").write_text("x")
@@ -80,4 +91,6 @@ def test_pythons_own_text_keeps_its_credit_and_holds_no_path_of_its_build():
     files = Induction({"text": "manual", "vocabulary": 300}).kept_files()
     assert b"Python Software Foundation" in files["NOTICE.txt"]
     assert json.loads(files["held-out.json"])["passages"]
-    assert b"build_time_vars = {" not in Corpus.read("stdlib").data
+    library = Corpus.read("stdlib").data
+    assert b"build_time_vars = {" not in library
+    assert b"def namedtuple(" in library and b"class OrderedDictTests" not in library

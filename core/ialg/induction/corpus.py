@@ -27,9 +27,10 @@ STDLIB, MANUAL = "stdlib", "manual"
 FEWEST_BYTES = 10_000
 _MOST_FILES = 100_000
 _NOT_STDLIB = {"site-packages", "dist-packages"}
-_OF_THE_BUILD = re.compile(
-    r"(_sysconfigdata.*|python-config)\.py$"
-)  # they hold the machine's paths
+_TESTS = {"test", "tests", "idle_test"}  # many installations lack them
+_GENERATED = {"encodings", "pydoc_data"}  # tables of characters, and the manual
+# These hold the machine's paths.
+_OF_THE_BUILD = re.compile(r"(_sysconfigdata.*|python-config)\.py$")
 _SKIPPED_TOKENS = 4  # at each end of a piece of text, where the cut may have split a word
 
 Encode = Callable[[str], Ints]
@@ -46,11 +47,9 @@ class Corpus:
         python = f"Python {platform.python_version()}"
         if name == STDLIB:
             root = Path(sysconfig.get_path("stdlib"))
-            found = _files(root, _NOT_STDLIB)
+            found = _files(root, _NOT_STDLIB | _TESTS | _GENERATED)
             files = [f for f in found if f.suffix == ".py" and not _OF_THE_BUILD.search(str(f))]
-            tests = "with" if (root / "test/test_os.py").exists() else "without"
-            about = f"the standard library of {python}, {tests} its tests"
-            data = _joined(root, files, _source_of)
+            about, data = f"the standard library of {python}", _joined(root, files, _source_of)
         elif name == MANUAL:
             from pydoc_data.topics import topics
 
@@ -169,7 +168,7 @@ def _text_of(file: Path) -> bytes:
 def _source_of(file: Path) -> bytes:
     try:
         return _text_of(file)
-    except InputError:  # some of Python's tests are in other encodings, on purpose
+    except InputError:  # a module may declare another encoding
         return b""
 
 

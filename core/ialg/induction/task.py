@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from ialg import limits
 from ialg.errors import InputError, within
@@ -17,7 +18,17 @@ from ialg.task import Ints, Tracker, TrainBatch
 
 
 class Data(Settings, frozen=True, kw_only=True):
-    """A stage's `data` table, which has nothing to choose."""
+    """A stage's `data` table."""
+
+    # Each sequence is the one of so many that repeats the most pairs of tokens.
+    candidates: Annotated[int, Meta(ge=1, le=64)] = 1
+
+
+def most_repetitive(tokens: Ints) -> Ints:
+    """Of tokens [n, candidate, position], the candidates with the fewest distinct pairs."""
+    pairs = np.sort(tokens[..., :-1].astype(np.int64) << 32 | tokens[..., 1:])
+    repeats = (pairs[..., 1:] == pairs[..., :-1]).sum(-1)
+    return tokens[np.arange(len(tokens)), repeats.argmax(1)]
 
 
 class Induction(Repeating):
@@ -81,7 +92,9 @@ class Induction(Repeating):
     def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> TrainBatch:
-        tokens = self.source.draw(rng, n, length, held_out=False)
+        candidates = convert(data, Data, "data").candidates
+        drawn = self.source.draw(rng, n * candidates, length, held_out=False)
+        tokens = most_repetitive(drawn.reshape(n, candidates, -1))
         return TrainBatch(tokens, np.arange(length) >= length // 2)
 
     def held_out(self, n: int, length: int | None, seed: int) -> HeldOut:
