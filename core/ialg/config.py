@@ -171,8 +171,6 @@ class RunConfig(Settings, frozen=True, kw_only=True):
     fork: Fork | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        if self.model.tied and self.optimiser.unembedding_rate is not UNSET:
-            raise ValueError("a tied unembedding is the embedding, so it has no rate of its own")
         if self.start >= self.steps:
             raise ValueError(f"a fork at step {self.start} cannot end at step {self.steps}")
 

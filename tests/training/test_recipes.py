@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from ialg.errors import InputError
 from ialg.runs.folder import open_run
+from ialg.training.loop import train
 from ialg.training.recipes import make_config, presets
 from ialg.training.schedule import rate_factor
 
@@ -90,6 +91,7 @@ def test_a_bad_setting_is_refused_with_its_cause(setting, message):
     ("cause", "unused"),
     [
         ("optimiser.name='adamw'", "optimiser.momentum=0.5"),
+        ("model.tied=true", "optimiser.unembedding_rate=0.5"),
         ("optimiser.cooldown=0", "optimiser.cooldown_shape='cosine'"),
         ("locality.toll=0", "locality.window=3"),
         ("model.layers=1", "locality.toll=0.7"),
@@ -107,6 +109,15 @@ def test_a_setting_that_would_do_nothing_is_refused_unless_a_later_one_undoes_it
             make_config(**source)
     file.write_text(unused)
     assert make_config(settings=[unused, cause]) == make_config(file=file, settings=[cause])
+
+
+def test_tying_sets_aside_an_inherited_unembedding_rate(tiny, tmp_path):
+    assert make_config("text", settings=["model.tied=true"]).model.tied
+    plain, inherited = (
+        train(tiny("steps=3", *rate, "model.tied=true"), tmp_path / str(len(rate))).metrics()
+        for rate in ([], ["optimiser.unembedding_rate=0.5"])
+    )
+    assert plain.at("loss", 3) == inherited.at("loss", 3)
 
 
 KEYS = ["steps", "model", "model.width", "task", "task.name", "task.structures", "stages", "preset"]

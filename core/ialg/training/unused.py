@@ -18,6 +18,9 @@ def _unused(config: RunConfig) -> Iterator[_Unused]:
     model, optimiser, locality = config.model, config.optimiser, config.locality
     if optimiser.name == "adamw":
         yield _Unused("optimiser.momentum", ("optimiser.name",), "it is Muon's. AdamW has betas")
+    if model.tied:
+        reason = "a tied unembedding is the embedding, and learns at its rate"
+        yield _Unused("optimiser.unembedding_rate", ("model.tied",), reason)
     if not optimiser.cooldown:
         yield _Unused("optimiser.cooldown_shape", ("optimiser.cooldown",), "there is no cool-down")
     first, last = schedule_span(config)
