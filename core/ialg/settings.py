@@ -47,6 +47,13 @@ def convert(table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
         raise InputError(f"Bad value for {prefix or 'the settings'}: {cause}.") from error
 
 
+def holds_text(kind: type, key: str) -> bool:
+    """Whether the setting at this dotted key is a string, and nothing else."""
+    names = [name for name in key.split(".") if not name.isdecimal()]
+    types = list(_types_at(msgspec.inspect.type_info(kind), names))
+    return bool(types) and all(isinstance(one, msgspec.inspect.StrType) for one in types)
+
+
 def _plain(value: Any) -> Any:
     """With Python's own types in place of paths, ranges, and numpy's or torch's numbers."""
     if hasattr(value, "tolist"):

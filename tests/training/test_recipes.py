@@ -37,6 +37,12 @@ def test_later_sources_override_earlier_ones(tmp_path):
     assert config.model.width == make_config().model.width
 
 
+def test_text_that_looks_like_a_number_needs_no_quotes(tiny):
+    heads = ["model.heads=12", "model.width=48", "stages.0.name=1"]
+    config = tiny(*heads, "interventions.0.part=1.10", "interventions.0.action=ablate")
+    assert (config.interventions[0].part, config.stages[0].name) == ("1.10", "1")
+
+
 def test_an_empty_file_does_not_pass_for_the_default_preset(tmp_path):
     (tmp_path / "empty.toml").touch()
     with pytest.raises(InputError, match="holds no settings"):

@@ -13,7 +13,7 @@ from ialg.config import RunConfig, TrainingIntervention
 from ialg.errors import InputError, unknown
 from ialg.runs import interventions
 from ialg.runs.record import flattened
-from ialg.settings import convert, read_toml
+from ialg.settings import convert, holds_text, read_toml
 from ialg.tasks import DEFAULT_TASK, PRESETS, found_beside, make_task, task_name
 from ialg.training.given import pinned
 from ialg.training.registers import is_symmetric
@@ -204,6 +204,8 @@ def apply_setting(table: dict[str, Any], setting: str) -> None:
                 """'interventions=[{ part = "0.0", action = "freeze" }]'."""
             ) from None
         value = text  # a word needs no quotes
+    if not isinstance(value, str | list | dict) and holds_text(RunConfig, key):
+        value = text  # as a number, head 1.10 would be 1.1
     *parents, last = key.split(".")
     place: Any = table
     for part in parents:
