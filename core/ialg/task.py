@@ -177,6 +177,10 @@ class Task(ABC):
     def check(self, data: Mapping[str, Any], length: int) -> None:
         """Raise InputError unless `train_batch` can serve this `data` table of a stage."""
 
+    def unused_data(self, data: Mapping[str, Any]) -> list[tuple[str, tuple[str, ...], str]]:
+        """Each key that would do nothing in this `data` table, the keys that cause it, and why."""
+        return []
+
     @abstractmethod
     def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int

@@ -117,6 +117,24 @@ def test_a_setting_that_would_do_nothing_is_refused_unless_a_later_one_undoes_it
     assert make_config(settings=[unused, cause]) == make_config(file=file, settings=[cause])
 
 
+@pytest.mark.parametrize(
+    ("cause", "unused"),
+    [
+        ("pool=0", "pool_size=[3,4]"),
+        ("repeat=0", "repeat_chance=[0.1,0.2]"),
+        ("max_order=5", "swapped=0.5"),
+    ],
+)
+def test_a_stages_data_that_would_do_nothing_is_refused(tiny, tmp_path, cause, unused):
+    file = tmp_path / "mine.toml"
+    file.write_text(f"[[stages]]\ndata = {{ {cause}, {unused} }}")
+    cause, unused = (f"stages.0.data.{setting}" for setting in (cause, unused))
+    for make in (lambda: tiny(cause, unused), lambda: make_config(file=file)):
+        with pytest.raises(InputError, match=f"{unused.partition('=')[0]} would do nothing"):
+            make()
+    assert tiny(unused, cause)
+
+
 def test_tying_sets_aside_an_inherited_unembedding_rate(tiny, tmp_path):
     assert make_config("text", settings=["model.tied=true"]).model.tied
     plain, inherited = (

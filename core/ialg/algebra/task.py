@@ -74,6 +74,17 @@ class Algebra(Task):
         within("The number of facts", length, 2, limits.FACTS)
         self._stage(data)
 
+    def unused_data(self, data: Mapping[str, Any]) -> list[tuple[str, tuple[str, ...], str]]:
+        how, structures = self._stage(data)
+        unused: list[tuple[str, tuple[str, ...], str]] = []
+        if not (how.pool or how.swapped):
+            unused.append(("pool_size", ("pool", "swapped"), "that stage's pool is 0"))
+        if not how.repeat:
+            unused.append(("repeat_chance", ("repeat",), "that stage's repeat is 0"))
+        if how.swapped and all(structure(name).axioms.commutative for name in structures):
+            unused.append(("swapped", ("max_order",), "all of that stage's structures commute"))
+        return unused
+
     def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> TrainBatch:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ialg.config import RunConfig
 from ialg.errors import InputError
+from ialg.tasks import make_task
 from ialg.training.schedule import schedule_span
 
 
@@ -39,8 +40,11 @@ def _unused(config: RunConfig) -> Iterator[_Unused]:
     if not model.mlp_width:
         for key in ("model.activation", "model.gated_mlp", "model.parallel"):
             yield _Unused(key, ("model.mlp_width",), "the model has no MLPs")
+    task = make_task(config.task)
     for number, stage in enumerate(config.stages):
         name = f"stages.{number}"
+        for key, causes, reason in task.unused_data(stage.data):
+            yield _Unused(f"{name}.data.{key}", tuple(f"{name}.data.{c}" for c in causes), reason)
         if not stage.until:
             yield _Unused(f"{name}.level", (f"{name}.until",), "that stage has no until")
     last_share = f"stages.{len(config.stages) - 1}.share"
