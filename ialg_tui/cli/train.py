@@ -96,7 +96,7 @@ def fork(
     from ialg.runs.folder import open_run
     from ialg.runs.places import new_path
     from ialg.runs.writer import check_free
-    from ialg.training.forking import check_outside, fork_config, origin
+    from ialg.training.forking import check_outside, fork_config, is_unchanged, origin
     from ialg.training.sweep import Job
 
     parent = open_run(run)
@@ -106,9 +106,9 @@ def fork(
     check_free(out)
     jobs = [Job(made, out, origin(made))]
     if twin:
-        if not settings:
-            raise InputError("With no --set, the fork is the unchanged twin itself.")
         control = fork_config(parent, made.start, _with(None, device=device), steps)
+        if is_unchanged(made, control):
+            raise InputError("With no --set that changes a setting, the fork is the twin itself.")
         jobs.insert(0, Job(control, Path(f"{out.resolve()}-twin"), origin(made)))
         check_free(jobs[0].path)
 

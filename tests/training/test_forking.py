@@ -109,3 +109,17 @@ def test_the_command_trains_the_twin_and_compares_them(tiny_run, tmp_path, monke
     assert "Paired differences from interventions=none: interventions=1.0" in result.stdout
     fork, twin = (open_run(tmp_path / name) for name in ("f", "f-twin"))
     assert (twin.config.fork.changes, twin.steps(), fork.steps()) == ((), *[[40, 41, 42]] * 2)
+
+
+def test_a_change_to_a_stage_that_the_fork_never_reaches_is_refused(tiny_run):
+    with pytest.raises(InputError, match=r"ends at step 10, before stages\.1 begins"):
+        fork_config(tiny_run, 0, ["stages.1.data.mix=0.2"], steps=10)
+    assert fork_config(tiny_run, 0, ["stages.1.data.mix=0.2"], steps=11).steps == 11
+    assert fork_config(tiny_run, 0, ["stages.0.share=0.1", "stages.1.data.mix=0.2"], steps=10)
+
+
+@pytest.mark.parametrize("settings", [[], ["--set", "batch_tokens=400"]])
+def test_a_fork_that_changes_nothing_gets_no_twin(tiny_run, tmp_path, settings):
+    words = ["fork", str(tiny_run.path), *settings, "--twin", "--out", str(tmp_path / "f")]
+    assert "the twin itself" in CliRunner().invoke(app, words).output
+    assert not list(tmp_path.iterdir())

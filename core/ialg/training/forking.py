@@ -15,7 +15,7 @@ from ialg.settings import convert
 from ialg.tasks import RecordedTask, make_task
 from ialg.training.given import digest_of, read_checkpoint
 from ialg.training.recipes import apply_setting, check_reached, checked, key_of, listed
-from ialg.training.schedule import schedule_span
+from ialg.training.schedule import planned_stages, schedule_span
 from ialg.training.unused import refuse_unused
 
 _SHARE_PAST_THE_END = 0.1  # of the parent's steps, for a fork of a run that has none left
@@ -73,6 +73,14 @@ def fork_config(
             "would do nothing."
         )
     config = checked(replace(config, fork=fork), parent.path / TASK_FILES)
+    for number, start, _ in planned_stages(config):
+        if start >= config.steps and any(
+            s.strip().startswith(f"stages.{number}.") for s in settings
+        ):
+            raise InputError(
+                f"This fork ends at step {config.steps:,}, before stages.{number} begins, so a "
+                "change to that stage would do nothing."
+            )
     if make_task(config.task, parent.path / TASK_FILES).vocabulary != parent.task.vocabulary:
         raise InputError("That task has other tokens than those that the parent was trained on.")
     if config.symmetric and not before.symmetric:
@@ -101,6 +109,12 @@ def _changed(config: RunConfig, settings: Sequence[str]) -> dict[str, Any]:
             raise InputError(f"{key_of(setting)} follows from the fork's --step and --steps.")
         apply_setting(table, setting)
     return table
+
+
+def is_unchanged(fork: RunConfig, twin: RunConfig) -> bool:
+    """Whether a fork's settings only repeat its parent's."""
+    assert fork.fork and twin.fork
+    return replace(fork, fork=replace(fork.fork, changes=twin.fork.changes)) == twin
 
 
 def check_outside(parent: Run, out: Path) -> None:

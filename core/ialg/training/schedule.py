@@ -1,6 +1,7 @@
 """What happens at which step. All of it follows from the config, so a resumed run agrees."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ialg.config import RunConfig, Stage
@@ -74,16 +75,23 @@ def batch_size(config: RunConfig, task: Task, length: int) -> BatchSize:
     )
 
 
-def planned_steps(config: RunConfig) -> dict[int, float]:
-    """How many steps have each length. A stage that ends on a measure is taken to be short."""
+def planned_stages(config: RunConfig) -> Iterator[tuple[int, int, int]]:
+    """Each stage's number, start and end. One that ends on a measure is taken to be short."""
     first, end = (config.fork.stage, config.fork.stage_start) if config.fork else (0, 0)
-    steps: dict[int, float] = {}
-    for stage in config.stages[first:]:
+    for number, stage in enumerate(config.stages[first:], first):
         start = max(end, config.start)
         end += 0 if stage.until else stage_steps(config, stage)
         end = config.steps if stage is config.stages[-1] else min(max(end, start), config.steps)
-        for length in stage.lengths:
-            steps[length] = steps.get(length, 0) + (end - start) / len(stage.lengths)
+        yield number, start, end
+
+
+def planned_steps(config: RunConfig) -> dict[int, float]:
+    """How many steps have each length."""
+    steps: dict[int, float] = {}
+    for number, start, end in planned_stages(config):
+        lengths = config.stages[number].lengths
+        for length in lengths:
+            steps[length] = steps.get(length, 0) + (end - start) / len(lengths)
     return steps
 
 
