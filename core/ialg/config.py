@@ -184,9 +184,13 @@ class RunConfig(Settings, frozen=True, kw_only=True):
         update = max(step - 1, self.start)
         return [intervention for intervention in self.interventions if intervention.binds(update)]
 
-    def trained_with(self, step: int) -> str:
-        """Those interventions in words, or nothing."""
-        words = ", ".join(map(str, self.in_force(step)))
+    def trained_with(self, step: int, *, or_earlier: bool = False) -> str:
+        """Those interventions in words, or nothing. `or_earlier` adds earlier checkpoints' own."""
+        steps = [step]
+        if or_earlier:
+            steps += (min(one.start + 1, step) for one in self.interventions)
+        found = {one for then in steps for one in self.in_force(then)}
+        words = ", ".join(str(one) for one in self.interventions if one in found)
         return f"trained with {words}" if words else ""
 
     @property

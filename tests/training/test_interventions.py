@@ -194,3 +194,14 @@ def test_an_intervention_that_another_would_undo_is_refused(tiny, other, refused
             tiny(both)
     else:
         assert len(tiny(both).interventions) == 2
+
+
+def test_a_history_names_and_marks_an_intervention_that_has_ended(tiny, tmp_path):
+    run = train(tiny(setting("0.0", "ablate", start=4, end=30)), tmp_path)
+    said = "trained with 0.0 ablated to zero from step 4 until step 30"
+    for name in ("eval-history", "heads-history", "patch-history", "probe-history"):
+        result = ialg.measure(name, run, n=64, checkpoints=3)
+        assert result.measured_on.interventions == said
+        assert result.stages == ((4, "0.0 ablated to zero"), (10, "unique"), (30, "0.0 freed"))
+    assert not ialg.measure("eval", run, n=8).measured_on.interventions
+    assert not ialg.measure("eval-history", run, 4, n=8).measured_on.interventions

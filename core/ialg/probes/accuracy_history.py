@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ialg.options import Count, Topic
 from ialg.probes.accuracy import before_and_after, drawn_about, ready_sets, summarise
 from ialg.probes.active import active
-from ialg.probes.history import Checkpoints, checkpoints, span_of, stage_marks
+from ialg.probes.history import Checkpoints, checkpoints, span_of, training_marks
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each
 from ialg.probes.roles import RoleCounts
@@ -61,7 +61,9 @@ class AccuracyHistory(Result):
         else:
             charts = [
                 chart(
-                    curve.name, Series("intact", self.steps, curve.intact), line("ablated", curve)
+                    curve.name,
+                    Series("intact", self.steps, curve.intact),
+                    line("with the interventions", curve),
                 )
                 for curve in self.curves
             ]
@@ -100,7 +102,7 @@ def accuracy_history(
         measured_on=loaded.measured_on(request, about, under),
         notes=tuple(notes),
         steps=tuple(steps),
-        stages=stage_marks(loaded),
+        stages=training_marks(loaded),
         intervened=bool(under),
         curves=curves,
     )

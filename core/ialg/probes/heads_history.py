@@ -6,7 +6,7 @@ import numpy as np
 
 from ialg.options import Count
 from ialg.probes.heads import Heads, JointSize, measure_heads
-from ialg.probes.history import Checkpoints, checkpoints, span_of, stage_marks
+from ialg.probes.history import Checkpoints, checkpoints, span_of, training_marks
 from ialg.probes.loaded import LoadedModel
 from ialg.reproduce import refuse_unused
 from ialg.results import Result
@@ -74,6 +74,6 @@ def heads_history(loaded: LoadedModel, request: HeadsHistory, progress: Progress
         about=last.about,
         n=last.n,
         steps=tuple(steps),
-        stages=stage_marks(loaded),
+        stages=training_marks(loaded),
         scores=np.stack([result.scores for result in found]),
     )

@@ -11,6 +11,7 @@ from ialg.errors import InputError
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import announce_download, each, portion
 from ialg.results import MeasuredOn, Result, partial
+from ialg.runs.marks import planned_marks
 from ialg.stats import Estimate
 from ialg.task import Floats, Progress
 from ialg.views import Chart, Grid, Series, View
@@ -53,6 +54,13 @@ def stage_marks(loaded: LoadedModel) -> tuple[tuple[float, str], ...]:
         for step, stage in starts
         if 0 < stage < len(stages) and step <= (loaded.step or 0)
     )
+
+
+def training_marks(loaded: LoadedModel) -> tuple[tuple[float, str], ...]:
+    """The stages, and where an intervention in training began or ended."""
+    config, last = loaded.its_run().config, loaded.step or 0
+    planned = ((m.step, m.label) for m in planned_marks(config) if config.start < m.step < last)
+    return tuple(sorted([*stage_marks(loaded), *planned]))
 
 
 def span_of(steps: list[int], sequences: str) -> str:
@@ -112,7 +120,7 @@ def through_training(
 ) -> History:
     """The same measurement at each of the request's `checkpoints`."""
     asked: Any = request
-    steps, table, stages = list[int](), list[Floats](), stage_marks(loaded)
+    steps, table, stages = list[int](), list[Floats](), training_marks(loaded)
     for then, part in checkpoints(loaded, asked.checkpoints, progress):
         found = measure(then, request, part)
         curves, on = found.curves(), found.measured_on

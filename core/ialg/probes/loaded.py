@@ -78,7 +78,8 @@ class LoadedModel:
     def measured_on(
         self, request: Options, sequences: str, interventions: Sequence[Intervention] = ()
     ) -> MeasuredOn:
-        trained_with = self.run.config.trained_with(self.step or 0) if self.run else ""
+        step, spans = self.step or 0, request.spans_training
+        trained_with = self.run.config.trained_with(step, or_earlier=spans) if self.run else ""
         reference = self.name if self.run is None else self.run.reference
         return MeasuredOn(
             name=self.name,

@@ -9,7 +9,7 @@ from ialg import stats
 from ialg.probes.circuits.faithfulness import Faithfulness, is_clear
 from ialg.probes.circuits.found import share_of
 from ialg.probes.circuits.search import Searching, plan_search
-from ialg.probes.history import Checkpoints, checkpoints, stage_marks
+from ialg.probes.history import Checkpoints, checkpoints, training_marks
 from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import portion
 from ialg.reproduce import refuse_unused
@@ -114,7 +114,7 @@ def follow_circuit(
         source=stats.mean(source).value,
         edges=tuple(map(str, edges)),
         circuit=tuple(map(str, circuit)),
-        stages=stage_marks(loaded),
+        stages=training_marks(loaded),
         checkpoints=(),
     )
     for then, part in checkpoints(loaded, request.checkpoints, portion(progress, 0.4, 1)):
