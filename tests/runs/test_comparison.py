@@ -6,8 +6,10 @@ from msgspec.structs import replace
 
 from ialg.runs.comparison import compare
 from ialg.runs.folder import Manifest
+from ialg.runs.summary import summarise
 from ialg.runs.writer import append_metrics, create_run
 from ialg.stats import student
+from ialg.training.forking import fork_config
 
 
 @pytest.fixture
@@ -56,3 +58,17 @@ def test_an_arm_ends_with_its_shortest_run_and_counts_a_repeat_once(write, tmp_p
     assert "c repeats a, and is left out." in result.notes
     assert isnan(compare(runs[0]).arms[0].outcomes[0].final.low)
     assert result.view().panels
+
+
+def test_arms_without_a_seed_in_common_are_said_to_have_no_difference(write):
+    runs = write("a", 100), write("b", 200, seed=1, answer_weight=1.0)
+    assert any("shares no seed" in note for note in compare(runs).notes)
+    assert not any("shares no seed" in note for note in compare(runs[0]).notes)
+
+
+def test_a_skill_that_a_fork_began_with_is_not_passed_off_as_its_own(tiny_run, tmp_path):
+    with create_run(tmp_path, Manifest(config=fork_config(tiny_run, steps=10))) as run:
+        append_metrics(run, {"step": 40, "loss": 1, "copy": 1, "cancel": 0})
+        append_metrics(run, {"step": 50, "loss": 1, "copy": 1, "cancel": 1})
+    for result in (compare(run), summarise(run)):
+        assert any(note.endswith("its first step stands for that: copy.") for note in result.notes)

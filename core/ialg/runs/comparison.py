@@ -15,7 +15,7 @@ from ialg.runs import places
 from ialg.runs.folder import MANIFEST, Run, open_run
 from ialg.runs.marks import planned_marks
 from ialg.runs.metrics import Metrics
-from ialg.runs.onsets import Onset, onset_step, onsets
+from ialg.runs.onsets import Onset, inherited_note, onset_step, onsets
 from ialg.runs.record import flattened
 from ialg.stats import Estimate, student
 from ialg.task import Floats
@@ -182,6 +182,13 @@ def compare(named: str | Path | Run | Iterable[str | Path | Run]) -> Comparison:
     )
     if doubtful := sorted({s.measure for run in compared for s in run.skills if s.on_boundary}):
         notes.append(f"In some runs the data changed just before these: {', '.join(doubtful)}.")
+    notes += inherited_note((run, one.skills) for run, one in zip(runs, compared, strict=True))
+    control = next(iter(members), "")
+    notes += (
+        f"{arm} shares no seed with {control}, so it has no paired difference."
+        for arm, own in members.items()
+        if not own.keys() & members[control].keys()
+    )
     if len({(repr(run.config.task), run.config.tracking.sequences) for run in runs}) > 1:
         notes.append("These runs differ in their task or tracking, and so in what is measured.")
     if len({own["loss"].steps[-1] for own in curves.values() if "loss" in own}) > 1:

@@ -1,5 +1,7 @@
 """When each skill arrives."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 from msgspec import Struct
 
@@ -52,3 +54,11 @@ def onsets(run: Run, metrics: Metrics | None = None) -> list[Onset]:
         on_boundary = any(window[0] <= boundary < window[1] for boundary in boundaries)
         found.append(Onset(name, step, float(values[-1]), on_boundary))
     return found
+
+
+def inherited_note(found: Iterable[tuple[Run, Sequence[Onset]]]) -> list[str]:
+    """A fork's curves begin at its parent's level, so they cannot date what it had learned."""
+    had = (o.measure for run, own in found for o in own if o.step and o.step == run.config.start)
+    if not (names := ", ".join(dict.fromkeys(had))):
+        return []
+    return [f"A fork began past the onset of these, so its first step stands for that: {names}."]

@@ -13,7 +13,7 @@ from ialg.exports.points import thin
 from ialg.runs.folder import Run, open_run
 from ialg.runs.marks import marks
 from ialg.runs.metrics import Metrics
-from ialg.runs.onsets import onsets
+from ialg.runs.onsets import inherited_note, onsets
 from ialg.runs.places import SHIPPED_NAMES
 from ialg.tasks import TASKS
 from ialg.views import Cell, Chart, Panel, Series, Table, View
@@ -81,7 +81,7 @@ def summarise(run: str | Path | Run) -> Summary:
     tracked = [name for name in run.task.measures if name in metrics.names]
     recorded = (int(metrics.curve(name)[0][-1]) for name in metrics.names)
     found = onsets(run, metrics)
-    notes = [*run.task.notes]
+    notes = [*run.task.notes, *inherited_note([(run, found)])]
     if doubtful := [onset.measure for onset in found if onset.on_boundary]:
         notes.append(f"A change of training data came just before these: {', '.join(doubtful)}.")
     if metrics.damaged:
