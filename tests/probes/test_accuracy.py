@@ -111,3 +111,9 @@ def test_the_mean_that_ablates_a_small_set_is_of_other_sequences(tiny_run):
     loaded = open_model(tiny_run)
     assert len(questions(loaded, Eval(n=16, mode="mean"), "copy").others) == 64
     assert questions(loaded, Eval(n=16), "copy").others is None
+
+
+def test_an_ablation_that_a_patch_would_undo_is_refused(tiny_run):
+    with pytest.raises(InputError, match=r"would undo --ablate at 1\.0"):
+        measure("eval", tiny_run, pairs="copy", ablate=["1.0"], patched=["1.0@:"])
+    assert measure("eval", tiny_run, pairs="copy", n=8, ablate=["1.0"], patched=["1.0@-1"])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ialg import InputError
+from ialg import InputError, measure
 from ialg.algebra.task import Algebra
 from ialg.probes.pair_sets import PairSet, read_pairs
 
@@ -72,6 +72,7 @@ def test_both_sides_of_a_pair_share_their_symbols_and_a_span_may_be_text(tmp_pat
         (LINES.replace('"56=7,56="', '"56=7,56=7"'), "Line 2 .* must end at its query's ="),
         (LINES.replace(": 4}", ': "56"}'), "Line 2 .* past the 9 tokens"),
         (LINES.replace(": 4}", ': "6="}'), "Line 2 .* 2 times"),
+        (json.dumps(ROWS[0] | {"base": "11=1,11=1,11=", "@copied": "11=1,11="}), "2 times"),
         (LINES[:-1], "Line 2 .* not valid JSON"),
         (table().replace('"', ""), "Line 2 .* double quotes"),
         (table(header=[*KEYS[:4], "Base"]), "column base twice"),
@@ -94,3 +95,10 @@ def test_halves_share_no_pair_and_do_not_depend_on_the_order(picks, seed):
     first, second = contents(pairs)
     assert len(first) + len(second) == len(pairs) and not set(first) & set(second)
     assert contents(pairs[::-1]) == [first, second]
+
+
+@pytest.mark.parametrize("at", ["4", "4:-1", "-5:12", "4+-1"])
+def test_a_map_of_mixed_lengths_takes_no_position_from_the_start(tiny_run, tmp_path, at):
+    (tmp_path / "pairs.jsonl").write_text(LINES)
+    with pytest.raises(InputError, match="count --at from the end"):
+        measure("patch", tiny_run, pairs=tmp_path / "pairs.jsonl", over="positions", at=at)

@@ -21,9 +21,12 @@ from ialg.probes.request import Intervened
 
 def ablations(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
     """All but the saved subspace. Unless a place says where, it is taken at every position."""
+    patched = getattr(request, "patched", ())
+    if both := set(map(_spelled, request.ablate)) & set(map(_spelled, patched)):
+        raise InputError(f"--patched would undo --ablate at {min(both)}. Choose one.")
     named = [
         *(ablate(place, request.mode) for place in request.ablate),
-        *(patch(_somewhere(place)) for place in getattr(request, "patched", ())),
+        *(patch(_somewhere(place)) for place in patched),
     ]
     interventions = list({intervention.name: intervention for intervention in named}.values())
     interventions += map(_steering, request.steer)
@@ -37,6 +40,10 @@ def ablations(loaded: LoadedModel, request: Intervened) -> list[Intervention]:
 
 def _somewhere(place: str) -> str:
     return place if "@" in place else f"{place}@:"
+
+
+def _spelled(place: str) -> str:
+    return "".join(place.split()).removesuffix("@:")
 
 
 def _steering(text: str) -> Intervention:

@@ -86,7 +86,7 @@ def by_position(
         raise InputError(f"{where} is a role, which differs by sequence. Use --over roles.")
     length, longest = asked.longest, asked.groups[-1].batch
     picked, shift = spelled_out(where, length, "--at"), length if len(asked.groups) > 1 else 0
-    if shift and where is not None and min(_ends(where), default=-1) >= 0:
+    if shift and where is not None and max(_ends(where), default=-1) >= 0:
         raise InputError("The sequences differ in length, so count --at from the end, as in -5:.")
     names = None if asked.file is None else asked.file.symbols(int(asked.rows[-1][0]))
     tokens = tuple(loaded.token_text(int(longest.tokens[0, i]), names) for i in picked)

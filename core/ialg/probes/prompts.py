@@ -61,7 +61,7 @@ def spans_of(record: Record, prompt: Prompt) -> dict[str, Bools]:
             continue
         pieces = ["".join(text.split()) for text in prompt.texts]
         whole, wanted = "".join(pieces), "".join(cell.split())
-        if (count := whole.count(wanted)) != 1:
+        if (count := len(re.findall(f"(?={re.escape(wanted)})", whole))) != 1:
             raise InputError(
                 f"{cell[:40]!r}, for {column}, is in the prompt {count} times. "
                 "Give a text that is there once, or positions such as 4:9."
