@@ -84,6 +84,19 @@ def test_a_fork_needs_no_files_either(run, tmp_path):
     assert ialg.measure("eval", tmp_path / "elsewhere", dist="unseen").results[0].accuracy == 1
 
 
+def test_a_fork_that_names_other_files_trains_on_them(run, tmp_path):
+    write(tmp_path, train=[f"{line.rpartition(' ')[0]} red" for line in TRAIN])
+    tests = f"unseen='{tmp_path / 'test.txt'}', odd='{tmp_path / 'odd.txt'}'"
+    settings = [f"task.train={tmp_path / 'train.txt'}", f"task.tests={{{tests}}}"]
+    fork = ialg.fork(run, out=tmp_path / "fork", settings=settings, steps=60)
+    reds = np.mean([line.endswith("red") for line in TEST])
+    assert ialg.measure("eval", fork, dist="unseen").results[0].accuracy == pytest.approx(reds)
+    write(tmp_path, train=[*TRAIN, "pink 1 ? pink"])
+    for parent in (run, fork):  # the second has these very paths, from before the file changed
+        with pytest.raises(InputError, match="other tokens"):
+            ialg.fork(parent, out=tmp_path / "pink", settings=settings)
+
+
 def test_a_batch_holds_whole_lines_and_scores_no_padding(run):
     batch = run.task.train_batch(np.random.default_rng(0), {}, 50, 6)
     for tokens, scored, answer in zip(batch.tokens, batch.scored, batch.answer_positions):  # noqa: B905

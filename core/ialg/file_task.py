@@ -99,6 +99,16 @@ class FileTask(SampledTask):
             moved["tests"] = {name: found(file) for name, file in tests.items()}
         return moved
 
+    @classmethod
+    def inherited(
+        cls, table: Mapping[str, Any], parents: Mapping[str, Any], changed: bool
+    ) -> tuple[Mapping[str, Any], bool]:
+        """A fork that names any file reads them all anew."""
+        if not changed:
+            return table, True
+        stale = table.get("digest") == parents.get("digest")
+        return {**table, "digest": ""} if stale else table, False
+
     @cached_property
     def vocabulary(self) -> tuple[str, ...]:  # type: ignore[override]
         return self._summary.vocabulary

@@ -147,6 +147,17 @@ class Task(ABC):
         """The table of a config file in `folder`, with the files that it names found from there."""
         return table
 
+    @classmethod
+    def inherited(
+        cls, table: Mapping[str, Any], parents: Mapping[str, Any], changed: bool
+    ) -> tuple[Mapping[str, Any], bool]:
+        """The table to make a new fork's task from, and whether that reads the parent's `folder`.
+
+        `changed` says that the user set one of its keys. A `kept_digest` vouches for the files in
+        that folder, so it is the parent's.
+        """
+        return {**table, **{key: parents[key] for key in parents.keys() & {"kept_digest"}}}, True
+
     @property
     def training_length(self) -> int:
         """Of a config that has no stages."""

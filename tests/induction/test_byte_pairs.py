@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from ialg import InputError, measure
+from ialg import InputError, fork, measure
 from ialg.induction.corpus import Corpus
 from ialg.induction.task import Induction
 from ialg.induction.tracking import SEED
@@ -46,6 +46,18 @@ def test_every_measure_works_without_the_text(moved):
     assert measure("passage", moved, before=0, n=2).kinds[0].share > 0
     assert len(measure("loss-components", moved, n=2).variance) == 2
     assert measure("eval", moved, n=4).results[0].n == 4
+
+
+@pytest.mark.parametrize("more", [[], ["task.score_length=48"]])
+def test_a_fork_goes_on_with_another_text_in_its_parents_tokens(moved, tmp_path, more):
+    text = tmp_path / "other.txt"
+    text.write_text("".join(f"Row {i} has {3 * i} sheep.\n" for i in range(900)))
+    run = fork(moved, out=tmp_path / "fork", settings=[f"task.text={text}", *more], steps=2)
+    ours, theirs = ((path / "task/tokenizer.json").read_bytes() for path in (run.path, moved))
+    assert ours == theirs
+    assert "sheep" in (run.path / "task/held-out.json").read_text("utf-8")
+    assert "other.txt" in measure("icl", run, n=2).measured_on.sequences
+    assert fork(run, out=tmp_path / "again", steps=1).config.task == run.config.task
 
 
 def test_a_changed_sample_or_tokenizer_is_refused(moved, tmp_path):

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from ialg.config import RunConfig
 from ialg.model.config import ModelConfig
-from ialg.runs.folder import TASK_FILES, open_run
 from ialg.task import Task
-from ialg.tasks import make_task
+from ialg.training.given import task_before_run
 from ialg.training.machine import prepared, settle
 from ialg.training.schedule import (
     LOG_EVERY,
@@ -43,8 +42,7 @@ class Cost:
 
 def estimate(config: RunConfig, out: Path, *, timed: bool = False) -> Cost:
     """A long run is always timed, on a few updates of a small stand-in for its model."""
-    files = open_run(config.fork.parent).path / TASK_FILES if config.fork else None
-    task = make_task(config.task, files)
+    task = task_before_run(config)
     config = settle(config, task, config.machine.processes or 1)
     steps, flop = planned_steps(config), planned_flop(config, task)
     tokens = sum(n * batch_size(config, task, length).tokens for length, n in steps.items())

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from ialg import limits
 from ialg.config import Fork, RunConfig
 from ialg.errors import InputError, within
-from ialg.runs.folder import TASK_FILES, Run, open_run
+from ialg.runs.folder import Run, open_run
 from ialg.settings import convert
-from ialg.tasks import RecordedTask, make_task
-from ialg.training.given import digest_of, read_checkpoint
+from ialg.tasks import RecordedTask
+from ialg.training.given import digest_of, read_checkpoint, task_before_run
 from ialg.training.recipes import apply_setting, check_reached, checked, key_of, listed
 from ialg.training.schedule import planned_stages, schedule_span
 from ialg.training.unused import refuse_unused
@@ -72,7 +72,7 @@ def fork_config(
             f"At step {step:,} {parent.name} is in stages.{stage}, so a change to an earlier stage "
             "would do nothing."
         )
-    config = checked(replace(config, fork=fork), parent.path / TASK_FILES)
+    config = checked(replace(config, fork=fork))
     for number, start, _ in planned_stages(config):
         if start >= config.steps and any(
             s.strip().startswith(f"stages.{number}.") for s in settings
@@ -81,7 +81,7 @@ def fork_config(
                 f"This fork ends at step {config.steps:,}, before stages.{number} begins, so a "
                 "change to that stage would do nothing."
             )
-    if make_task(config.task, parent.path / TASK_FILES).vocabulary != parent.task.vocabulary:
+    if task_before_run(config).vocabulary != parent.task.vocabulary:
         raise InputError("That task has other tokens than those that the parent was trained on.")
     if config.symmetric and not before.symmetric:
         raise InputError(

@@ -13,7 +13,8 @@ from ialg.errors import InputError
 from ialg.files import read_bytes
 from ialg.runs.folder import METRICS, PARENT_METRICS, TASK_FILES, Run, open_run
 from ialg.runs.record import check_record
-from ialg.tasks import make_task
+from ialg.task import Task
+from ialg.tasks import make_task, task_class
 
 _CHECKPOINT_BYTES = 5 * limits.PARAMETERS
 
@@ -63,6 +64,17 @@ def pinned(config: RunConfig) -> RunConfig:
     return replace(config, interventions=tuple(map(pin, config.interventions)))
 
 
+def task_before_run(config: RunConfig) -> Task:
+    """The task of a run that has no folder yet. A fork's may read its parent's files."""
+    if not config.fork:
+        return make_task(config.task)
+    parent = open_run(config.fork.parent)
+    inherited = getattr(task_class(config.task_name), "inherited", Task.inherited)
+    changed = any(change.lstrip().startswith("task") for change in config.fork.changes)
+    table, shares_files = inherited(config.task, parent.config.task, changed)
+    return make_task(table, parent.path / TASK_FILES if shares_files else None)
+
+
 def files_to_keep(config: RunConfig) -> dict[str, bytes]:
     """The files that a new run's folder begins with, by their paths in it."""
     files, parent = {}, open_run(config.fork.parent) if config.fork else None
@@ -70,8 +82,8 @@ def files_to_keep(config: RunConfig) -> dict[str, bytes]:
         start = check_digest(read_checkpoint(parent, config.start), config.fork.digest, parent.path)
         files = {given_path(config.fork.digest): start, PARENT_METRICS: _lineage(parent)}
 
-    task = make_task(config.task, parent.path / TASK_FILES if parent else None)
-    files |= {f"{TASK_FILES}/{name}": data for name, data in task.kept_files().items()}
+    kept = task_before_run(config).kept_files()
+    files |= {f"{TASK_FILES}/{name}": data for name, data in kept.items()}
 
     for intervention in config.interventions:
         if intervention.weights:

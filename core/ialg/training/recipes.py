@@ -15,7 +15,7 @@ from ialg.runs import interventions
 from ialg.runs.record import flattened
 from ialg.settings import convert, holds_text, read_toml
 from ialg.tasks import DEFAULT_TASK, PRESETS, found_beside, make_task, task_name
-from ialg.training.given import pinned
+from ialg.training.given import pinned, task_before_run
 from ialg.training.registers import is_symmetric
 from ialg.training.unused import refuse_unreached, refuse_unused
 
@@ -237,12 +237,9 @@ def check_reached(config: RunConfig, new: Iterable[TrainingIntervention]) -> Non
             )
 
 
-def checked(config: RunConfig, task_files: Path | None = None) -> RunConfig:
-    """Refuse what only the task can judge, and give the model the task's vocabulary at least.
-
-    A fork gives the folder of its parent's `task_files`.
-    """
-    task = make_task(config.task, task_files)
+def checked(config: RunConfig) -> RunConfig:
+    """Refuse what only the task can judge, and give the model the task's vocabulary at least."""
+    task = task_before_run(config)
     longest = task.tokens_in(task.usual_length)
     for number, stage in enumerate(config.stages):
         try:
