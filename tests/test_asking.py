@@ -154,3 +154,8 @@ def test_a_rewritten_table_is_read_again(model, tmp_path):
 def test_bad_input_names_its_cause(model, ask, message):
     with pytest.raises(InputError, match=message):
         ask(model)
+
+
+def test_a_data_frame_gives_the_same_pairs_as_its_rows():
+    frame = pytest.importorskip("pandas").DataFrame(ROWS)
+    assert ialg.pairs(frame).records == ialg.pairs(ROWS).records

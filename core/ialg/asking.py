@@ -47,12 +47,14 @@ def pairs(
     facts: int | None = None,
     seed: int | None = None,
 ) -> PairsSource:
-    """A task's own pairs by name, a file of pairs, or that file's rows as dictionaries."""
+    """A task's own pairs by name, a file of pairs, or its rows as dictionaries or a data frame."""
     drawing = {k: v for k, v in {"n": n, "facts": facts, "seed": seed}.items() if v is not None}
     if isinstance(source, str | os.PathLike):
         return PairsSource({"pairs": os.fspath(source), **drawing})
     if drawing:
         raise InputError(f"{min(drawing)} says how to draw pairs, and these rows give them.")
+    if hasattr(source, "to_dict"):  # a data frame, which would give its columns' names
+        source = source.to_dict("records")
     if not isinstance(source, Iterable):
         raise InputError(f"Pairs come from a name, a file or rows, and not {str(source)[:40]!r}.")
     return PairsSource(records=tuple(records_from(enumerate(source, 1), "the rows")))
