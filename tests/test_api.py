@@ -102,3 +102,8 @@ def test_evaluate_agrees_with_the_hooks_and_never_ignores_one(tiny_run):
 def test_a_batch_holds_one_length():
     with pytest.raises(ialg.InputError, match="one length"):
         ialg.parse("ab=c\nab=c,ab=c")
+
+
+def test_a_step_given_as_text_is_refused(tiny_run):
+    with pytest.raises(ialg.InputError, match="A step is a number, and not '40'"):
+        ialg.load(tiny_run, "40")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from numbers import Real
 from pathlib import Path
 from typing import Literal
 
@@ -109,6 +110,8 @@ class Run:
         if step is None:
             return steps[-1]
         if step not in steps:
+            if not isinstance(step, Real):
+                raise InputError(f"A step is a number, and not {repr(step)[:40]}.")
             nearest = min(steps, key=lambda s: abs(s - step))
             raise InputError(
                 f"{self.name} has no checkpoint at step {step}. The nearest is {nearest}."
