@@ -10,6 +10,8 @@ from ialg.exports.cells import short
 from ialg.exports.points import plottable
 from ialg.task import Floats
 
+_FAR_APART = 6  # cells between two labels, past which a value is hard to read off
+
 
 class Axis(Struct, frozen=True):
     low: float  # as places: logarithms, on a log axis
@@ -50,7 +52,7 @@ class Axis(Struct, frozen=True):
                 for place, value in zip(places.tolist(), values.tolist(), strict=True)
             }
             waste = 1 - (self.high - self.low) / (axis.high - axis.low)
-            fault = waste + 0.04 * abs(len(labels) - 5)
+            fault = waste + 0.04 * abs(len(labels) - 5) + 0.03 * max(apart - _FAR_APART, 0)
             if best is None or fault < best[0]:
                 best = fault, axis, labels
         return best[1:] if best else (self, self.ticks(cells, 3))

@@ -101,3 +101,10 @@ def test_a_band_is_shaded_from_its_low_to_its_high():
     lines = draw_chart(Chart("", "", "", (series,), y_range=(0, 10)), 40, 14).plain.splitlines()
     shaded = [line.partition("┤")[0].strip() for line in lines if "░" in line and "┤" in line]
     assert shaded == ["8", "6", "4", "2"]
+
+
+@pytest.mark.parametrize("height", range(12, 50))
+def test_a_tall_chart_has_evenly_spaced_ticks_between_its_ends(height):
+    drawn = lines(chart([0, 1]), height=height, legend=False, x_axis=False)
+    gaps = np.diff([row for row, line in enumerate(drawn) if line[:6].strip()])
+    assert len(gaps) >= 2 and len(set(gaps)) == 1
