@@ -12,13 +12,14 @@ from ialg.training.recipes import changes_to_preset, presets
 from ialg.views import Table
 
 
-def describe(run: Run) -> str:
+def describe(run: Run, parent: str | None = None) -> str:
+    """`parent` is where a fork's parent is now, if it has moved."""
     config, origin = run.config, run.manifest.origin
     if config.fork:
         settings = [one for one in config.fork.changes if not one.startswith("interventions")]
         changes = ", ".join([*(one.label for one in config.interventions), *settings])
-        parent = Path(config.fork.parent).name
-        return f"{changes or 'Unchanged'}, from step {config.start:,} of {parent}."
+        name = Path(parent or config.fork.parent).name
+        return f"{changes or 'Unchanged'}, from step {config.start:,} of {name}."
     if run.manifest.imported:
         return f"{origin[:1].upper()}{origin[1:]}."
     if origin not in (summaries := presets()):

@@ -1,7 +1,8 @@
 """All the runs that the Runs screen lists, with sweeps as groups and forks under their parents."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from ialg.runs import places
 from ialg.runs.comparison import Arm, compare
 from ialg.runs.folder import MANIFEST, METRICS, Run, open_run
 from ialg.runs.marks import planned_marks
+from ialg.training.given import digest_of, read_checkpoint
 from ialg_tui.lab.describing import describe, describe_group
 from ialg_tui.lab.follower import Curves, Follower
 from ialg_tui.worker.jobs import Stamp, stamp
@@ -35,6 +37,7 @@ class Entry:
     message: str = ""  # the trainer's last
     begun: int = 0  # when, in nanoseconds
     run: Run | None = None
+    parent: str | None = None  # a fork's, as a reference
     members: tuple["Entry", ...] = ()  # of a sweep
     lines: tuple[Compared, ...] = ()  # if it is compared
     loading: bool = False
@@ -58,7 +61,8 @@ class RunReader:
         found = {e.reference: e for name in names if (e := self._entry(name, compared))}
         grouped = {member.reference for entry in found.values() for member in entry.members}
         self._followers = {r: one for r, one in self._followers.items() if r in compared}
-        return tuple(entry for entry in found.values() if entry.reference not in grouped)
+        runs = {run.reference: run for entry in found.values() for run in entry.runs}
+        return tuple(_with_parent(e, runs) for e in found.values() if e.reference not in grouped)
 
     def _entry(self, name: str, compared: Collection[str]) -> Entry | None:
         path = Path(name)
@@ -89,6 +93,7 @@ class RunReader:
                 run = open_run(name)
                 begun = manifest[2] if manifest else 0
                 entry = Entry(run.reference, run.path, describe(run), begun=begun, run=run)
+                entry = replace(entry, parent=run.config.fork.parent if run.config.fork else None)
             except InputError as error:
                 entry = Entry(name, Path(name), str(error))
             self._opened[name] = manifest, entry
@@ -110,6 +115,26 @@ class RunReader:
             except InputError as error:
                 return replace(group, about=str(error))
         return replace(group, lines=self._arms[path][1])
+
+
+def _with_parent(entry: Entry, runs: Mapping[str, Run]) -> Entry:
+    """A fork records its parent's folder. One that was renamed is known by its weights."""
+    fork = entry.run.config.fork if entry.run else None
+    if entry.run and fork and fork.parent not in runs:
+        for name, run in runs.items():
+            had_it_first = not run.config.fork or run.config.start < fork.step
+            file = stamp(run.checkpoint(fork.step)) if had_it_first and not run.shipped else None
+            if file and _digest(name, fork.step, file) == fork.digest:
+                return replace(entry, parent=name, about=describe(entry.run, name))
+    return entry
+
+
+@lru_cache(1024)
+def _digest(reference: str, step: int, _file: Stamp) -> str | None:
+    try:
+        return digest_of(read_checkpoint(open_run(reference), step))
+    except InputError:
+        return None
 
 
 def _arms(sweep: str, runs: Sequence[Run]) -> tuple[Compared, ...]:
@@ -156,7 +181,7 @@ def arranged(
     listed, done = {entry.reference for entry in kept}, set[str]()
 
     def parent(entry: Entry) -> str | None:
-        parents = {run.config.fork.parent if run.config.fork else None for run in entry.runs}
+        parents = {one.parent for one in (entry, *entry.members) if one.run}
         return parents.pop() if len(parents) == 1 and parents <= listed else None
 
     forks: dict[str | None, list[Entry]] = {}

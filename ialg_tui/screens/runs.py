@@ -53,6 +53,7 @@ class Runs(CurvesScreen):
         self._reader, self._reading = RunReader(), asyncio.Lock()
         self._listed: list[str] = []  # from other folders. They stay until the app ends
         self._stale = asyncio.Event()
+        self._moves = 0  # renamings and deletions. A reading that began before one is dropped
 
     def body(self) -> ComposeResult:
         self.list = RunList()
@@ -91,8 +92,9 @@ class Runs(CurvesScreen):
         async with self._reading:
             compared = self.list.compared()
             self._listed += [name for name in compared if name not in self._listed]
+            moves = self._moves
             entries = await asyncio.to_thread(self._reader.poll, [*self._listed], compared)
-        if entries != self.list.entries:
+        if moves == self._moves and entries != self.list.entries:
             self.list.entries = entries
             self.lab.changed()
         if any(one.loading for entry in entries for one in (entry, *entry.members)):
@@ -137,6 +139,7 @@ class Runs(CurvesScreen):
 
     def _moved(self, old: Path, new: Path | None) -> None:
         """Its row goes at once, so that no later key acts on it."""
+        self._moves += 1
         self.list.entries = tuple(entry for entry in self.list.entries if entry.path != old)
         self._listed = [name for name in self._listed if not Path(name).is_relative_to(old)]
         if new:

@@ -1,6 +1,7 @@
 import re
 import shutil
 from pathlib import Path
+from threading import Semaphore
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from ialg.training.forking import fork_config
 from ialg.training.loop import train
 from ialg_tui.drawing.chart import glyph
 from ialg_tui.lab import memory
+from ialg_tui.lab.run_list import RunReader
 from ialg_tui.lab.state import Interventions
 
 FROZEN = 'interventions=[{ part = "0.0", action = "freeze", start = 44 }]'
@@ -146,3 +148,33 @@ async def test_a_run_from_another_folder_opens_and_has_a_log(using, run, tmp_pat
         assert user.lab.name == "other"
         await user.press("L")
         assert re.search(rf"step +40 .* loss {run.metrics().at('loss', 40):.3f}", user.text)
+
+
+async def test_forks_stay_under_a_parent_that_is_renamed(using, run, fork):
+    async with using(run, size=(80, 24)) as user:
+        await user.press("7", "R")
+        await user.enter("zebra")
+        await user.until(lambda: "zebra" in listed(user))
+        await user.settled()
+        assert re.search(r"└ a-fork +finished +0.0 frozen, from step 40 of zebra\.", user.text)
+
+
+async def test_a_slow_reading_does_not_bring_a_deleted_run_back(using, run, fork, monkeypatch):
+    poll, read, go_on = RunReader.poll, [], Semaphore(0)
+
+    def slow_poll(*arguments):
+        read.append(entries := poll(*arguments))
+        go_on.acquire(timeout=60)
+        return entries
+
+    async with using(run) as user:
+        await user.press("7", "down")
+        monkeypatch.setattr(RunReader, "poll", slow_poll)
+        try:
+            await user.until(lambda: read)
+            await user.press("d", "y")
+            go_on.release()
+            await user.until(lambda: len(read) == 2)
+            assert "a-fork " not in await user.settled()
+        finally:
+            go_on.release(100)
