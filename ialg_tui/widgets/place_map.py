@@ -101,11 +101,10 @@ class PlaceMap(Measured[R]):
         self.choose(places.parts[table[tuple(at.clip(0, np.array(table.shape) - 1))]])
 
     def go_to_best(self) -> None:
-        """To the next largest, if the cursor is on the largest or where b left it."""
+        """To the next largest, if the cursor is where b left it on these same figures."""
         places = self.places(self.require())
         ranking, here = self._ranking(places), self.cursor(places)
-        goes_on = self._ranked == (self.now.job, here) or here == ranking[0]
-        best = after(here if goes_on else None, ranking)
+        best = after(here if self._ranked == (self.now.job, here) else None, ranking)
         self._ranked = self.now.job, best
         self.choose(places.parts[best])
 

@@ -39,6 +39,8 @@ async def test_space_on_the_largest_cell_switches_that_patch_on(using, run):
         assert abs(shown.score.change.value - largest.effect) < 1e-4
         assert f"{heat_text(swept.base)} → {heat_text(swept.base + largest.effect)}" in user.text
 
+        await user.press("b")  # the best first, as on the grid of heads
+        assert user.app.screen.effects.chosen() == largest.part
         await user.press("b", " ")
         assert {*user.lab.state.interventions.patched} == {largest.part, second.part}
         assert "intact patched" in await user.press("3")
