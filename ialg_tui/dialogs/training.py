@@ -84,10 +84,12 @@ def fork_form(lab: Lab) -> Form:
 
     whole_parts = (part for part in lab.state.interventions.ablate if _WHOLE_PART.fullmatch(part))
     ablations = ", ".join(f"ablate {part}" for part in whole_parts)
+    left = run.config.steps - (step or 0)
+    usual = f"the {left:,} that the parent had left" if left > 0 else "a tenth of the parent's"
     fields = [
         Field("parts", ablations, _INTERVENTIONS, "none", label="Interventions"),
         Field("settings", about="KEY=VALUE, with spaces between: seed=1", usual="the parent's"),
-        Field("steps", about="How many further steps.", usual="those that the parent had left"),
+        Field("steps", about="How many further steps.", usual=usual),
         Field("twin", usual="yes", choices=_TWIN, label="Unchanged twin"),
         _name_field(),
     ]

@@ -6,6 +6,8 @@ import pytest
 from ialg.runs.folder import STOP, Status
 from ialg.runs.lock import locked
 from ialg.runs.writer import write_status
+from ialg.training.forking import fork_config
+from ialg.training.recipes import presets
 from ialg_tui.drawing.chart import glyph
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.widgets.lines import tight
@@ -93,3 +95,13 @@ async def test_findings_are_summed_up_by_mechanism_and_filtered(using, run):
         assert claims.listed() == [finding for finding in findings if finding.holds is False]
         await user.press("/")
         assert "No claim is in this view" in await user.enter("nothing")
+
+
+async def test_the_forms_say_how_long_a_fork_is_and_list_every_preset(using, run):
+    async with using(run, size=(80, 24)) as user:
+        assert "a tenth of the parent's" in await user.press("f")
+        assert fork_config(run).steps == 40 + 40 // 10
+        await user.press("escape", "[", "f")
+        assert f"the {40 - user.lab.step} that the parent had left" in user.text
+        await user.press("escape", "n")
+        assert [name for name in presets() if name not in user.text] == []
