@@ -8,11 +8,17 @@ from ialg_tui.tours.basics import (
     begin,
     damage,
     go_before,
+    go_to_best_head,
     ranked_heads,
     restore,
     switch_off,
     to_the_end,
 )
+
+
+def _show_best_head(lab: Lab) -> None:
+    to_the_end(lab)
+    go_to_best_head(lab)
 
 
 def switch_off_copying(lab: Lab) -> None:
@@ -46,14 +52,14 @@ STOPS = (
             "Back at the end of training. Each cell is an attention head, and its number is how "
             "much of a copied answer it carries. Next we switch off what copies."
         ),
-        to_the_end,
+        _show_best_head,
     ),
     Stop("heads", damage, switch_off_copying),
     Stop(
         "sequence",
         lambda lab: (
-            "The same head, on again. The numbers under the facts are where it looks from the "
-            "last =. Space switches it off, d deletes a fact, and the prediction follows."
+            "Every head is on again. The numbers under the facts are where this one looks from "
+            "the last =. Space switches it off, d deletes a fact, and the prediction follows."
         ),
         restore,
     ),

@@ -10,6 +10,8 @@ from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import INTACT, Interventions, TypedPrompt
 from ialg_tui.lab.tour import Stop
 
+_RISEN = 0.15  # the share of its whole rise that a curve can make by noise
+
 
 def begin(lab: Lab) -> None:
     restore(lab)
@@ -26,9 +28,13 @@ def to_the_end(lab: Lab) -> None:
 
 
 def go_before(lab: Lab, measure: str) -> None:
-    """To the last checkpoint before a skill's onset."""
-    onset = next((onset.step for onset in lab.curves().onsets if onset.measure == measure), None)
-    lab.change(step=max((onset or 0) - 1, 0))
+    """To the last checkpoint before a skill starts to rise. By its onset it is halfway up."""
+    curves, step = lab.curves(), 0
+    if onset := next((onset for onset in curves.onsets if onset.measure == measure), None):
+        steps, values = curves.series[measure]
+        low = values <= values[0] + _RISEN * (onset.final - values[0])
+        step = int(steps[low & (steps < (onset.step or 0))].max(initial=0))
+    lab.change(step=step)
 
 
 def ranked_heads(lab: Lab) -> list[tuple[str, float]]:
@@ -40,6 +46,10 @@ def ranked_heads(lab: Lab) -> list[tuple[str, float]]:
 
 def go_to_head(lab: Lab, head: str) -> None:
     lab.change(head=tuple(map(int, head.split("."))))
+
+
+def go_to_best_head(lab: Lab) -> None:
+    go_to_head(lab, ranked_heads(lab)[0][0])
 
 
 def switch_off(lab: Lab, heads: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from ialg_tui.tours.basics import (
     begin,
     damage,
     go_before,
-    go_to_head,
+    go_to_best_head,
     ranked_heads,
     restore,
     switch_off,
@@ -33,14 +33,14 @@ def _switch_off_induction(lab: Lab) -> None:
 
 
 def _show_matrix(lab: Lab) -> None:
-    go_to_head(lab, ranked_heads(lab)[0][0])
+    go_to_best_head(lab)
     lab.change(detail=0)
 
 
 def _show_previous_token(lab: Lab) -> None:
     restore(lab)
     lab.set_options("heads", {"score": "previous-token"})
-    go_to_head(lab, ranked_heads(lab)[0][0])
+    go_to_best_head(lab)
 
 
 STOPS = (

@@ -201,9 +201,18 @@ async def test_the_tour_of_an_induction_run_stays_on_it_and_finds_its_head(using
         await user.press("t", "t")
         assert f"The best is {best}, with {scores.max():.2f}: an induction head" in user.words
         assert f"matrix of head {best}" in await user.press("t")
-        await user.press("t", "t")
+        assert "before the phase change" in await user.press("t")
+        assert "step 360, matrix" in user.text
+        assert run.metrics().at("prefix_matching", 360) < 0.1
+        await user.press("t")
         intact, ablated = map(
             int, re.search(r"repeat goes from (\d+)% to (\d+)%", user.words).groups()
         )
         assert intact > 95 > 30 > ablated
         assert "ialg  induction  step 1,000" in user.text
+
+
+async def test_the_tour_shows_the_head_that_copies_on_a_small_terminal(using):
+    async with using(ialg.open_run(SHIPPED / "demo"), size=(80, 24)) as user:
+        assert "step 34 of" in await user.press("t", "t")
+        assert re.search(r"L3 .*\[ \.[4-9]\d\]", await user.press("t"))
