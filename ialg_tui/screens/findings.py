@@ -27,7 +27,7 @@ _VERDICTS = {
     None: ("  -  ", "dim"),
 }
 _VIEWS = {"claims": (True, False, None), "those that fail": (False,), "those untested": (None,)}
-_TOPIC = 21  # columns
+_TOPIC, _WHAT = 21, 22  # columns
 _SIZES = (0.1, 0.3, 1.0, 3.0)
 _UNTESTED = "This has not been tested at this checkpoint. Press M to test every claim."
 
@@ -97,9 +97,11 @@ class Claims(RowTable, Measuring[report.Findings]):
             columns["about"] = [(fit(topic, _TOPIC), "bold") for topic in topics]
         room = width - 7 * (1 + bool(then)) - (_TOPIC + 2) * wide - 2
         measured = any(finding.measured is not None for finding in findings)
-        what = min(room // 3, 38) if measured else 0
-        paper = room // (5 if measured else 3) if wide else 0
-        claim = room - (what + 10 if what else 0) - (paper + 2 if paper else 0)
+        what = min(max(len(f.what) for f in findings), max(room // 4, _WHAT)) if measured else 0
+        room -= (what + 10 if what else 0) + 2 * wide
+        longest = max((len(finding.claim) for finding in findings), default=0)
+        claim = min(longest, room - room // 5) if wide else room
+        paper = room - claim
         columns["claim"] = [fit(finding.claim, claim) for finding in findings]
         if what:
             columns["  ours"] = [(number(finding.measured, 6), "bold") for finding in findings]
@@ -117,6 +119,8 @@ class Claims(RowTable, Measuring[report.Findings]):
         if not self.now.answer and self.findings():
             advance = self.advance()
             self.remark = f"{advance.what} {advance.done:.0%}" if advance else self.START
+        elif self.lab.state.interventions and self.now.final:
+            self.remark = "tested intact"
         self.set_class(self.now.answer is not None and not self.now.current, "-old")
         self.show_frame()
 

@@ -1,6 +1,7 @@
 """What shipped runs open with is what their commands give. `scripts/store_results.py` makes it."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -98,3 +99,15 @@ async def test_a_shipped_run_opens_with_its_results(using, monkeypatch, name):
             kept = [p for p in panes if not isinstance(p, Accuracy | CircuitDiagram)]
             assert kept
             assert [pane for pane in kept if not pane.now.final] == [], screen
+
+
+async def test_findings_give_claims_the_room_and_say_that_they_are_of_the_intact_model(
+    using, monkeypatch
+):
+    monkeypatch.setattr(places, "SHIPPED", SHIPPED)
+    async with using("demo", size=(160, 48)) as user:
+        assert "tested intact" not in await user.press("6")
+        for finding in user.app.screen.claims.listed()[4:9]:
+            assert re.search(rf"{re.escape(finding.claim)} +[\d.]+ +{finding.what} ", user.text)
+        user.lab.toggle("3.4")
+        assert "tested intact" in await user.settled()
