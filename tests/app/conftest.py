@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import pytest
 from textual import events
 from textual.keys import _character_to_key
+from textual.notifications import Notification
 from typer.testing import CliRunner
 
 from ialg.runs import places
@@ -133,6 +134,7 @@ def using(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(places, "SHIPPED", tmp_path / "shipped")
     monkeypatch.setattr(app_module, "_POLL_SECONDS", 0.05)
+    monkeypatch.setattr(Notification, "has_expired", False)  # however long settling takes
     monkeypatch.setattr(process, "subprocess", SimpleNamespace(Popen=WorkerThread, DEVNULL=None))
 
     @asynccontextmanager

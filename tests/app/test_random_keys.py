@@ -109,7 +109,7 @@ async def test_after_random_keys_it_shows_the_command_lines_answer(
         await wander(user, run, SIZES[1], rng)
         user.lab.change(options={}, pairs=None, pinned=None)
         user.send("c", "3")
-        await user.pilot.pause(0.01)
+        await user.until(lambda: user.app.current_mode.startswith("heads"))
         screen = user.app.screen
         user.send(*["z"] * bool(screen.maximized), *rng.choices(KEYS_OF_HEADS, k=40))
         await user.settled()

@@ -12,6 +12,7 @@ from ialg.runs import places
 from ialg.runs.folder import open_run
 from ialg_tui.widgets.accuracy import Accuracy
 from ialg_tui.widgets.circuit_diagram import CircuitDiagram
+from ialg_tui.worker.client import Worker
 from ialg_tui.worker.stored import FOLDER, read_result
 from scripts.store_results import commands
 
@@ -90,11 +91,10 @@ def test_stored_findings_are_what_the_report_gives(command_line):
 @pytest.mark.parametrize("name", ["demo", "induction-1l"])
 async def test_a_shipped_run_opens_with_its_results(using, monkeypatch, name):
     monkeypatch.setattr(places, "SHIPPED", SHIPPED)
+    monkeypatch.setattr(Worker, "want", lambda *_, **__: None)  # so that nothing is measured
     async with using(name, size=(180, 50)) as user:
-        for screen in ("subspaces", "findings", "patching", "circuit"):
-            await user.app.show(screen)
-            user.app.screen.follow()
-            await user.pilot.pause(0.05)
+        for screen in "4689":
+            await user.press(screen)
             panes = [pane for pane in user.app.screen.in_sight() if hasattr(pane, "now")]
             kept = [p for p in panes if not isinstance(p, Accuracy | CircuitDiagram)]
             assert kept

@@ -51,16 +51,19 @@ async def test_no_figure_stands_under_another_step_while_a_key_is_held(using, ru
     async with using(run, ahead=True) as user:
         await user.press("3", "home")
         panes = [area for area in user.app.screen.in_sight() if isinstance(area, Measured)]
-        for _ in run.steps():
+        user.lab.worker.process.send = (held := []).append  # no new figure comes meanwhile
+        for step in run.steps()[1:]:
             user.send("]")
-            await user.pilot.pause(0.002)
+            await user.until(lambda step=step: user.lab.step == step and not user.app._following)
             for pane in panes:
                 on = pane.now.answer.result.measured_on.step
                 old = "old: " * (on != user.lab.step)
                 assert pane.title_now.startswith(f"{old}step {on},")
                 seen.add(old)
+        del user.lab.worker.process.send
+        user.lab.worker.process.send(held[-1])
         assert (await user.settled()).count(f"step {run.steps()[-1]},") == 2
-    assert "old: " in seen
+    assert seen == {"", "old: "}  # only the next checkpoint was measured ahead
 
 
 async def test_the_film_shows_every_checkpoint(using, run, monkeypatch):

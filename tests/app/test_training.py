@@ -44,10 +44,12 @@ async def test_a_live_run_has_a_compile_timer_and_an_axis_that_fits_and_asks_to_
     for step in run.steps():
         if step > 10:
             run.checkpoint(step).unlink()
-    write_status(run, Status(step=10, message="compiling", since=time.time() - 70))
+    since = time.time() - 70
+    write_status(run, Status(step=10, message="compiling", since=since))
     with locked(run.path):
         async with using(run) as user:
-            assert re.search(r"compiling for 1:1\d", user.text)
+            minutes, seconds = re.search(r"compiling for (\d+):(\d\d)", user.text).groups()
+            assert 70 <= 60 * int(minutes) + int(seconds) <= time.time() - since + 1
             assert re.search(r" 0 +2 +4 +6 +8 +10", user.text)
             assert "Stop training tiny?" in await user.press("X")
             await user.press("n")
