@@ -309,8 +309,8 @@ class Thumbnails(OfText):
         tall = min(max((height - 1) // layers, 2), -(-side // 2))
         pictures = _thumbnails(answer, side, tall, self.ramp)
         self._cell = side + 1, tall
-        if self._seen != (layer, tall):
-            self._seen = layer, tall
+        if self._seen != (layer, tall, height):
+            self._seen = layer, tall, height
             self.keep_in_view(layer * tall, (layer + 1) * tall - 1)
         names = (
             (f"{at}".center(side + 1), _CHOSEN if at == head else "dim") for at in range(heads)

@@ -41,7 +41,7 @@ class HeadGrid(Measured[HeadScores]):
     ]
     _cell = Size(_NARROW, 1)
     _left = 0  # the first column in view
-    _seen = (-1, -1)  # where the cursor was last drawn
+    _seen = (-1, -1, -1)  # where the cursor was last drawn, and in how many rows
     _ranked: tuple[Job, tuple[int, int]] | None = None  # where b last put it, and on which scores
 
     @property
@@ -121,8 +121,10 @@ class HeadGrid(Measured[HeadScores]):
         self._left = min(max(self._left, column + 1 - abreast), column, heads + mlps - abreast)
         self._left = max(self._left, 0)
         columns = range(self._left, min(self._left + abreast, heads + mlps))
-        if (layer, column) != self._seen:
-            self._seen = layer, column
+        if (layer, column, height) != self._seen:
+            if height != self._seen[2]:
+                self.top = 0
+            self._seen = layer, column, height
             self.keep_in_view(layer, layer)  # tall cells always fit
 
         names = "".join(
