@@ -50,9 +50,9 @@ class Overlay(Pane):
         measure, shown = self.measure, {run.reference for one in lines for run in one.runs}
         curves = [Curve(one.label, one.curves, measure, i) for i, one in enumerate(lines)]
         for one in lines:
-            if (fork := one.runs[0].config.fork) and fork.parent not in shown:
-                shown.add(fork.parent)
-                curves += charts.parent_of(one.runs[0], one.curves, measure, Path(fork.parent).name)
+            if (parent := self._runs.parent_of(one.runs[0])) and parent not in shown:
+                shown.add(parent)
+                curves += charts.parent_of(one.runs[0], one.curves, measure, Path(parent).name)
         shares = all(measure not in charts.measures(one.runs[0])[0] for one in lines)
         chosen = (one.label for one in lines if one.runs[0].reference == self._runs.chosen_name)
         plot = Plot.of(measure, curves, shares, self.lab, next(chosen, None))

@@ -40,6 +40,10 @@ class RunList(RowTable):
     def _by_reference(self) -> dict[str, Entry]:
         return {one.reference: one for entry in self.entries for one in (entry, *entry.members)}
 
+    def parent_of(self, run: Run) -> str | None:
+        entry = self._by_reference().get(run.reference) if run.config.fork else None
+        return entry.parent if entry else None
+
     def lines(self) -> list[Compared]:
         """The chart's. A line's place here is its symbol and colour, in the list too."""
         entries = self._by_reference()

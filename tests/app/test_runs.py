@@ -157,6 +157,9 @@ async def test_forks_stay_under_a_parent_that_is_renamed(using, run, fork):
         await user.until(lambda: "zebra" in listed(user))
         await user.settled()
         assert re.search(r"└ a-fork +finished +0.0 frozen, from step 40 of zebra\.", user.text)
+        await user.press("down", " ")
+        await user.until(lambda: "■ a-fork" in user.text)
+        assert "tiny" not in await user.settled()  # nor is it drawn again, under its old name
 
 
 async def test_a_slow_reading_does_not_bring_a_deleted_run_back(using, run, fork, monkeypatch):
