@@ -21,6 +21,7 @@ from ialg_tui.widgets.patching import (
 from ialg_tui.widgets.place_map import PlaceMap
 
 _FEW_LAYERS = 6  # side by side, two maps of so many still have room for their numbers
+_AROUND_A_MAP = 7  # rows: the frame, the heading and the foot
 
 
 class Patching(PairedScreen):
@@ -69,6 +70,7 @@ class Patching(PairedScreen):
             places = self.effects.places(answer)
             is_narrow = self.effects.sideways(places) and len(places.layers) <= _FEW_LAYERS
             self.maps.set_class(is_narrow, "-row")
+            self.heads.styles.min_height = min(len(places.layers), 4) + _AROUND_A_MAP
 
     def _map(self) -> PlaceMap[Any]:
         return self.focused if isinstance(self.focused, PlaceMap) else self.effects

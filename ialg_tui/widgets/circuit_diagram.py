@@ -23,7 +23,18 @@ from ialg_tui.keys import key
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.lab import Pending
 from ialg_tui.widgets.circuit_search import FaithfulnessCurve, Forming
-from ialg_tui.widgets.lines import ORANGE, Part, bar, dimmed, fit, line, number, signed, wrapped
+from ialg_tui.widgets.lines import (
+    BLUE,
+    ORANGE,
+    Part,
+    bar,
+    dimmed,
+    fit,
+    line,
+    number,
+    signed,
+    wrapped,
+)
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.worker.jobs import Answer, Job
 
@@ -261,7 +272,8 @@ class CircuitDiagram(Measured[FoundCircuit]):
             parts: list[Part] = [(fit(str(edge.edge), 16), "reverse" if index == spot else "")]
             parts += [signed(link.weight, 6), number(then.get(edge.edge), 6) if pinned else ""]
             where = f" {edge.where.at} to {edge.where.to}" if edge.where else ""
-            lines.append(line(*parts, " ", *bar(abs(link.weight), room), where))
+            size = bar(abs(link.weight), room, colour=ORANGE if link.weight < 0 else BLUE)
+            lines.append(line(*parts, " ", *size, where))
         return lines
 
     # Keys and the mouse

@@ -86,15 +86,16 @@ def bar(
     width: int,
     before: float | None = None,
     marks: Sequence[tuple[float | None, str]] = (),
+    colour: str = BLUE,
 ) -> list[Part]:
     """A share of 1. What was lost since `before` is hatched. Each mark is a level and its glyph."""
     full, had = (round(_share(value) * width) for value in (share, before))
     lost = max(had - full, 0)
-    cells = [("▇", BLUE)] * full + [("░", ORANGE)] * lost + [("·", "dim")] * (width - full - lost)
+    cells = [("▇", colour)] * full + [("░", ORANGE)] * lost + [("·", "dim")] * (width - full - lost)
     for level, glyph in marks if width else ():
         if level is not None and math.isfinite(level):
             at = max(round(_share(level) * width) - 1, 0)
-            cells[at] = glyph, f"bold #ffffff on {BLUE}" if at < full else "bold"
+            cells[at] = glyph, f"bold #ffffff on {colour}" if at < full else "bold"
     return list(merged(cells))
 
 

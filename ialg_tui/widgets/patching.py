@@ -136,8 +136,10 @@ class OnePair(OfPatching):
     LEADS = False
 
     def draw_answer(self, answer: Answer[Effects], width: int, height: int) -> Sequence[Strip]:
-        self.remark = self.remark or "what differs is underlined"
-        return pair_lines(*answer.result.example, width)
+        lines = pair_lines(*answer.result.example, width)
+        if any(part.style and part.style.underline for strip in lines for part in strip):
+            self.remark = self.remark or "what differs is underlined"
+        return lines
 
 
 class PatchedAccuracy(Accuracy):

@@ -12,6 +12,7 @@ from ialg.runs import places
 from ialg.runs.folder import open_run
 from ialg_tui.widgets.accuracy import Accuracy
 from ialg_tui.widgets.circuit_diagram import CircuitDiagram
+from ialg_tui.widgets.lines import BLUE, ORANGE
 from ialg_tui.worker.client import Worker
 from ialg_tui.worker.stored import FOLDER, read_result
 from scripts.store_results import commands
@@ -111,3 +112,20 @@ async def test_findings_give_claims_the_room_and_say_that_they_are_of_the_intact
             assert re.search(rf"{re.escape(finding.claim)} +[\d.]+ +{finding.what} ", user.text)
         user.lab.toggle("3.4")
         assert "tested intact" in await user.settled()
+
+
+async def test_a_large_terminal_shows_every_probe_and_a_negative_edge_in_orange(using, monkeypatch):
+    monkeypatch.setattr(places, "SHIPPED", SHIPPED)
+    async with using("induction", size=(180, 50)) as user:
+        assert "more cells" not in await user.press("8")
+        assert "underlined" not in user.text  # the source is another sequence altogether
+        await user.find("open demo")
+        assert "what differs is underlined" in await user.press("8")
+        await user.press("9")
+        colours = {
+            strip.text.split()[1][0]: part.style.color.name
+            for strip in user.app.screen.query_one(CircuitDiagram).lines
+            for part in strip
+            if "▇" in part.text
+        }
+        assert colours == {"+": BLUE, "-": ORANGE}
