@@ -46,7 +46,7 @@ def test_a_shipped_text_run_is_its_presets_and_its_curves_are_its_weights(name):
     assert replace(run.config, machine=preset.machine, task=preset.task) == preset
     assert all(run.config.task[key] == preset.task[key] for key in ("vocabulary", "score_length"))
     tracked = measure("phase-change", run).runs[0]
-    score = measure("icl", run, n=64, seed=SEED).score.value
+    score = measure("icl", run, n=preset.tracking.sequences, seed=SEED).score.value
     assert score == pytest.approx(tracked.score[-1], abs=1e-3)
     matching = measure("heads", run, n=16).scores.max()
     assert (matching < 0.1 and score > -0.1) if name == "text-1l" else (score < -0.3)

@@ -117,3 +117,13 @@ def test_an_ablation_that_a_patch_would_undo_is_refused(tiny_run):
     with pytest.raises(InputError, match=r"would undo --ablate at 1\.0"):
         measure("eval", tiny_run, pairs="copy", ablate=["1.0"], patched=["1.0@:"])
     assert measure("eval", tiny_run, pairs="copy", n=8, ablate=["1.0"], patched=["1.0@-1"])
+
+
+def test_a_metric_through_training_is_that_of_each_checkpoint(tiny_run):
+    options = {"pairs": "copy", "metric": "logit-diff", "ablate": ["0.1"], "n": 8}
+    history = measure("eval-history", tiny_run, checkpoints=3, **options)
+    wanted = [measure("eval", tiny_run, step, **options).results[0].score for step in history.steps]
+    assert list(history.curves[0].scores) == wanted
+    chart = history.view().panels[0]
+    assert chart.y_label == "logit-diff"
+    assert chart.series[1].y == tuple(score.value.value for score in wanted)

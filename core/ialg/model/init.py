@@ -23,7 +23,9 @@ def initialise(config: ModelConfig, seed: int, *, all_random: bool = False) -> T
                 0, 0.02 / (2 * config.layers) ** 0.5 if writes else 0.02, generator=generator
             )
         elif name in ("embed.weight", "pos_embed.weight"):
-            weight.normal_(0, 1 if config.init == "unit" else 0.1, generator=generator)
+            # Tied, a unit embedding would give each token a logit of `width` for itself.
+            is_unit = config.init == "unit" and not config.tied
+            weight.normal_(0, 1 if is_unit else 0.1, generator=generator)
         elif name.endswith("qkv.weight"):
             weight.normal_(0, config.width**-0.5, generator=generator)
         elif writes and not all_random:

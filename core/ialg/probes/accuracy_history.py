@@ -3,14 +3,23 @@
 from dataclasses import dataclass
 
 from ialg.options import Count, Topic
-from ialg.probes.accuracy import before_and_after, drawn_about, ready_sets, summarise
+from ialg.probes.accuracy import (
+    ExtraMetric,
+    Score,
+    before_and_after,
+    drawn_about,
+    ready_sets,
+    summarise,
+)
 from ialg.probes.active import active
 from ialg.probes.history import Checkpoints, checkpoints, span_of, training_marks
 from ialg.probes.loaded import LoadedModel
+from ialg.probes.pairs import metric_of
 from ialg.probes.progress import each
 from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import Sets
 from ialg.results import Result
+from ialg.stats import Estimate
 from ialg.task import Progress
 from ialg.views import Chart, Series, View
 
@@ -24,6 +33,7 @@ class EvalHistory(Sets, frozen=True, kw_only=True):
     slow = True
     spans_training = True
 
+    metric: ExtraMetric = "accuracy"
     n: Count = 128
     checkpoints: Checkpoints = 40
 
@@ -40,6 +50,7 @@ class Curve:
     high: tuple[float, ...]
     chance: float
     n: int
+    scores: tuple[Score, ...] = ()  # of a metric other than accuracy
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -67,13 +78,25 @@ class AccuracyHistory(Result):
                 )
                 for curve in self.curves
             ]
-        return self._view("Accuracy through training", *charts)
+        scored = [self._scored(curve) for curve in self.curves if curve.scores]
+        return self._view("Accuracy through training", *scored, *charts)
+
+    def _scored(self, curve: Curve) -> Chart:
+        def line(name: str, estimates: list[Estimate]) -> Series:
+            value, low, high = zip(*((e.value, e.low, e.high) for e in estimates), strict=True)
+            return Series(name, self.steps, value, low, high)
+
+        measured = [score.value for score in curve.scores]
+        series = [line("intact", [score.intact or score.value for score in curve.scores])]
+        if self.intervened:
+            series.append(line("with the interventions", measured))
+        return Chart(curve.name, "step", curve.scores[0].metric, tuple(series), self.stages)
 
 
 def accuracy_history(
     loaded: LoadedModel, request: EvalHistory, progress: Progress
 ) -> AccuracyHistory:
-    under = active(loaded, request)
+    under, metric = active(loaded, request), metric_of(loaded, request)
     notes, roles = list[str](), RoleCounts(loaded, under)
     sets = [asked for asked, _ in ready_sets(loaded, request, under, notes)]
     for asked in sets:
@@ -82,9 +105,8 @@ def accuracy_history(
     steps, found = [], []
     for then, part in checkpoints(loaded, request.checkpoints, progress):
         steps.append(then.step or 0)
-        found.append(
-            [summarise(q, *before_and_after(then, q, under, p)) for q, p in each(sets, part)]
-        )
+        measured = ((q, before_and_after(then, q, under, p, metric)) for q, p in each(sets, part))
+        found.append([summarise(asked, *sides) for asked, sides in measured])
     curves = tuple(
         Curve(
             points[0].name,
@@ -94,6 +116,7 @@ def accuracy_history(
             tuple(p.high for p in points),
             points[0].chance,
             points[0].n,
+            tuple(p.score for p in points if p.score),
         )
         for points in zip(*found, strict=True)
     )
