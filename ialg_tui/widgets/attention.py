@@ -306,7 +306,7 @@ class Thumbnails(OfText):
     def draw_answer(self, answer: Answer[Reading], width: int, height: int) -> Sequence[Strip]:
         (layers, heads), (layer, head) = answer.shape, self.lab.head
         side = min(max((width - 2) // heads - 1, 2), _THUMBNAIL)
-        tall = min(max((height - 1) // layers, 2), -(-side // 2))
+        tall = min(max((height - 1) // layers, 2), side)  # up to twice as tall as wide
         pictures = _thumbnails(answer, side, tall, self.ramp)
         self._cell = side + 1, tall
         if self._seen != (layer, tall, height):

@@ -14,7 +14,7 @@ async def test_an_ablation_follows_the_cursor_and_leads_to_what_it_broke(using, 
             shown = user.row(result.name)[1:3]
             assert shown == [heat_text(result.intact), heat_text(result.accuracy)]
 
-        assert "■ ablated" in await user.press("a")
+        assert "■ with the interventions" in await user.press("a")
         history = user.app.screen.history.now.answer.result
         assert list(history.steps) == run.steps()
         assert history.measured_on.request.ablate == ("1.1",)

@@ -71,7 +71,7 @@ def _digest(files: Mapping[str, bytes]) -> str:
 
 
 class BytePairText(Text):
-    example = "total = grelvin_mosk + 1\nreturn grelvin_m"
+    example = "total = grelvin_mosk + 1\nreturn grelvin_"
     paired = True
 
     def __init__(self, settings: InductionSettings, folder: Path | None) -> None:
