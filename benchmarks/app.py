@@ -136,7 +136,7 @@ def first_frames(runs: dict[str, Run], folder: Path) -> Iterator[Row]:
             seconds(Terminal([sys.executable, "-c", EMPTY_APP], SIZE), "first frame"),
             *(seconds(launch(run, folder), f" {run.name} ") for run in runs.values()),
         ]
-        for _ in range(5)
+        for _ in range(15)
     ]
     empty, *ours = np.min(rounds, axis=0).tolist()
     for label, best in zip(runs, ours, strict=True):

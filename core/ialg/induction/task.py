@@ -28,7 +28,7 @@ def most_repetitive(tokens: Ints) -> Ints:
     """Of tokens [n, candidate, position], the candidates with the fewest distinct pairs."""
     pairs = np.sort(tokens[..., :-1].astype(np.int64) << 32 | tokens[..., 1:])
     repeats = (pairs[..., 1:] == pairs[..., :-1]).sum(-1)
-    return tokens[np.arange(len(tokens)), repeats.argmax(1)]
+    return np.asarray(tokens[np.arange(len(tokens)), repeats.argmax(1)])
 
 
 class Induction(Repeating):
