@@ -193,7 +193,7 @@ def idling(label: str, app: Terminal, seconds: float = 4) -> Iterator[Row]:
 
 def memory_growth(app: Terminal) -> Row:
     """Over the second half of the stepping, at 30 keys a second. The first fills the caches."""
-    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 0.4))
+    minutes = float(os.environ.get("IALG_BENCHMARK_MINUTES", 15))
     keys, used = cycle("[" * 999 + " " + "]" * 999 + "m"), []
     for _ in range(2):
         end = time.perf_counter() + 30 * minutes

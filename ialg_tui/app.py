@@ -110,12 +110,11 @@ class LabApp(Shell, inherit_bindings=False):
 
     def _ahead(self, panes: Sequence[Measuring[Any]]) -> list[Job]:
         """The same figures at the checkpoints on either side."""
-        jobs = []
+        jobs, by_job = [], {pane.now.job: pane for pane in panes if pane.jobs()}  # many share one
         for by in () if self.lab.may_fetch else (1, -1):  # only what is visited is downloaded
-            for pane in panes:
+            for pane in by_job.values():
                 with suppress(InputError):
-                    if pane.jobs():
-                        jobs.append(pane.job_at(self.lab.neighbour(by)))
+                    jobs.append(pane.job_at(self.lab.neighbour(by)))
         return jobs
 
     def on_mount(self) -> None:

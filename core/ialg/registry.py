@@ -41,6 +41,12 @@ class _Entry(NamedTuple, Generic[T]):
 _REGISTRIES: list["Registry[Any]"] = []
 
 
+@cache  # the app reads a registry hundreds of times for one key
+def _load_studies(light: bool) -> None:
+    for study in STUDIES:
+        import_module(study if light else f"{study}.study")
+
+
 class Registry(Mapping[str, T]):
     """Things by name: ialg's own in the order that they were added, and then the plugins'.
 
@@ -62,7 +68,7 @@ class Registry(Mapping[str, T]):
 
     def built_in(self, name: str) -> T | None:
         """A study's entry, without the time that it takes to look for plugins."""
-        self._load_studies()
+        _load_studies(self._light)
         entry = self._entries.get(name)
         return entry.value if entry and _is_ours(entry.origin) else None
 
@@ -82,12 +88,8 @@ class Registry(Mapping[str, T]):
     def __len__(self) -> int:
         return len(self._loaded())
 
-    def _load_studies(self) -> None:
-        for study in STUDIES:
-            import_module(study if self._light else f"{study}.study")
-
     def _loaded(self) -> dict[str, _Entry[T]]:
-        self._load_studies()
+        _load_studies(self._light)
         for module in (*_installed(), *map(_module_name, plugin_files())):
             _import_plugin(module)
         return self._entries

@@ -35,6 +35,7 @@ class BackgroundRenderer:
         return ready
 
     async def _paint(self, draw: Draw, arguments: tuple[Any, ...]) -> None:
+        await self._area.wait_for_refresh()  # or the thread takes turns with a key's own frame
         self.lines = await asyncio.get_running_loop().run_in_executor(_PAINTER, draw, *arguments)
         self._drawn, self.subject, self._busy = (draw, arguments), arguments[0], False
         self._area.lab.changed()

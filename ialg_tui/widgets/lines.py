@@ -25,8 +25,13 @@ _style = lru_cache(maxsize=1024)(Style.parse)
 
 
 def line(*parts: Part) -> Strip:
-    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Strip([Segment(inert(text), _style(style)) for text, style in pairs if text])
+    return Strip([segment for part in parts if (segment := _segment(part)).text])
+
+
+@lru_cache(maxsize=4096)
+def _segment(part: Part) -> Segment:
+    text, style = (part, "") if isinstance(part, str) else part
+    return Segment(inert(text), _style(style))
 
 
 def flowed(parts: Sequence[Part], width: int) -> list[Strip]:

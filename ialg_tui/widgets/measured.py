@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
+from msgspec.structs import replace
 from textual.strip import Strip
 
 from ialg.errors import InputError
 from ialg_tui.lab.export import Export
 from ialg_tui.lab.lab import Pending
 from ialg_tui.lab.measurement import Measurement
+from ialg_tui.lab.state import State
 from ialg_tui.widgets.following import Follows
 from ialg_tui.widgets.lines import ORANGE, bar, dimmed, line, wrapped
 from ialg_tui.widgets.pane import Pane
@@ -137,6 +139,8 @@ class Measured(Pane, Measuring[R]):
     """A subclass gives `experiment` and `draw_answer`, whose `answer.result` is an R."""
 
     SHOWS_NOTES = True
+    _last_lines: Sequence[Strip] = ()
+    _last_drawn: tuple[Answer[R], int, int, State] | None = None
 
     def draw_answer(self, answer: Answer[R], width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
@@ -158,10 +162,19 @@ class Measured(Pane, Measuring[R]):
             if self.LEADS and (advance := self.advance()):
                 return [line(advance.what), line(*bar(advance.done, min(width, 60)))]
             return self.draw_empty(width, height)
-        lines = self.draw_answer(now.answer, width, height)
-        if self.SHOWS_NOTES and now.answer.view.notes and len(lines) > self.top + height:
+        if now.current or not self._only_stepped(now.answer, width, height):
+            self._last_lines = self.draw_answer(now.answer, width, height)
+        self._last_drawn = now.answer, width, height, self.lab.state
+        if self.SHOWS_NOTES and now.answer.view.notes and len(self._last_lines) > self.top + height:
             self.remark = self.remark or "notes below"
-        return lines if now.current else dimmed(lines)
+        return self._last_lines if now.current else dimmed(self._last_lines)
+
+    def _only_stepped(self, answer: Answer[R], width: int, height: int) -> bool:
+        """Whether the cursor has moved since this answer was drawn, and nothing else changed."""
+        if self._last_drawn is None or self._last_drawn[:3] != (answer, width, height):
+            return False
+        then, now = self._last_drawn[3], self.lab.state
+        return then.step != now.step and replace(then, step=now.step) == now
 
     def provenance(self, answer: Answer[R], width: int) -> list[Strip]:
         """What the figures were measured on, and the notes on them."""

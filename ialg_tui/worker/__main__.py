@@ -159,7 +159,7 @@ class Server:
 
 if __name__ == "__main__":
     keep_freed_memory()
-    os.nice(5)  # where it shares a core with the app or a training, they come first
+    os.nice(10)  # where it shares a core with the app or a training, they come first
     try:
         Server(Connection(int(sys.argv[1]))).serve()
     except (EOFError, OSError):  # the app has ended, however it did

@@ -113,6 +113,8 @@ class Worker:
             self.process.send(orders)
 
     def _receive(self, message: Message | None, size: int) -> None:
+        in_sight = (*self._shown, *self.slow)
+        unseen = message is not None and message.job in self._ahead and message.job not in in_sight
         if message is None:
             self._died()
         elif isinstance(message, Advance):
@@ -124,7 +126,8 @@ class Worker:
         else:
             self._keep(message, size)
         self._give_orders()
-        self._changed()
+        if not unseen:  # drawing again would hold up the next key
+            self._changed()
 
     def _died(self) -> None:
         job, self._orders, self.process = self._orders.running, Orders(), None

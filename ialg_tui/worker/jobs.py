@@ -13,9 +13,8 @@ from ialg.task import Task
 from ialg.views import View
 
 if TYPE_CHECKING:  # the first frame does without them
-    from ialg.files import user_path
     from ialg.probes.request import Request
-from ialg.results import Result
+    from ialg.results import Result
 
 R = TypeVar("R", bound="Result", covariant=True)
 _ROUGH_N = 32

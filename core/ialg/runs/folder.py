@@ -77,7 +77,7 @@ class Run:
         """The config as it is written, in the form that each file of weights repeats."""
         return settings_of(read_toml(self.path / MANIFEST).get("config", {}))
 
-    @property
+    @cached_property
     def shipped(self) -> bool:
         return self.name in places.SHIPPED_NAMES and self.path.parent == places.SHIPPED.resolve()
 

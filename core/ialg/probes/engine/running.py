@@ -62,6 +62,7 @@ class _Job:
     what: str
     progress: Progress
     absent_roles: bool = False
+    chunk_scale: int = 1
     _done: float = field(default=0.0, init=False)
     _chunk: tuple[float, float] = field(default=(0.0, 0.0), init=False)  # its start and its share
     previous: list[tuple[slice, Trace]] = field(default_factory=list, init=False)  # the last chunk
@@ -76,7 +77,7 @@ class _Job:
         self.progress(self._done, self.what)
 
     def slices(self, rows: range) -> list[slice]:
-        size = max(1, self.model.chunk_tokens // self.tokens.shape[1])
+        size = max(1, self.chunk_scale * self.model.chunk_tokens // self.tokens.shape[1])
         parts = _evenly(rows, -(-len(rows) // size)) if rows else []
         return [slice(part.start, part.stop) for part in parts]
 
@@ -353,6 +354,7 @@ def map_chunks(
     progress: Progress = silent,
     what: str = "Running the model",
     absent_roles: bool = False,
+    many_variants: bool = False,
 ) -> list[T]:
     """What `work` makes of each of `chunks`, with several at once where that is safe and faster.
 
@@ -361,6 +363,8 @@ def map_chunks(
     """
     job = _checked(model, tokens, paired, others, spans, what, progress)
     job.absent_roles = absent_roles
+    # Each variant reruns only a part of its chunk, which in a narrow model is then mostly overhead.
+    job.chunk_scale = 2 if many_variants and model.reentrant else 1
     shared = any(i.source == "mean" or not i.pointwise for i in uses)  # a mean, or a caller's state
     apart = model.reentrant and not job.keeps_traces and not shared
     threads = min(free_threads(), len(tokens), tokens.size // model.chunk_tokens) if apart else 1

@@ -101,7 +101,8 @@ class Patching:
         patches = [
             patch(replace(place, where=place.where or slice(None))) for place in self._places
         ]
-        return self._sweep(partial(self._patched, patches), groups, progress, "Patching")
+        measure = partial(self._patched, patches)
+        return self._sweep(measure, groups, progress, "Patching", many_variants=True)
 
     def estimated(
         self, groups: Sequence[Questions], steps: int | None, progress: Progress
@@ -119,6 +120,8 @@ class Patching:
         groups: Sequence[Questions],
         progress: Progress,
         what: str,
+        *,
+        many_variants: bool = False,
     ) -> Totals:
         for asked, part in each(groups, progress):
             assert asked.paired is not None
@@ -139,6 +142,7 @@ class Patching:
                 progress=part,
                 what=what,
                 absent_roles=True,
+                many_variants=many_variants,
             )
         return self.totals
 
