@@ -203,8 +203,6 @@ def _attend_in_blocks(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """z [batch, position, head, d_head]. The fused kernel has no second or forward derivatives."""
     attend = _attend if torch.is_grad_enabled() else functional.scaled_dot_product_attention
     queries, keys = q.shape[2], k.shape[2]
-    if queries == 1 and not torch.is_grad_enabled():  # the last, which sees every key
-        return functional.scaled_dot_product_attention(q, k, v).transpose(1, 2)
     size = _FEW_QUERIES if q.is_cpu and keys <= 512 else _MANY_QUERIES
     latest = torch.arange(keys - min(queries, size + size // 2), keys, device=q.device)
     hidden, blocks = _mask(latest, keys).to(q.dtype), []
