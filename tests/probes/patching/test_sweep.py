@@ -112,7 +112,7 @@ def test_denoising_runs_the_source_and_scores_the_bases_answer(module, metric):
         return float((divergence if metric == "kl" else logit_diff(logits)).mean())
 
     wanted = score(module(torch.tensor(PAIRS.source.tokens).long()))
-    assert found.source == pytest.approx(wanted, abs=5e-7)  # a float32 log-probability's last bits
+    assert found.source == pytest.approx(wanted, rel=1e-6, abs=5e-7)  # float32's last bits
     for effect in found.effects:
         logits, _ = with_a_hook(module, effect.part, PAIRS.source, PAIRS.base)
         assert effect.effect == pytest.approx(score(logits) - found.source, abs=2e-5)
