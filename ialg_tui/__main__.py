@@ -6,6 +6,8 @@ import sys
 from contextlib import suppress
 
 from ialg.errors import InputError
+lazy from ialg_tui import cli
+lazy from ialg_tui.app import run_app
 
 
 def main() -> None:
@@ -14,12 +16,8 @@ def main() -> None:
     plain = name == "open" and not any(run.startswith("-") for run in runs)
     if plain and os.isatty(0) and os.isatty(1) and "_IALG_COMPLETE" not in os.environ:
         gc.disable()  # until the first frame. Imports leave no garbage
-        from ialg_tui.app import run_app
-
         with suppress(InputError):  # the command then says what is wrong
             return run_app(runs, None, None)
-    from ialg_tui import cli
-
     return cli.main()
 
 

@@ -25,6 +25,10 @@ from ialg_tui.shell import Shell
 from ialg_tui.widgets.following import Following
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.worker.jobs import Job, stamp
+lazy from ialg_tui.algebra.puzzle import PuzzleDialog
+lazy from ialg_tui.help import Help
+lazy from ialg_tui.palette import Palette
+lazy from ialg_tui.tours import next_stop
 
 _POLL_SECONDS = 0.5
 _FRAME_SECONDS = 0.2  # of the film
@@ -195,8 +199,6 @@ class LabApp(Shell, inherit_bindings=False):
 
     async def action_tour(self, name: str | None = None) -> None:
         """The next stop, or the first of the named tour or of the one that suits the run."""
-        from ialg_tui.tours import next_stop
-
         if tour := next_stop(self.lab, name):
             tour.stop.arrive(self.lab)
             await self.show(tour.stop.screen or self.lab.state.screen)
@@ -205,20 +207,14 @@ class LabApp(Shell, inherit_bindings=False):
         self.lab.changed()
 
     async def action_palette(self) -> None:
-        from ialg_tui.palette import Palette
-
         await self.push_screen(Palette(self.lab_screen))
 
     async def action_help(self) -> None:
-        from ialg_tui.help import Help
-
         await self.push_screen(Help(self.lab_screen))
 
     async def action_puzzle(self) -> None:
         if not self.lab.has_task("algebra"):
             raise InputError("Puzzles belong to the algebra study, which is not installed.")
-        from ialg_tui.algebra.puzzle import PuzzleDialog
-
         await self.push_screen(PuzzleDialog())
 
     def farewell(self) -> list[str]:

@@ -18,7 +18,7 @@ from ialg_tui.widgets.lines import BLUE, beside, line, wrapped
 _KEY_WIDTH = 10
 _CLOSING = ("q", "?")  # unless they are part of a search
 
-Sections = dict[str, list[Binding]]  # keys, under their headings
+type Sections = dict[str, list[Binding]]  # keys, under their headings
 
 
 class _Query(LineInput):

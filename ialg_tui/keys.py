@@ -1,12 +1,10 @@
 """Declaring keys, and naming them for the key bar, the help and the palette."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
 
 from textual.binding import Binding
 from textual.dom import DOMNode
 
-T = TypeVar("T")
 _NAMES = {"comma": ",", "escape": "esc", "pagedown": "pgdn", "pageup": "pgup", "colon": ":"}
 
 
@@ -49,6 +47,6 @@ def declared(nodes: Iterable[DOMNode]) -> list[tuple[DOMNode, Binding]]:
     return list(found.values())
 
 
-def after(value: object, choices: Sequence[T], by: int = 1) -> T:
+def after[T](value: object, choices: Sequence[T], by: int = 1) -> T:
     """For a key that goes round some choices."""
     return choices[(choices.index(value) + by) % len(choices) if value in choices else 0]

@@ -169,4 +169,4 @@ if __name__ == "__main__":
     first, *others = table
     if others:
         print(f"\nLess {first}, seed by seed:")
-        print_table({arm: list(map(less, table[arm], table[first])) for arm in others})
+        print_table({arm: list(map(less, table[arm], table[first], strict=True)) for arm in others})

@@ -31,3 +31,4 @@ def pytest_configure(config):
     """Only the tests marked `download` may reach the Hugging Face Hub."""
     if "not download" in config.option.markexpr:
         os.environ["HF_HUB_OFFLINE"] = "1"
+        os.environ.pop("HF_HUB_ETAG_TIMEOUT", None)  # a socket to the mock Hub refuses a huge one

@@ -1,29 +1,28 @@
-"""The functions of `import ialg` that join several layers. Each imports what it needs."""
+"""The functions of `import ialg` that join several layers."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from ialg.devices import choose_device
 from ialg.files import user_path
 from ialg.runs import places
 from ialg.runs.folder import Run, open_run
 from ialg.task import Progress, silent
+lazy from ialg.algebra import importing
+lazy from ialg.copies import own_copy
+lazy from ialg.model.hooked import HookedModel
+lazy from ialg.opening import open_model, run_or_model
+lazy from ialg.training import forking, loop, recipes
+lazy from ialg.training.measuring import track
 
-if TYPE_CHECKING:
-    from ialg.model.hooked import HookedModel
 
-
-def load(run: str | Path | Run, step: int | None = None, *, device: str = "cpu") -> "HookedModel":
+def load(run: str | Path | Run, step: int | None = None, *, device: str = "cpu") -> HookedModel:
     """A checkpoint, by default the last, as a frozen TransformerLens `HookedRootModule`.
 
     `run` may also be a pretrained model's name on the Hugging Face Hub, or its folder.
     """
-    from ialg.opening import open_model, run_or_model
-
     loaded = open_model(run_or_model(run, step), step, device=device)
-
-    from ialg.copies import own_copy
 
     return cast("HookedModel", own_copy(loaded))
 
@@ -38,8 +37,6 @@ def train(
     steps: int | None = None,
 ) -> Run:
     """Train a new run, as `ialg train` does. Each setting is like `model.layers=4`."""
-    from ialg.training import loop, recipes
-
     file = None if config is None else user_path(config)
     made = recipes.make_config(preset, file, settings, seed, steps)
     name = preset or (recipes.DEFAULT_PRESET if file is None else file.stem)
@@ -58,8 +55,6 @@ def fork(
 
     With no `settings`, it is the unchanged twin, which is the control for any other fork.
     """
-    from ialg.training import forking, loop
-
     parent = open_run(run)
     made = forking.fork_config(parent, step, settings, steps)
     folder = places.new_path(out, f"{parent.name}-fork")
@@ -81,9 +76,6 @@ def import_run(
 
     Its curves are measured on `n` sequences a set, of `facts` facts.
     """
-    from ialg.algebra import importing
-    from ialg.training.measuring import track
-
     folder, there = places.new_path(out, "imported"), choose_device(device)
     return importing.import_run(
         Path(source),

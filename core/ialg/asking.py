@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from torch import nn
 
 from ialg import experiments
 from ialg.errors import InputError
@@ -24,9 +26,7 @@ from ialg.records import Record, records_from
 from ialg.results import Result
 from ialg.settings import convert
 from ialg.task import Batch, Pairs, Progress, silent
-
-if TYPE_CHECKING:
-    from torch import nn
+lazy from ialg.copies import as_loaded
 
 Interventions = Intervention | Iterable[Intervention] | None
 _MOST_LOGITS = 2**28  # that an evaluation keeps
@@ -61,8 +61,6 @@ def pairs(
 
 
 def _loaded(model: object) -> LoadedModel:
-    from ialg.copies import as_loaded
-
     return model if isinstance(model, LoadedModel) else as_loaded(model)
 
 
@@ -90,7 +88,7 @@ def _pair_set(given: object, loaded: LoadedModel) -> PairSet:
 
 
 def evaluate(
-    model: "nn.Module",
+    model: nn.Module,
     batch: Batch | PairsSource | Pairs,
     interventions: Interventions = (),
     *,
@@ -119,7 +117,7 @@ def evaluate(
 
 def measure(
     experiment: str,
-    run: "str | Path | Found | nn.Module | None" = None,
+    run: str | Path | Found | nn.Module | None = None,
     step: int | None = None,
     *,
     model: str | Path | None = None,

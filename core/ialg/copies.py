@@ -11,6 +11,8 @@ from ialg.errors import InputError
 from ialg.model.transformer import Transformer
 from ialg.probes.engine.native import Native, torch_hooks
 from ialg.probes.loaded import Given, LoadedModel
+lazy from ialg.model.hooked import HookedModel
+lazy from ialg.pretrained.hooked import HookedLanguageModel
 
 
 class _Origin:
@@ -19,7 +21,7 @@ class _Origin:
     def __init__(self, loaded: LoadedModel) -> None:
         self.loaded = loaded
 
-    def __deepcopy__(self, memo: object) -> "_Origin":
+    def __deepcopy__(self, memo: object) -> _Origin:
         return self
 
 
@@ -31,9 +33,6 @@ def _module(loaded: LoadedModel) -> nn.Module:
 
 def own_copy(loaded: LoadedModel) -> Any:
     """A TransformerLens `HookedRootModule`. For a layout that only it knows, its own bridge."""
-    from ialg.model.hooked import HookedModel
-    from ialg.pretrained.hooked import HookedLanguageModel
-
     copy: Any = deepcopy(_module(loaded))
     if isinstance(copy, Transformer):
         step = "" if loaded.step is None else f" at step {loaded.step:,}"

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy import torch
+
 from ialg.errors import InputError
-from ialg.lazy import torch
 
 VARIABLE = "IALG_DEVICE"  # what `auto` means, where it is set
 NAMES = ("auto", "cpu", "cuda", "mps")

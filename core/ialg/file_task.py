@@ -69,7 +69,7 @@ class Lines:
         """[row, size]. After its end, a line repeats its answer."""
         ends = self.ends[rows, None]
         places = np.minimum(ends - self.sizes[rows, None] + np.arange(size), ends - 1)
-        return self.tokens[places].astype(np.int64)
+        return np.asarray(self.tokens[places], np.int64)
 
 
 class FileTask(SampledTask):
@@ -200,7 +200,7 @@ class FileTask(SampledTask):
         sizes = lines.sizes[rows]
         return [
             replace(self.batch(name, about, lines.padded(rows[sizes == size], size)), drawn=False)
-            for size in np.unique(sizes)
+            for size in np.unique(sizes).tolist()
         ]
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
@@ -276,7 +276,7 @@ class _Text:
     content: str
 
     @staticmethod
-    def of(file: str) -> "_Text":
+    def of(file: str) -> _Text:
         return _Text(_path(file), read_text(_path(file), limits.FILE_BYTES))
 
     def lines(self) -> list[str]:

@@ -84,6 +84,15 @@ def _copy_permissions(path: Path, descriptor: int) -> None:
             os.fchown(descriptor, -1, old.st_gid)
 
 
+def exists(path: Path) -> bool:
+    """OSError for a name that is too long or a closed folder, where Path's says no."""
+    try:
+        path.stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
+
+
 def user_path(name: str | Path) -> Path:
     """With `~` expanded. Path's own method raises on the home of a user who does not exist."""
     return Path(os.path.expanduser(name))  # noqa: PTH111

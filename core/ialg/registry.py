@@ -15,13 +15,12 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from traceback import walk_stack, walk_tb
 from types import ModuleType
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
+lazy from importlib.metadata import entry_points
 
 from ialg import limits
 from ialg.errors import InputError
 from ialg.files import read_bytes, user_path
-
-T = TypeVar("T")
 
 ENVIRONMENT = "IALG_PLUGINS"  # the plugin files, which child processes inherit
 _FILE_MODULE = "ialg_plugin_"  # then its path in hex, so that any process can unpickle its classes
@@ -33,12 +32,12 @@ STUDIES = sorted(
 )
 
 
-class _Entry(NamedTuple, Generic[T]):
+class _Entry[T](NamedTuple):
     value: T
     origin: str  # the module that added it
 
 
-_REGISTRIES: list["Registry[Any]"] = []
+_REGISTRIES: list[Registry[Any]] = []
 
 
 @cache  # the app reads a registry hundreds of times for one key
@@ -47,7 +46,7 @@ def _load_studies(light: bool) -> None:
         import_module(study if light else f"{study}.study")
 
 
-class Registry(Mapping[str, T]):
+class Registry[T](Mapping[str, T]):
     """Things by name: ialg's own in the order that they were added, and then the plugins'.
 
     Reading it loads the plugins and the studies. If it is `light`, only the studies' tasks.
@@ -95,7 +94,7 @@ class Registry(Mapping[str, T]):
         return self._entries
 
 
-class TaskRegistry(Registry[T]):
+class TaskRegistry[T](Registry[T]):
     """Things that belong to one task each."""
 
     def add_to(self, task: str, name: str, value: T) -> None:
@@ -178,8 +177,6 @@ def _import_plugin(module: str) -> ModuleType:
 
 @cache
 def _installed() -> tuple[str, ...]:
-    from importlib.metadata import entry_points
-
     return tuple(point.module for point in entry_points(group="ialg.plugins"))
 
 

@@ -1,9 +1,10 @@
 """A result on its way out of Python: to a file, a matplotlib figure or a data frame."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import astuple
+lazy from matplotlib.figure import Figure
 
 from ialg import exports
 from ialg.errors import InputError
@@ -13,9 +14,7 @@ from ialg.files import user_path
 from ialg.results import Result, to_json
 from ialg.settings import convert
 from ialg.views import Cell, View
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from ialg.exports import figures
 
 
 def save(result: Result | View, path: str | Path, **style: Any) -> None:
@@ -33,14 +32,12 @@ def save(result: Result | View, path: str | Path, **style: Any) -> None:
     return exports.save(result.view(), path, to_json(result), chosen, inputs)
 
 
-def figure(result: Result | View, **style: Any) -> "Figure":
+def figure(result: Result | View, **style: Any) -> Figure:
     """The matplotlib figure, which belongs to no window.
 
     `panel` is a number from 1, a part of a title, or several. `size` is a width, or a width and a
     height, in inches. `log` is "x", "y", "xy" or "none". `title` and `caption` are False or a text.
     """
-    from ialg.exports import figures
-
     return figures.figure(_view(result), convert(style, Style))
 
 

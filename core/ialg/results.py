@@ -9,6 +9,7 @@ import msgspec
 from ialg import reproduce
 from ialg.options import Options
 from ialg.views import Panel, View
+lazy from ialg.exports.text import view_html, view_text
 
 _IN_PYTHON = "# Measured on objects given in Python. Run the same script again."
 
@@ -54,15 +55,11 @@ class Result(ABC):
     def view(self) -> View: ...
 
     def __str__(self) -> str:
-        from ialg.exports.text import view_text
-
         return view_text(self.view())
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        from ialg.exports.text import view_html
-
         return view_html(self.view())
 
     def _view(self, title: str, *panels: Panel) -> View:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ialg.errors import InputError
-from ialg.files import user_path, write_atomically, writing
+from ialg.files import exists, user_path, write_atomically, writing
 
 # A folder that holds the first file is a run or a model, and the patterns are its own files.
 _OWN_FILES = {
@@ -28,7 +28,7 @@ def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """
     with writing(path):
         target = Path(os.path.realpath(path))
-        if not target.parent.is_dir():
+        if not exists(target) and not target.parent.is_dir():
             raise InputError(f"Cannot write {path}: its folder does not exist.")
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder.")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import tomli
@@ -12,8 +12,6 @@ import tomli
 from ialg import limits
 from ialg.errors import InputError, unknown
 from ialg.files import read_text
-
-T = TypeVar("T")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -27,7 +25,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
-def convert(table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
+def convert[T](table: Mapping[str, Any], kind: type[T], where: str = "") -> T:
     """Check `table` and give it as a `kind`. Messages put `where` before each key."""
     try:
         return msgspec.convert(_plain(table), kind, strict=False)

@@ -1,7 +1,5 @@
 """What a task gives the trainer and the probes. numpy only."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -15,11 +13,11 @@ from numpy.typing import NDArray
 
 from ialg.errors import InputError, unknown
 
-Ints = NDArray[np.integer[Any]]
-Floats = NDArray[np.floating[Any]]
-Bools = NDArray[np.bool_]
+type Ints = NDArray[np.integer[Any]]
+type Floats = NDArray[np.floating[Any]]
+type Bools = NDArray[np.bool_]
 
-Progress = Callable[[float, str], None]
+type Progress = Callable[[float, str], None]
 """Told the share of a job that is done, and what is going on. It may raise, to cancel the job."""
 
 
@@ -119,7 +117,7 @@ class Observer(Predictor, Protocol):
         """One of the model's tensors, by its name in a checkpoint, such as `embed.weight`."""
 
 
-Tracker = Callable[[Observer], Mapping[str, float]]
+type Tracker = Callable[[Observer], Mapping[str, float]]
 """Measures a model on fixed sequences. It gives `loss`, `answer_loss` and each mechanism."""
 
 

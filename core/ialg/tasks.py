@@ -16,10 +16,10 @@ from ialg.task import Bools, Ints, Observer, Pairs, Task, Tracker
 DEFAULT_TASK = "algebra"  # of a config that names none
 RECORD = "plugin.json"  # among a run's kept files
 
-MakeTask = Callable[[Mapping[str, Any]], Task]
-DrawPairs = Callable[[Any, int, int, int], Pairs]  # (task, n, length, seed)
-FindRole = Callable[[Any, Ints], Bools]  # (task, tokens)
-Measure = Callable[[Any, Observer], float]  # (task, model)
+type MakeTask = Callable[[Mapping[str, Any]], Task]
+type DrawPairs = Callable[[Any, int, int, int], Pairs]  # (task, n, length, seed)
+type FindRole = Callable[[Any, Ints], Bools]  # (task, tokens)
+type Measure = Callable[[Any, Observer], float]  # (task, model)
 
 TASKS = Registry[MakeTask | str]("task", light=True)
 PRESETS = Registry[str]("preset", light=True)  # the plugins', as TOML

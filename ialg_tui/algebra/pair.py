@@ -18,7 +18,7 @@ class Sets(NamedTuple):
     eliminated: frozenset[str]
 
     @staticmethod
-    def of(text: str) -> "Sets":
+    def of(text: str) -> Sets:
         sequence = parse(text, "the pair")
         facts, names = sequence.facts(0)[None], sequence.symbols(0)
         members = solvers.closure(facts)[0], solvers.eliminated(facts)[0]

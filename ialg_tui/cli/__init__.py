@@ -1,12 +1,14 @@
 """The `ialg` command. Only the command that is run is imported, so that each starts quickly."""
 
 import gc
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any
+lazy from importlib.metadata import version
 
 import typer
 from typer.core import TyperGroup
@@ -16,6 +18,11 @@ from ialg.errors import InputError
 from ialg_tui.cli.opening import open_app
 from ialg_tui.cli.output import buffer_output, leave_output, say
 from ialg_tui.cli.saves import with_saving
+lazy from ialg.experiments import EXPERIMENTS
+lazy from ialg.probes.request import by_topic
+lazy from ialg.runs.folder import MANIFEST, open_run
+lazy from ialg.runs.places import known_runs
+lazy from ialg_tui.cli.experiments import experiment_command
 
 # By heading. The experiments come from the catalog, which takes a while to load.
 _COMMANDS = {
@@ -43,15 +50,11 @@ def _function(name: str) -> Callable[..., None] | None:
     if name in _HOMES:
         function: Callable[..., None] = resolve_name(f"{__name__}.{_HOMES[name]}")
         return function
-    from ialg.experiments import EXPERIMENTS
-    from ialg_tui.cli.experiments import experiment_command
-
     return experiment_command(EXPERIMENTS[name]) if name in EXPERIMENTS else None
 
 
 def _summaries() -> dict[str, dict[str, str]]:
     """By heading, each command's name and what it does."""
-    from ialg.probes.request import by_topic
 
     def first_line(described: object) -> str:
         return (described.__doc__ or "").partition("\n")[0].removesuffix(".")
@@ -69,9 +72,6 @@ def _summaries() -> dict[str, dict[str, str]]:
 
 def _load_plugins_of_runs(words: list[str]) -> None:
     """Opening one of the user's runs loads the plugins that they have named for it before."""
-    from ialg.runs.folder import MANIFEST, open_run
-    from ialg.runs.places import known_runs
-
     for word in words:
         with suppress(InputError, OSError, ValueError):
             if word in known_runs() or Path(word, MANIFEST).is_file():
@@ -156,8 +156,6 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         typer.echo(f"ialg {version('ialg')}")
         raise typer.Exit
 
@@ -188,4 +186,5 @@ def main() -> None:
         app(prog_name="ialg")
     finally:
         leave_output()
-        gc.freeze()  # or leaving would first search all of torch's objects for garbage
+        if "triton" not in sys.modules:  # it would print each of its frozen objects as a leak
+            gc.freeze()  # or leaving would first search all of torch's objects for garbage

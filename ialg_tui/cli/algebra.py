@@ -9,6 +9,14 @@ from ialg.errors import InputError
 from ialg.reproduce import flag
 from ialg_tui.cli.options import Json, Save, split
 from ialg_tui.cli.output import check_saves, print_json, progress, show
+lazy from ialg.algebra import solutions, text
+lazy from ialg.algebra.coverage import coverage as measure
+lazy from ialg.algebra.description import describe
+lazy from ialg.algebra.ideal import Prior
+lazy from ialg.algebra.sampler import draw
+lazy from ialg.algebra.structures import FAMILIES, TRAINING, expand
+lazy from ialg.algebra.text import format_facts
+lazy from ialg.views import Table, View
 
 Dist = Annotated[
     str,
@@ -46,10 +54,6 @@ def sample(
     as_json: Json = False,
 ) -> None:
     """Draw sequences, one a line."""
-    from ialg.algebra.sampler import draw
-    from ialg.algebra.structures import TRAINING
-    from ialg.algebra.text import format_facts
-
     among = split(structures) if structures else TRAINING
     drawn = draw(
         dist, n, facts, seed, pure=pure, mix=mix, structures=among, withhold_zero=withhold_zero
@@ -81,10 +85,6 @@ def solve(
     save: Save = None,
 ) -> None:
     """Say which of the five algorithms solve each sequence."""
-    from ialg.algebra import solutions, text
-    from ialg.algebra.ideal import Prior
-    from ialg.algebra.structures import expand
-
     check_saves(save)
     options: dict[str, Any] = {
         "dist": dist,
@@ -114,9 +114,6 @@ def coverage(
     save: Save = None,
 ) -> None:
     """Chart the share of queries that each algorithm solves."""
-    from ialg.algebra.coverage import coverage as measure
-    from ialg.algebra.structures import TRAINING
-
     check_saves(save)
     with progress("Solving") as report:
         covered = measure(
@@ -145,10 +142,6 @@ def structure(
     save: Save = None,
 ) -> None:
     """Say which axioms a Cayley table meets."""
-    from ialg.algebra.description import describe
-    from ialg.algebra.structures import FAMILIES
-    from ialg.views import Table, View
-
     check_saves(save)
     if name is None:
         rows = tuple((family, ", ".join(members)) for family, members in FAMILIES.items())

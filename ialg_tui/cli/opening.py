@@ -8,6 +8,9 @@ from typing import Annotated
 from ialg.devices import VARIABLE
 from ialg.errors import InputError
 from ialg_tui.cli.options import RUN, Device, Model, Step
+lazy from ialg.opening import find_model
+lazy from ialg.runs.folder import Run, open_run
+lazy from ialg_tui.app import run_app
 
 
 def open_app(
@@ -19,13 +22,8 @@ def open_app(
     """Open runs in the app."""
     if on_terminal := bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         gc.disable()  # until the first frame, which comes a tenth sooner. Imports leave no garbage
-    from ialg.runs.folder import Run, open_run
-
-    if model is not None and not runs:
-        from ialg.opening import find_model
-
-        if isinstance(series := find_model(None, step, model), Run):
-            runs, model = [series.reference], None
+    if model is not None and not runs and isinstance(series := find_model(None, step, model), Run):
+        runs, model = [series.reference], None
     opened = [open_run(run) for run in runs or ()]
     if opened and step is not None:
         opened[0].find_step(step)
@@ -36,6 +34,4 @@ def open_app(
         )
     if device != "auto":
         os.environ[VARIABLE] = device  # the worker inherits it
-    from ialg_tui.app import run_app
-
     run_app(runs or [], step, model)

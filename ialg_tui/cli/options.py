@@ -8,12 +8,11 @@ import typer
 
 from ialg.devices import NAMES, check_device
 from ialg.exports import FORMATS
+lazy from ialg.runs.places import known_runs
 
 
 def run_names(incomplete: str) -> list[str]:
     """For the shell to complete RUN: known names, and folders."""
-    from ialg.runs.places import known_runs
-
     folder, slash, _ = incomplete.rpartition("/")
     found = (path.name for path in Path(folder + slash).glob("*/"))
     return [*known_runs(), *(f"{folder}{slash}{name}" for name in found)]

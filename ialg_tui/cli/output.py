@@ -9,6 +9,8 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import typer
+lazy from rich import progress as bars
+lazy from rich.console import Console
 
 from ialg import exports
 from ialg.errors import InputError
@@ -17,6 +19,8 @@ from ialg.exports.data import json_text
 from ialg.files import user_path
 from ialg.views import View
 from ialg_tui.cli.saves import save
+lazy from ialg_tui.drawing.text import ASCII, safe
+lazy from ialg_tui.drawing.view import draw_view
 
 _LOG_SECONDS = 10
 _PIPE_WIDTH = 120
@@ -74,11 +78,6 @@ def print_json(data: object) -> None:
 
 
 def print_view(view: View) -> None:
-    from rich.console import Console
-
-    from ialg_tui.drawing.text import ASCII
-    from ialg_tui.drawing.view import draw_view
-
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH, highlight=False)
     ascii_only = ASCII or console.options.ascii_only
     console.print(draw_view(view, min(console.width, 140), ascii_only=ascii_only))
@@ -106,11 +105,6 @@ def _log(what: str) -> Iterator[Callable[[float, str], None]]:
 
 @contextmanager
 def _bar(what: str) -> Iterator[Callable[[float, str], None]]:
-    from rich import progress as bars
-    from rich.console import Console
-
-    from ialg_tui.drawing.text import ASCII, safe
-
     columns = (
         *([] if ASCII else [bars.BarColumn(24)]),
         bars.TaskProgressColumn(),

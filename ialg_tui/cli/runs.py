@@ -7,15 +7,19 @@ import typer
 
 import ialg
 from ialg.errors import InputError
-from ialg.files import user_path
+from ialg.files import exists, user_path
 from ialg_tui.cli.options import DEFAULT_RUN, Device, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, progress, say, show
+lazy from ialg.runs import comparison
+lazy from ialg.runs.exporting import metrics_csv
+lazy from ialg.runs.folder import MANIFEST
+lazy from ialg.runs.places import known_runs, known_sweeps, runs_in
+lazy from ialg.runs.summary import list_runs, summarise
+lazy from ialg.saving import save_file
 
 
 def info(run: RunName = DEFAULT_RUN, as_json: Json = False, save: Save = None) -> None:
     """Summarise a run, with its curves."""
-    from ialg.runs.summary import summarise
-
     check_saves(save)
     summary = summarise(run)
     data = {name: value for name, value in vars(summary).items() if name != "charts"}
@@ -31,15 +35,11 @@ def runs(
     save: Save = None,
 ) -> None:
     """List runs, as running, finished, stopped or died."""
-    from ialg.runs.folder import MANIFEST
-    from ialg.runs.places import known_runs, known_sweeps, runs_in
-    from ialg.runs.summary import list_runs
-
     check_saves(save)
     if folder is None:
         paths = list(known_runs().values())
         paths += [path for sweep in known_sweeps().values() for path in runs_in(sweep)]
-    elif folder.is_dir():
+    elif exists(folder) and folder.is_dir():
         paths = [*(file.parent for file in folder.glob(MANIFEST)), *runs_in(folder)]
     else:
         raise InputError(f"{folder} is not a folder.")
@@ -58,8 +58,6 @@ def compare(
     save: Save = None,
 ) -> None:
     """Compare runs over their seeds: mean curves, onsets and paired differences."""
-    from ialg.runs import comparison
-
     check_saves(save)
     result = comparison.compare(named)
     show(result.view(), result, as_json, save)
@@ -72,9 +70,6 @@ def metrics(
     ] = None,
 ) -> None:
     """Write a run's metrics as CSV, a row for each step."""
-    from ialg.runs.exporting import metrics_csv
-    from ialg.saving import save_file
-
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"Cannot save as {out}: end its name in .csv.")
     recorded = ialg.open_run(run).metrics()

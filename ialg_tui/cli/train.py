@@ -9,6 +9,14 @@ import typer
 from ialg.errors import InputError
 from ialg_tui.cli.options import DEFAULT_RUN, Json, RunName, Save, Step
 from ialg_tui.cli.output import check_saves, say, show
+lazy from ialg.runs.comparison import compare
+lazy from ialg.runs.folder import open_run
+lazy from ialg.runs.places import new_path
+lazy from ialg.runs.writer import check_free
+lazy from ialg.training.forking import check_outside, fork_config, is_unchanged, origin
+lazy from ialg.training.recipes import DEFAULT_PRESET, make_config
+lazy from ialg.training.sweep import Job, plan
+lazy from ialg_tui.cli import training
 
 Preset = Annotated[
     str | None,
@@ -47,12 +55,6 @@ def train(
     dry_run: DryRun = False,
 ) -> None:
     """Train a model. Ctrl-C stops it, and --resume goes on exactly where it was."""
-    from ialg.runs.folder import open_run
-    from ialg.runs.places import new_path
-    from ialg.runs.writer import check_free
-    from ialg.training.recipes import DEFAULT_PRESET, make_config
-    from ialg_tui.cli import training
-
     if resume is not None:
         given = (preset, config, seed, steps, device, out)
         if dry_run or settings or any(option is not None for option in given):
@@ -92,13 +94,6 @@ def fork(
 
     A checkpoint has no optimiser state, so compare a fork with its --twin, and not its parent.
     """
-    from ialg.runs.comparison import compare
-    from ialg.runs.folder import open_run
-    from ialg.runs.places import new_path
-    from ialg.runs.writer import check_free
-    from ialg.training.forking import check_outside, fork_config, is_unchanged, origin
-    from ialg.training.sweep import Job
-
     parent = open_run(run)
     made = fork_config(parent, step, _with(settings, device=device), steps)
     out = new_path(out, f"{parent.name}-fork")
@@ -111,8 +106,6 @@ def fork(
             raise InputError("With no --set that changes a setting, the fork is the twin itself.")
         jobs.insert(0, Job(control, Path(f"{out.resolve()}-twin"), origin(made)))
         check_free(jobs[0].path)
-
-    from ialg_tui.cli import training
 
     if dry_run:
         training.announce(made, out, timed=True)
@@ -150,10 +143,6 @@ def sweep(
 
     The same command with the same --out goes on with a sweep that was stopped.
     """
-    from ialg.runs.comparison import compare
-    from ialg.runs.places import new_path
-    from ialg.training.sweep import plan
-
     check_saves(save)
     out, fixed = new_path(out, "sweep"), _with(settings, device=device)
     planned = plan(
@@ -167,8 +156,6 @@ def sweep(
         step=step,
         say=say,
     )
-
-    from ialg_tui.cli import training
 
     training.say(f"To go on after a stop, repeat this with --out {shlex.quote(str(out))}")
     result = compare(training.side_by_side(planned, jobs))

@@ -14,7 +14,7 @@ from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.trainers import move_log
 from ialg_tui.shell import Shell
 
-Moved = Callable[[Path, Path | None], None]  # None is deleted
+type Moved = Callable[[Path, Path | None], None]  # None is deleted
 
 
 def rename_form(lab: Lab, path: Path, moved: Moved) -> Form:

@@ -1,7 +1,7 @@
 """A dialog with a line to type in, above what it finds."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -13,10 +13,8 @@ from ialg_tui.dialogs.form import LineInput
 from ialg_tui.keys import key, own_keys
 from ialg_tui.widgets.following import Follows
 
-T = TypeVar("T")
 
-
-def matching(query: str, things: Iterable[T], text_of: Callable[[T], str]) -> list[T]:
+def matching[T](query: str, things: Iterable[T], text_of: Callable[[T], str]) -> list[T]:
     """Those that hold every word of the query, with whole words first, and then words' starts."""
     words = query.casefold().replace(",", "").split()
     found = []

@@ -19,7 +19,7 @@ class Axis(Struct, frozen=True):
     log: bool
 
     @staticmethod
-    def around(places: Sequence[Floats], log: bool) -> "Axis":
+    def around(places: Sequence[Floats], log: bool) -> Axis:
         finite = [found for part in places if len(found := part[~np.isnan(part)])]
         low = float(min((part.min() for part in finite), default=0))
         high = float(max((part.max() for part in finite), default=1))
@@ -28,7 +28,7 @@ class Axis(Struct, frozen=True):
             low, high = low - margin, high + (margin if margin > 1e-200 else 1)
         return Axis(low, high, log)
 
-    def on_cells(self, cells: int) -> tuple["Axis", dict[int, str]]:
+    def on_cells(self, cells: int) -> tuple[Axis, dict[int, str]]:
         """The axis, widened so that round numbers fall on equally spaced cells, and its labels.
 
         Where cells are few, rounding each label to the nearest would space them unevenly.

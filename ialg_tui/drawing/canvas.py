@@ -8,9 +8,10 @@ from functools import lru_cache
 from threading import Lock
 
 from msgspec import Struct
+lazy import plotext
 
-Point = tuple[float, float]
-Ink = tuple[str, int]  # a character, and the stroke that drew it
+type Point = tuple[float, float]
+type Ink = tuple[str, int]  # a character, and the stroke that drew it
 
 _FIGURE = Lock()  # plotext has one figure for the whole process
 _FIRST_COLOUR, _COLOURS = 16, 240
@@ -26,8 +27,6 @@ class Stroke(Struct, frozen=True):
 @lru_cache(maxsize=32)
 def paint(strokes: tuple[Stroke, ...], width: int, height: int) -> tuple[tuple[Ink, ...], ...]:
     """Cells by row and column. 0 and 1 are the middles of the outermost cells."""
-    import plotext
-
     with _FIGURE:
         figure = plotext.figure
         plotext.terminal.limit(False, False)

@@ -25,7 +25,7 @@ _SHADE = {False: "░", True: "'"}
 _GUTTER = 6  # the same for every chart, so that stacked charts line up
 _ROOMY = 10  # a lower chart has no labels for its marks
 
-Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
+type Cells = list[list[tuple[str, str]]]  # a character and its style, by row and column
 
 
 class _Placed(Struct, frozen=True):

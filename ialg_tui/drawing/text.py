@@ -8,7 +8,7 @@ from rich.text import Text
 
 from ialg.exports.cells import inert
 
-Styled = tuple[str, str]  # text, and its style
+type Styled = tuple[str, str]  # text, and its style
 ASCII = locale.getencoding().lower().replace("-", "") != "utf8"
 _STAND_INS = str.maketrans({"±": "+-", "×": "x", "−": "-", "–": "-", "…": "...", "·": "."})
 

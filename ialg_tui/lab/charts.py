@@ -54,7 +54,7 @@ def smoothed(values: Floats, level: int) -> Floats:
     sums, counts = (np.cumsum(np.r_[0, part]) for part in (np.where(known, values, 0), known))
     low, high = place - reach_here, place + reach_here + 1
     means = (sums[high] - sums[low]) / np.maximum(counts[high] - counts[low], 1)
-    return np.where(known, means, np.nan)
+    return np.asarray(np.where(known, means, np.nan))
 
 
 class Curve(NamedTuple):
@@ -108,7 +108,7 @@ class Plot(Struct, frozen=True):
     @staticmethod
     def of(
         label: str, curves: Iterable[Curve], shares: bool, lab: Lab, on_top: str | None = None
-    ) -> "Plot":
+    ) -> Plot:
         """With the user's axes and smoothing, and the open run's marks."""
         recorded = tuple(one for one in curves if one.measure in one.curves.series)
         marks = [(mark.step, mark.label) for mark in lab.snapshot.curves.marks]

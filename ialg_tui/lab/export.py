@@ -10,6 +10,7 @@ from ialg.runs.folder import Run
 from ialg.views import View
 from ialg_tui.lab.charts import Plot
 from ialg_tui.worker.jobs import AnyAnswer
+lazy from ialg.results import to_json
 
 
 class Export(Struct, frozen=True):
@@ -20,9 +21,7 @@ class Export(Struct, frozen=True):
     data: Callable[[], object] = lambda: None  # for JSON. None is the view itself
 
     @staticmethod
-    def of(answer: AnyAnswer) -> "Export":
-        from ialg.results import to_json
-
+    def of(answer: AnyAnswer) -> Export:
         job, on = answer.job, answer.result.measured_on
         stem = f"{on.name.replace('/', '-')}-{job.request.name}"
         if job.step is not None:
@@ -31,7 +30,7 @@ class Export(Struct, frozen=True):
         return Export(stem, lambda: answer.view, on.command, on.python, data)
 
     @staticmethod
-    def of_curves(plot: Plot, runs: Sequence[Run]) -> "Export":
+    def of_curves(plot: Plot, runs: Sequence[Run]) -> Export:
         measured_on = "; ".join(f"{run.name}: {run.tracked_on}" for run in runs)
         references = [run.reference for run in runs]
         names = list(dict.fromkeys(curve.measure for curve in plot.curves))

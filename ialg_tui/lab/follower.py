@@ -26,7 +26,7 @@ class Curves(Struct, frozen=True, eq=False):
     onsets: tuple[Onset, ...] = ()
     last_step: int = 0
     warning: str = ""
-    parent: "Curves | None" = None  # a fork's, from which its own branch
+    parent: Curves | None = None  # a fork's, from which its own branch
     bands: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)  # of a mean over seeds
 
     def at(self, name: str, step: int) -> tuple[int, float] | None:

@@ -3,7 +3,8 @@
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -17,16 +18,19 @@ from ialg_tui.lab.state import Interventions, State, TypedPrompt
 from ialg_tui.lab.tour import Tour
 from ialg_tui.lab.trainers import Trainings
 from ialg_tui.worker.client import Worker
-from ialg_tui.worker.jobs import Failure, Job, R, job_on, task_of
-
-if TYPE_CHECKING:
-    from ialg.probes.request import Request
+from ialg_tui.worker.jobs import Failure, Job, job_on, task_of
+lazy from ialg.experiments import EXPERIMENTS, make_request
+lazy from ialg.probes.engine.interventions import ablate
+lazy from ialg.probes.engine.model import Shape
+lazy from ialg.probes.heads import Heads, unused_options
+lazy from ialg.probes.request import Request, by_topic
+lazy from ialg.results import Result
 
 _NOTHING = Snapshot()
 _OTHER_SEQUENCES = ("dist", "file", "text")  # options that take the place of pairs
 _LONG_RUN = 10_000  # steps
 
-Change = dict[str, Any]  # fields of the State
+type Change = dict[str, Any]  # fields of the State
 
 
 class Pending(InputError):
@@ -250,16 +254,12 @@ class Lab:
         self.catalog()
         self.has_catalog = True
 
-    def catalog(self) -> Mapping[str, type["Request"]]:
-        from ialg.experiments import EXPERIMENTS
-
+    def catalog(self) -> Mapping[str, type[Request]]:
         len(EXPERIMENTS)  # reading it imports the studies
         return EXPERIMENTS
 
-    def offered(self) -> dict[str, type["Request"]]:
+    def offered(self) -> dict[str, type[Request]]:
         """The experiments that apply to what is open, topic by topic."""
-        from ialg.probes.request import by_topic
-
         return {
             kind.name: kind
             for kinds in by_topic().values()
@@ -268,12 +268,12 @@ class Lab:
             or (kind.applies_to(self.task) and (self.run or not kind.spans_training))
         }
 
-    def kind(self, experiment: str) -> type["Request"]:
+    def kind(self, experiment: str) -> type[Request]:
         if experiment not in self.catalog():
             raise InputError(f"No study or plugin that is loaded has the experiment {experiment}.")
         return self.catalog()[experiment]
 
-    def result(self, experiment: str, kind: type[R], **fixed: Any) -> R:
+    def result[R: Result](self, experiment: str, kind: type[R], **fixed: Any) -> R:
         """The final result at the cursor. It raises Pending until there is one."""
         job = self.job(experiment, self.step, fixed)
         if (outcome := self.worker.outcome(job)) is None:
@@ -317,7 +317,7 @@ class Lab:
         if typed in self.pair_names:
             return typed
         path = os.path.abspath(user_path(typed))  # noqa: PTH100
-        if not os.path.isfile(path):  # noqa: PTH113
+        if not Path(path).is_file():
             raise InputError(f"There is no file at {path}.")
         return path
 
@@ -326,9 +326,6 @@ class Lab:
 
     def checked_place(self, typed: str) -> str:
         """A place or an edge as results write it, if this model has it."""
-        from ialg.probes.engine.interventions import ablate
-        from ialg.probes.engine.model import Shape
-
         intervention = ablate(typed, "zero")
         Shape(*self.shape(), width=0, vocabulary=0, has_mlps=self.has_mlps).check(intervention)
         role, may_be_a_span = intervention.positions, self.has_own_pairs
@@ -344,8 +341,6 @@ class Lab:
 
     def choose_score(self, score: str) -> None:
         """For the heads, without the options that it does not take."""
-        from ialg.probes.heads import unused_options
-
         options = self.options("heads") | {"score": score}
         unused = unused_options(self.task, options)
         self.set_options(
@@ -357,9 +352,6 @@ class Lab:
 
         There, UNSET takes an option out.
         """
-        from ialg.experiments import make_request
-        from ialg.probes.heads import Heads, unused_options
-
         run, state = self.run, self.state
         if not self.name:
             raise InputError("No run is open. Press n to train one, or 7 to open one.")
@@ -385,7 +377,7 @@ class Lab:
         return job
 
     def _with_interventions(
-        self, kind: type["Request"], chosen: Mapping[str, Any], fixed: Mapping[str, Any]
+        self, kind: type[Request], chosen: Mapping[str, Any], fixed: Mapping[str, Any]
     ) -> dict[str, Any]:
         """An option that would do nothing is left out, since a request refuses it."""
         on, offered, options = self.state.interventions, kind.__struct_fields__, dict(chosen)
@@ -397,11 +389,8 @@ class Lab:
         replaces = options.get("ablate") or options.get("patch") or options.get("keep")
         if "mode" in offered and (replaces or getattr(kind, "own_ablations", False)):
             options.setdefault("mode", on.mode)
-        if kind.name == "heads":
-            from ialg.probes.heads import unused_options
-
-            if "pairs" in unused_options(self.task, options):
-                return options
+        if kind.name == "heads" and "pairs" in unused_options(self.task, options):
+            return options
         if "pairs" in offered and not any(options.get(name) for name in _OTHER_SEQUENCES):
             if "patched" in offered and on.patched:
                 options = {"patched": on.patched, "pairs": self.pairs} | options

@@ -1,22 +1,23 @@
 """One figure on the screen: the job that it stands for, and the best answer to it so far."""
 
 from collections.abc import Callable
-from typing import Generic, cast
+from typing import cast
 
 from msgspec import Struct
 
 from ialg.errors import InputError
 from ialg_tui.lab.lab import Pending
 from ialg_tui.worker.client import Worker
-from ialg_tui.worker.jobs import Answer, Failure, Job, R
+from ialg_tui.worker.jobs import Answer, Failure, Job
+lazy from ialg.results import Result
 
 
-class Measurement(Struct, Generic[R], frozen=True):
+class Measurement[R: Result](Struct, frozen=True):
     job: Job | None = None
     answer: Answer[R] | None = None  # until a new one comes, the last, which knows its own job
     error: str = ""
 
-    def following(self, worker: Worker, wanted: Callable[[], Job]) -> "Measurement[R]":
+    def following(self, worker: Worker, wanted: Callable[[], Job]) -> Measurement[R]:
         try:
             job = wanted()
         except Pending:

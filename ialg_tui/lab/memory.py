@@ -1,8 +1,6 @@
 """What the app keeps between one opening and the next, in the user's data folder."""
 
-import os
 from contextlib import suppress
-from typing import TypeVar
 
 import msgspec
 
@@ -12,7 +10,6 @@ from ialg.files import read_bytes, write_atomically, writing
 from ialg.runs.places import data_folder
 from ialg_tui.lab.state import Interventions, State
 
-T = TypeVar("T")
 _STATE = "app.json"
 _SAVED = "interventions.json"
 
@@ -44,9 +41,9 @@ def save_interventions(subject: str, name: str, interventions: Interventions | N
     _write(_SAVED, saved)
 
 
-def _read(name: str, kind: type[T]) -> T | None:
+def _read[T](name: str, kind: type[T]) -> T | None:
     path = data_folder() / name
-    if not os.path.exists(path):  # noqa: PTH110 (Path's raises where it may not look)
+    if not path.exists():
         return None
     try:
         return msgspec.json.decode(read_bytes(path, limits.FILE_BYTES), type=kind)

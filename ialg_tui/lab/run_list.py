@@ -38,7 +38,7 @@ class Entry:
     begun: int = 0  # when, in nanoseconds
     run: Run | None = None
     parent: str | None = None  # a fork's, as a reference
-    members: tuple["Entry", ...] = ()  # of a sweep
+    members: tuple[Entry, ...] = ()  # of a sweep
     lines: tuple[Compared, ...] = ()  # if it is compared
     loading: bool = False
 

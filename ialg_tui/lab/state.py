@@ -86,7 +86,7 @@ class State(Struct, frozen=True, kw_only=True):
     smoothing: Annotated[int, Meta(ge=0, le=MOST_SMOOTHING)] = 0
     hidden: tuple[str, ...] | None = None  # measures left off the charts. None is the usual ones
 
-    def elsewhere(self, run: str | None, model: str | None = None) -> "State":
+    def elsewhere(self, run: str | None, model: str | None = None) -> State:
         """For another run or model: the user's tastes, without what belongs to this one."""
         return State(
             run=run,

@@ -23,6 +23,12 @@ from ialg_tui.widgets.bars import About, Heading, KeyBar, Tabs, TooSmall, TourBa
 from ialg_tui.widgets.following import Following, Follows
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.timeline import Timeline
+lazy from ialg_tui.dialogs.export import Reproduce, export_form
+lazy from ialg_tui.dialogs.mistakes import Mistakes
+lazy from ialg_tui.dialogs.options import options_form
+lazy from ialg_tui.dialogs.saved import SavedInterventions
+lazy from ialg_tui.dialogs.steps import go_to_step
+lazy from ialg_tui.dialogs.training import fork_form, new_run_form
 
 
 class LabScreen(Following):
@@ -153,46 +159,30 @@ class LabScreen(Following):
         self.measuring().start()
 
     async def action_options(self) -> None:
-        from ialg_tui.dialogs.options import options_form
-
         pane = self.measuring()
         form = options_form(self.lab, pane.experiment, pane.fixed(), pane.defaults())
         await self.app.push_screen(form)
 
     async def action_export(self) -> None:
-        from ialg_tui.dialogs.export import export_form
-
         await self.app.push_screen(export_form(self.shell, self.export()))
 
     async def action_reproduce(self) -> None:
-        from ialg_tui.dialogs.export import Reproduce
-
         await self.app.push_screen(Reproduce(self.export()))
 
     async def action_go_to_step(self) -> None:
-        from ialg_tui.dialogs.steps import go_to_step
-
         await self.app.push_screen(go_to_step(self.lab))
 
     async def action_saved(self) -> None:
-        from ialg_tui.dialogs.saved import SavedInterventions
-
         await self.app.push_screen(SavedInterventions(self.lab))
 
     async def action_new(self) -> None:
-        from ialg_tui.dialogs.training import new_run_form
-
         await self.app.push_screen(new_run_form(self.lab))
 
     async def action_fork(self) -> None:
-        from ialg_tui.dialogs.training import fork_form
-
         await self.app.push_screen(fork_form(self.lab))
 
     async def show_mistakes(self, sets: dict[str, Any]) -> None:
         """`sets` are the options of `eval` that choose the sequences."""
-        from ialg_tui.dialogs.mistakes import Mistakes
-
         await self.app.push_screen(Mistakes(sets))
 
     def action_step(self, by: int) -> None:

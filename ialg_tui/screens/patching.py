@@ -8,6 +8,7 @@ from textual.containers import Container
 
 from ialg_tui.keys import after, key
 from ialg_tui.screens.paired import PairedScreen
+from ialg_tui.widgets.pane import Pane
 from ialg_tui.widgets.patching import (
     EffectMap,
     HeadEffects,
@@ -48,7 +49,12 @@ class Patching(PairedScreen):
 
     def body(self) -> ComposeResult:
         self.effects, self.probes, self.accuracy = EffectMap(), ProbeMap(), PatchedAccuracy()
-        self.views = [self.effects, LargestEffects(self.effects), OnePair(), self.probes]
+        self.views: list[Pane] = [
+            self.effects,
+            LargestEffects(self.effects),
+            OnePair(),
+            self.probes,
+        ]
         self.heads = HeadEffects()
         self.more = Container(self.heads, self.probes, id="more")
         self.maps = Container(self.effects, self.more, id="maps")

@@ -13,6 +13,8 @@ from ialg_tui.lab.state import MOST_SMOOTHING
 from ialg_tui.lab.terms import MEASURES
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.training import CurvePane, Readout, TrainingStatus
+lazy from ialg_tui.dialogs.log import TrainerLog
+lazy from ialg_tui.dialogs.training import ask_to_stop
 
 
 class CurvesScreen(LabScreen):
@@ -75,8 +77,6 @@ class Train(CurvesScreen):
         self.readout.switch_curve()
 
     async def action_stop(self) -> None:
-        from ialg_tui.dialogs.training import ask_to_stop
-
         await self.app.push_screen(ask_to_stop(self.shell, self.lab.its_run()))
 
     def action_resume(self) -> None:
@@ -84,8 +84,6 @@ class Train(CurvesScreen):
         self.lab.change(step=None)
 
     async def action_log(self) -> None:
-        from ialg_tui.dialogs.log import TrainerLog
-
         await self.app.push_screen(TrainerLog(self.lab.its_run()))
 
     async def action_wrong(self) -> None:

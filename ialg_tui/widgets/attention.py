@@ -193,7 +193,7 @@ class Matrix(OfText):
         key("left", "move(0, -1)"),
         key("right", "move(0, 1)"),
     ]
-    _drawn: "_Picture | None" = None
+    _drawn: _Picture | None = None
 
     def heading(self, answer: Answer[Reading]) -> str:
         return f"matrix of head {answer.result.head}"

@@ -12,7 +12,7 @@ from ialg_tui.lab.charts import Plot, thinned
 from ialg_tui.widgets.lines import rendered
 from ialg_tui.widgets.pane import Area
 
-Draw = Callable[..., Sequence[Strip]]
+type Draw = Callable[..., Sequence[Strip]]
 _PAINTER = ThreadPoolExecutor(1)
 
 

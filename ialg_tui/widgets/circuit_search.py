@@ -14,13 +14,14 @@ from ialg_tui.widgets.background import BackgroundRenderer
 from ialg_tui.widgets.lines import dimmed, line, wrapped
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.view import chart_lines
-from ialg_tui.worker.jobs import Answer, Job, R
+from ialg_tui.worker.jobs import Answer, Job
+lazy from ialg.results import Result
 
 _FEW = 12  # edges, at first, in a small terminal
 _CHARTED = 4
 
 
-class Unasked(Measured[R]):
+class Unasked[R: Result](Measured[R]):
     """A slow measurement that starts by itself, once. Esc cancels it, and M starts it again."""
 
     _started: Job | None = None

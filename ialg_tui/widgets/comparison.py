@@ -26,7 +26,7 @@ _LEAST_COLUMN = 10
 class Overlay(Pane):
     """One measure of the compared runs. A second chart shows the one after the `first`'s."""
 
-    def __init__(self, runs: RunList, first: "Overlay | None" = None) -> None:
+    def __init__(self, runs: RunList, first: Overlay | None = None) -> None:
         super().__init__()
         self._runs, self._first, self._renderer = runs, first, BackgroundRenderer(self)
         self.wanted = "loss"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 from msgspec.structs import replace
 from textual.strip import Strip
@@ -15,10 +15,11 @@ from ialg_tui.lab.state import State
 from ialg_tui.widgets.following import Follows
 from ialg_tui.widgets.lines import ORANGE, bar, dimmed, line, wrapped
 from ialg_tui.widgets.pane import Pane
-from ialg_tui.worker.jobs import Advance, Answer, Failure, Job, R
+from ialg_tui.worker.jobs import Advance, Answer, Failure, Job
+lazy from ialg.results import Result
 
 
-class Measuring(Follows, Generic[R]):
+class Measuring[R: Result](Follows):
     """The title comes from the answer and not from the state, so it is always the figures' own."""
 
     now: Measurement[R] = Measurement()
@@ -135,7 +136,7 @@ class Measuring(Follows, Generic[R]):
         return f"{doing} {advance.done:.0%}" if advance else doing
 
 
-class Measured(Pane, Measuring[R]):
+class Measured[R: Result](Pane, Measuring[R]):
     """A subclass gives `experiment` and `draw_answer`, whose `answer.result` is an R."""
 
     SHOWS_NOTES = True

@@ -16,7 +16,8 @@ from ialg_tui.drawing.text import Styled, merged
 from ialg_tui.keys import after, key
 from ialg_tui.widgets.lines import ORANGE, Part, fit, flowed, line, tight
 from ialg_tui.widgets.measured import Measured
-from ialg_tui.worker.jobs import Answer, R
+from ialg_tui.worker.jobs import Answer
+lazy from ialg.results import Result
 
 _SWITCHED = f"bold reverse {ORANGE}"
 _NUMBERED, _WIDEST = 6, 16  # cells: the fewest that hold a number in brackets, and the most
@@ -39,7 +40,7 @@ class Places(NamedTuple):
         ]
 
 
-class PlaceMap(Measured[R]):
+class PlaceMap[R: Result](Measured[R]):
     """Long names go down the side, with the layers across. Many columns get a character each."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -93,7 +93,7 @@ def _clock(seconds: float) -> str:
 class CurvePane(Pane):
     """The losses, or with `shares` the skills."""
 
-    def __init__(self, title: str, legend: "Readout", *, shares: bool) -> None:
+    def __init__(self, title: str, legend: Readout, *, shares: bool) -> None:
         super().__init__(id=title)
         self._title, self._legend, self._shares = title, legend, shares
         self._renderer = BackgroundRenderer(self)

@@ -162,5 +162,5 @@ if __name__ == "__main__":
     os.nice(10)  # where it shares a core with the app or a training, they come first
     try:
         Server(Connection(int(sys.argv[1]))).serve()
-    except (EOFError, OSError):  # the app has ended, however it did
+    except EOFError, OSError:  # the app has ended, however it did
         os._exit(0)

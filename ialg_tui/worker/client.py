@@ -1,15 +1,13 @@
 """Which job runs next, and the results so far."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
 from ialg.runs.folder import Run
 from ialg_tui.worker.jobs import Advance, Answer, AnyAnswer, Failure, Job, Message, Orders
-
-if TYPE_CHECKING:
-    from ialg_tui.worker.process import Process
+lazy from ialg_tui.worker.process import Process
+lazy from ialg_tui.worker.stored import stored_answers
 
 Outcome = AnyAnswer | Failure
 CACHE_BYTES = 32 * 2**20
@@ -50,8 +48,6 @@ class Worker:
 
     def take_stored(self, run: Run, experiment: str) -> None:
         """Know the results of an experiment that came with a run."""
-        from ialg_tui.worker.stored import stored_answers
-
         if (run.reference, experiment) not in self._looked_up:
             self._looked_up.add((run.reference, experiment))
             self._stored |= {answer.job: answer for answer in stored_answers(run, experiment)}
@@ -91,8 +87,6 @@ class Worker:
         self._changed()
 
     def warm_up(self) -> None:
-        from ialg_tui.worker.process import Process
-
         if not self.process and not self._closed:
             self.process = Process(self._receive)
 

@@ -1,8 +1,9 @@
 """What passes between the app and its worker."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,22 +12,20 @@ from ialg.files import user_path
 from ialg.runs.folder import Run
 from ialg.task import Task
 from ialg.views import View
+lazy from ialg.pretrained.language import Language
+lazy from ialg.probes.request import Request
+lazy from ialg.results import Result
 
-if TYPE_CHECKING:  # the first frame does without them
-    from ialg.probes.request import Request
-    from ialg.results import Result
-
-R = TypeVar("R", bound="Result", covariant=True)
 _ROUGH_N = 32
 
-Stamp = tuple[int, ...]
+type Stamp = tuple[int, ...]
 
 
 def stamp(path: Path | str) -> Stamp:
     """It changes whenever the file's content does, and costs no reading."""
     try:
         found = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ()
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
@@ -34,7 +33,7 @@ def stamp(path: Path | str) -> Stamp:
 class Job(Struct, frozen=True):
     """Everything that decides a result, so it is also the result's key in the cache."""
 
-    request: "Request"
+    request: Request
     run: str | None
     step: int | None
     model: str | None
@@ -48,7 +47,7 @@ class Job(Struct, frozen=True):
         drawn = "n" in self.request.__struct_fields__ and not self.own_sequences
         return getattr(self.request, "n", 0) if drawn else 0
 
-    def rough(self) -> "Job":
+    def rough(self) -> Job:
         """The same job on so few sequences that it gives a first figure at once."""
         if self.request.slow or self.n <= 2 * _ROUGH_N:
             return self
@@ -59,12 +58,10 @@ def task_of(run: Run | None) -> Task | type[Task]:
     """A pretrained model's is made only in the worker, but its class has the names."""
     if run:
         return run.task
-    from ialg.pretrained.language import Language
-
     return Language
 
 
-def job_on(request: "Request", run: Run | None, step: int | None, model: str | None) -> Job:
+def job_on(request: Request, run: Run | None, step: int | None, model: str | None) -> Job:
     names = (getattr(request, option, None) for option in ("file", "pairs"))
     own = task_of(run).pair_names
     files = [stamp(user_path(name)) for name in names if name and name not in own]
@@ -81,7 +78,7 @@ def _stamps(weights: Path | str | None) -> list[Stamp]:
     path = user_path(weights)
     try:
         return [stamp(file) for file in sorted(path.iterdir())]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return [stamp(path)]
 
 
@@ -99,7 +96,7 @@ class Advance(Struct, frozen=True):
     what: str
 
 
-class Answer(Struct, Generic[R], frozen=True, eq=False):
+class Answer[R: Result](Struct, frozen=True, eq=False):
     job: Job
     result: R
     view: View
@@ -113,5 +110,5 @@ class Failure(Struct, frozen=True):
     needs_fetch: bool = False
 
 
-AnyAnswer = Answer["Result"]
+type AnyAnswer = Answer[Result]
 Message = Advance | Answer | Failure  # type: ignore[type-arg]

@@ -47,7 +47,7 @@ def _with_nans(value: Any, shape: inspect.Type) -> Any:
         case inspect.VarTupleType() | inspect.ListType():
             return [_with_nans(inner, shape.item_type) for inner in value]
         case inspect.TupleType():
-            return list(map(_with_nans, value, shape.item_types))
+            return list(map(_with_nans, value, shape.item_types, strict=True))
     return value
 
 
@@ -71,7 +71,7 @@ def stored_answers(run: Run, experiment: str) -> Iterator[AnyAnswer]:
     for path in (run.path / FOLDER).glob(f"{experiment}.*"):
         try:
             result = read_result(path)
-        except (OSError, ValueError, KeyError, InputError):  # it can be measured instead
+        except OSError, ValueError, KeyError, InputError:  # it can be measured instead
             continue
         job = job_on(result.measured_on.request, run, result.measured_on.step, None)  # type: ignore[arg-type]
         yield Answer(job, result, result.view(), shape)

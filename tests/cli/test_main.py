@@ -84,7 +84,7 @@ def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ialg.algebra.coverage.coverage", interrupt)
+    monkeypatch.setattr("ialg_tui.cli.algebra.measure", interrupt)
     assert not cli("coverage", status=130).output
 
 

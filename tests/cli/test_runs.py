@@ -6,10 +6,12 @@ import msgspec
 import pytest
 import torch
 
+from ialg.errors import InputError
 from ialg.model.init import initialise
 from ialg.runs.folder import Manifest
 from ialg.runs.weights import load_model, write_tensors
 from ialg.runs.writer import create_run
+from ialg.saving import check_target
 
 
 def test_info_gives_the_contracts_fields(cli, tiny_run):
@@ -84,7 +86,12 @@ def test_a_missing_folder_is_named(cli, command):
 
 
 def test_awkward_paths_get_a_message(cli, tiny_run):
-    assert "too long" in cli.refusal("runs", "x" * 300)
+    for command in ("runs", "info"):
+        assert "too long" in cli.refusal(command, "x" * 300)
+    assert "too long" in cli.refusal("train", "--dry-run", "--out", "x" * 300)
+    assert "too long" in cli.refusal("export", tiny_run.path, "--out", "x" * 300)
+    with pytest.raises(InputError, match="too long"):  # before the work, and not when saving it
+        check_target(Path("x" * 300 + ".json"))
     assert ".csv" in cli.refusal("metrics", tiny_run.path, "--out", ".")
     shutil.copytree(tiny_run.path, latin := "caf\udce9")
     assert "cannot be written as utf-8" in cli.refusal("info", latin, "--json")

@@ -20,7 +20,9 @@ ABLATE = 'interventions=[{part="1.0", action="ablate"}]'
 
 
 def same_weights(one, other):
-    return all(map(torch.equal, one.state_dict().values(), other.state_dict().values()))
+    return all(
+        map(torch.equal, one.state_dict().values(), other.state_dict().values(), strict=True)
+    )
 
 
 def test_the_twin_of_step_0_is_its_parent_again(tiny_run, tmp_path):

@@ -1,7 +1,5 @@
 """Drawing cells of worlds' tables. The cell of `ab=` is the number 16a + b."""
 
-from typing import TypeVar
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,6 @@ from ialg.algebra.tokens import SYMBOLS
 from ialg.algebra.worlds import Worlds
 from ialg.task import Bools, Ints
 
-T = TypeVar("T", bound=np.generic)
 CELLS = SYMBOLS**2
 LEFT, RIGHT = np.divmod(np.arange(CELLS, dtype=np.int16), SYMBOLS)  # each cell's operands
 
@@ -33,7 +30,7 @@ def products(worlds: Worlds) -> Ints:
     return worlds.table.reshape(len(worlds), CELLS)
 
 
-def at(values: NDArray[T], index: Ints) -> NDArray[T]:
+def at[T: np.generic](values: NDArray[T], index: Ints) -> NDArray[T]:
     """Each row's values at that row's indices."""
     return np.asarray(values.take(index + values.shape[1] * np.arange(len(values))[:, None]))
 
@@ -52,4 +49,4 @@ def choose(rng: np.random.Generator, allowed: Bools, k: int = 1) -> Ints:
     columns = np.append(np.flatnonzero(allowed) % allowed.shape[1], 0)
     first = np.cumsum(counts)[:, None] - counts
     index: Ints = first + (rng.random((len(allowed), k)) * counts).astype(np.intp)
-    return columns.take(index)
+    return np.asarray(columns.take(index))

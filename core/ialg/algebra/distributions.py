@@ -26,7 +26,7 @@ from ialg.algebra.tokens import SYMBOLS
 from ialg.algebra.worlds import Worlds
 from ialg.task import Bools, Ints
 
-Proposal = tuple[Worlds, Ints]
+type Proposal = tuple[Worlds, Ints]
 
 
 def train(rng: Generator, worlds: Worlds, k: int, pure: bool) -> Proposal:

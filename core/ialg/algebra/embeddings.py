@@ -15,7 +15,7 @@ from ialg.algebra.tokens import BIT, SYMBOLS
 from ialg.errors import InputError
 from ialg.task import Ints
 
-Fact = tuple[int, int, int]
+type Fact = tuple[int, int, int]
 
 MOST_MAPS = 4_000_000  # above 10!, so that any one structure of the shipped families fits
 _MOST_AUTOMORPHISMS = 10_000
@@ -71,7 +71,7 @@ class Embedder:
         return self._grow(start, steps, no_identity, MOST_MAPS)
 
     def _grow(
-        self, start: Maps, steps: Sequence["_Step"], no_identity: int | None, most: int
+        self, start: Maps, steps: Sequence[_Step], no_identity: int | None, most: int
     ) -> Maps:
         origins, taken = np.arange(len(start.structures)), self._outside[start.structures]
         elements = np.zeros((len(steps), len(origins)), np.uint8)

@@ -92,7 +92,7 @@ class _Part:
     facts: frozenset[Fact]
     symbols: frozenset[int]
 
-    def __or__(self, other: "_Part") -> "_Part":
+    def __or__(self, other: _Part) -> _Part:
         return _Part(self.facts | other.facts, self.symbols | other.symbols)
 
 
@@ -170,7 +170,8 @@ class _Observer:
         names = expand(prior.structures)
         self.embedder = embedder(names)
         orders = self.embedder.orders
-        self.largest, self.sizes = orders.max(), np.maximum(np.bincount(orders, None, _ORDERS), 1)
+        self.largest = int(orders.max())
+        self.sizes = np.maximum(np.bincount(orders, None, _ORDERS), 1)
         self.no_identity = 0 if prior.withhold_zero else None
         chances = _mixtures(orders.tolist(), prior.mix)
         self.mixtures = list(chances)

@@ -230,7 +230,7 @@ def _chain(rng: Generator, groups: Ints, closing: Ints, eliminating: Ints) -> No
 
     order = groups.argsort(kind="stable")
     place = np.arange(len(order)) - groups[order].searchsorted(groups[order])
-    for link in range(1, min(_CHAIN, place.max() + 1)):
+    for link in range(1, min(_CHAIN, int(place.max()) + 1)):
         linked = np.flatnonzero(place % _CHAIN == link)
         rows, earlier = order[linked], closing[order[linked - 1]]
         old, new = by_role(eliminating[rows]), by_role(earlier)

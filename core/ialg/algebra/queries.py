@@ -142,5 +142,6 @@ def without_misleading_facts(facts: Ints, seed: int) -> Ints:
     misleading[misleading.all(1)] = False  # there is no other fact to take
     places = np.arange(misleading.shape[1])
     others = choose(np.random.default_rng([seed, 3]), ~misleading, len(places))
-    context = np.take_along_axis(facts, np.where(misleading, others, places)[..., None], axis=1)
+    taken = np.where(misleading, others, places).astype(np.intp)
+    context = np.take_along_axis(facts, taken[..., None], axis=1)
     return np.concatenate([context, facts[:, -1:]], axis=1)

@@ -12,6 +12,7 @@ from ialg.algebra.axioms import Axioms, axioms
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY
 from ialg.errors import InputError, unknown
 from ialg.task import Ints
+lazy from ialg.algebra.table_file import read_table  # the app's first frame does without it
 
 _INLINE = "table:"
 _ORDERS = range(4, 11)
@@ -58,8 +59,6 @@ class Structure:
 def structure(name: str) -> Structure:
     """A structure by its name, its CSV file, or its table inline, such as `table:012/120/201`."""
     if name.lower().endswith(".csv"):
-        from ialg.algebra.table_file import read_table  # the app's first frame does without it
-
         return Structure(name, *read_table(Path(name)))
     return _named(name)
 

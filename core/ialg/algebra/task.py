@@ -3,12 +3,10 @@
 Opening a run makes its task, so the samplers are imported only when they are used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -31,10 +29,14 @@ from ialg.algebra.tokens import (
 from ialg.errors import InputError, within
 from ialg.settings import Settings, convert
 from ialg.task import Batch, Bools, Floats, Ints, Pairs, Prompt, SequenceFile, Task, TrainBatch
-
-if TYPE_CHECKING:
-    from ialg.algebra.stages import Data
-    from ialg.algebra.tracking import AlgebraTracker
+lazy from ialg.algebra.baselines import shallow_rules
+lazy from ialg.algebra.embeddings import OutOfReach
+lazy from ialg.algebra.ideal import Prior, of_drawn
+lazy from ialg.algebra.pairs import PAIR_NAMES, named_pairs
+lazy from ialg.algebra.sampler import sample
+lazy from ialg.algebra.stages import Data, draw_facts
+lazy from ialg.algebra.text import read, read_prompts
+lazy from ialg.algebra.tracking import AlgebraTracker
 
 
 class AlgebraSettings(Settings, frozen=True, kw_only=True):
@@ -88,8 +90,6 @@ class Algebra(Task):
     def train_batch(
         self, rng: np.random.Generator, data: Mapping[str, Any], n: int, length: int
     ) -> TrainBatch:
-        from ialg.algebra.stages import draw_facts
-
         how, structures = self._stage(data)
         facts, emphasis = draw_facts(rng, structures, how, n, length, self.settings.withhold_zero)
         tokens = to_tokens(facts)
@@ -101,8 +101,6 @@ class Algebra(Task):
         return TrainBatch(padded, is_answer, weights=weights)
 
     def test_set(self, name: str, n: int, length: int, seed: int) -> Batch:
-        from ialg.algebra.sampler import sample
-
         return sample(name, n, length, seed, structures=self.structures)
 
     def length_of(self, prompt_tokens: int) -> int:
@@ -111,13 +109,9 @@ class Algebra(Task):
     def varied_set(
         self, name: str, n: int, length: int, seed: int, options: Mapping[str, Any]
     ) -> Batch:
-        from ialg.algebra.sampler import sample
-
         return sample(name, n, length, seed, **{"structures": self.structures, **options})
 
     def baseline(self, batch: Batch) -> float | None:
-        from ialg.algebra.baselines import shallow_rules
-
         known = batch[batch.answers >= 0]
         if not known.tokens.size:
             return None
@@ -127,9 +121,6 @@ class Algebra(Task):
 
     def ideal(self, batch: Batch) -> Floats | None:
         """None unless the sampler drew the batch, and its worlds are few enough to count."""
-        from ialg.algebra.embeddings import OutOfReach
-        from ialg.algebra.ideal import Prior, of_drawn
-
         if not isinstance(batch.generator, Prior):
             return None
         try:
@@ -143,8 +134,6 @@ class Algebra(Task):
 
     @cached_property
     def pair_names(self) -> tuple[str, ...]:  # type: ignore[override]
-        from ialg.algebra.pairs import PAIR_NAMES
-
         return PAIR_NAMES
 
     def pairs(self, name: str, n: int, length: int, seed: int, *, fitting: bool = False) -> Pairs:
@@ -160,8 +149,6 @@ class Algebra(Task):
         *,
         fitting: bool = False,
     ) -> Pairs:
-        from ialg.algebra.pairs import named_pairs
-
         options = {"structures": self.structures, **options}
         return named_pairs(name, n, length, seed, options, fitting=fitting)
 
@@ -171,24 +158,16 @@ class Algebra(Task):
     def read_prompts(
         self, prompts: Sequence[str], answers: Sequence[str]
     ) -> tuple[list[Prompt], list[int]]:
-        from ialg.algebra.text import read_prompts
-
         return read_prompts(prompts, answers)
 
     def read_file(self, path: Path) -> SequenceFile:
-        from ialg.algebra.text import read
-
         return read(path)
 
     def tracker(self, n: int) -> AlgebraTracker:
-        from ialg.algebra.tracking import AlgebraTracker
-
         return AlgebraTracker(n, self.usual_length, self.structures)
 
     def _stage(self, data: Mapping[str, Any]) -> tuple[Data, list[str]]:
         """A stage's `data` table, and the structures that it allows."""
-        from ialg.algebra.stages import Data
-
         how = convert(data, Data, "data")
         structures = [name for name in self.structures if structure(name).order <= how.max_order]
         if not structures:

@@ -50,7 +50,7 @@ class Worlds:
         return type(self)(self.catalogue, self.members[rows], self.symbols[rows])
 
     @staticmethod
-    def concatenate(parts: Sequence["Worlds"]) -> "Worlds":
+    def concatenate(parts: Sequence[Worlds]) -> Worlds:
         if len(parts) == 1:
             return parts[0]
         members = np.concatenate([part.members for part in parts])

@@ -9,6 +9,8 @@ from ialg.exports.style import Style, styled
 from ialg.files import user_path
 from ialg.saving import check_target, save_file
 from ialg.views import View
+lazy from ialg.exports.data import json_text
+lazy from ialg.exports.figures import figure_bytes
 
 __all__ = ["FIGURES", "FORMATS", "Style", "check_style", "format_of", "save"]
 
@@ -56,12 +58,8 @@ def save(
     path, style = user_path(path), style or Style()
     extension = format_of(path, inputs)
     if extension in FIGURES:
-        from ialg.exports.figures import figure_bytes
-
         content = figure_bytes(view, extension, style)
     elif extension == "json":
-        from ialg.exports.data import json_text
-
         content = json_text(view if data is None else data).encode()
     else:
         text = resolve_name(f"{__name__}.{_WRITERS[extension]}")(styled(view, style))

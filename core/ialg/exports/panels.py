@@ -285,7 +285,7 @@ def _table_cells(table: Table, inches: float) -> tuple[list[list[str]], list[int
     while most > 8 and sum(min(width, most) + 2 for width in widths) > 0.85 * inches * CHARACTERS:
         most = min(most - 1, int(inches * CHARACTERS))
     widths = [min(width, most) for width in widths]
-    return [[*map(wrapped, row, widths)] for row in rows], widths
+    return [[*map(wrapped, row, widths, strict=True)] for row in rows], widths
 
 
 def _table(axes: Axes, table: Table, inches: float) -> None:

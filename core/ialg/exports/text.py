@@ -7,6 +7,7 @@ from ialg.exports.cells import cell_text, inert, is_numeric
 from ialg.exports.data import abridged, as_table
 from ialg.exports.diagram.text import diagram_text
 from ialg.views import Bars, Diagram, Panel, Table, View
+lazy from ialg.exports.figures import figure_bytes
 
 
 def table_text(table: Table) -> str:
@@ -52,8 +53,6 @@ def panel_html(panel: Panel) -> str:
     """A table, or an image that carries its own data. A fuller table goes under it."""
     if isinstance(panel, Table):
         return _table_html(as_table(panel))
-    from ialg.exports.figures import figure_bytes
-
     encoded = b64encode(figure_bytes(panel, "svg")).decode()
     image = f'<img alt="{_escaped(panel.title)}" src="data:image/svg+xml;base64,{encoded}">'
     return (

@@ -15,6 +15,7 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
+lazy from pydoc_data.topics import topics
 
 import numpy as np
 
@@ -33,7 +34,7 @@ _GENERATED = {"encodings", "pydoc_data"}  # tables of characters, and the manual
 _OF_THE_BUILD = re.compile(r"(_sysconfigdata.*|python-config)\.py$")
 _SKIPPED_TOKENS = 4  # at each end of a piece of text, where the cut may have split a word
 
-Encode = Callable[[str], Ints]
+type Encode = Callable[[str], Ints]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,6 @@ class Corpus:
             files = [f for f in found if f.suffix == ".py" and not _OF_THE_BUILD.search(str(f))]
             about, data = f"the standard library of {python}", _joined(root, files, _source_of)
         elif name == MANUAL:
-            from pydoc_data.topics import topics
-
             about, data = f"the language reference of {python}", "\n".join(topics.values()).encode()
         else:
             path = Path(os.path.abspath(user_path(name)))  # noqa: PTH100
@@ -72,7 +71,7 @@ class Corpus:
             changed = InputError(
                 f"This Python's {name} is not the one that this run was started on."
             )
-        elif os.path.exists(name):  # noqa: PTH110 (Path's raises on a name that is too long)
+        elif Path(name).exists():
             changed = InputError(f"{name[:200]} is not the text that this run was started on.")
         else:
             raise InputError(
@@ -115,14 +114,14 @@ class Corpus:
 
 
 def _read_path(path: Path) -> tuple[str, bytes]:
-    if os.path.isdir(path):  # noqa: PTH112
+    if path.is_dir():
         files = list(_files(path, set()))
         if sum(file.stat().st_size for file in files) > limits.FILE_BYTES:
             raise InputError(f"{path} holds more than the limit of {limits.FILE_BYTES >> 20} MiB.")
         texts = [file for file in files if not _is_binary(file)]
         about = f"{len(texts):,} of the {len(files):,} files in {path.name}"
         return about, _joined(path, texts, _text_of)
-    if not os.path.isfile(path):  # noqa: PTH113
+    if not path.is_file():
         raise InputError(f"There is no text at {path}: it is neither a plain file nor a folder.")
     # The kernel's own files have no size, and reading them can block.
     return path.name, _text_of(path) if path.stat().st_size else b""

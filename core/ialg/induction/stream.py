@@ -99,7 +99,7 @@ class Stream:
         seed: int,
         corpus: str | None = None,
         hold_patterns: bool = False,
-    ) -> "Stream":
+    ) -> Stream:
         text = None if corpus is None else Corpus.read(corpus)
         sequences = others = held_out(loaded, n, length, seed, text)
         if n < SPARE:  # the mean of a small set would give each sequence back some of its own

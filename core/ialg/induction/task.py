@@ -15,6 +15,7 @@ from ialg.induction.tracking import MEASURES, PATTERNS, SEED, InductionTracker
 from ialg.probes.repeats import SETS, SHORTEST, Alphabet, Repeating
 from ialg.settings import Settings, convert
 from ialg.task import Ints, Tracker, TrainBatch
+lazy from ialg.induction.byte_pairs import BytePairText  # only it needs `tokenizers`
 
 
 class Data(Settings, frozen=True, kw_only=True):
@@ -48,8 +49,6 @@ class Induction(Repeating):
             return RandomCopies(self.settings, self.folder)
         if not self.settings.vocabulary:
             return ByteText(self.settings, self.folder)
-        from ialg.induction.byte_pairs import BytePairText  # only it needs `tokenizers`
-
         return BytePairText(self.settings, self.folder)
 
     @cached_property

@@ -41,7 +41,7 @@ class KVCache:
     def tensors(self) -> list[Tensor]:
         return [x for x in (self.keys, self.values, self.unsmeared) if x is not None]
 
-    def before(self, position: int, *, alternatives: bool = False) -> "KVCache":
+    def before(self, position: int, *, alternatives: bool = False) -> KVCache:
         keys, values, unsmeared = (
             None if x is None else x[:, :, :position]
             for x in (self.keys, self.values, self.unsmeared)

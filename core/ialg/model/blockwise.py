@@ -29,7 +29,7 @@ def attend(
     """`rows` are the queries' positions, where they are not every position."""
     if q.device.type == "cpu" or toll is not None:
         flat = (x.flatten(0, 1) for x in (q * q.shape[-1] ** -0.5, k, v))
-        z: Tensor = _Blockwise.apply(*flat, rows, *toll or (0, None))  # type: ignore[no-untyped-call]
+        z: Tensor = _Blockwise.apply(*flat, rows, *toll or (0, None))
         return z.view_as(q)
     mask = None if rows is None else rows[:, None] >= torch.arange(k.shape[2], device=k.device)
     return scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=rows is None)

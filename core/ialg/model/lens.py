@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor
+lazy from transformer_lens.model_bridge import TransformerBridge
 
 from ialg.errors import InputError
 from ialg.model.attention import Attention
@@ -84,8 +85,6 @@ def lens_weights(model: Transformer, context: int | None = None) -> dict[str, Te
 
 def to_transformer_lens(model: Transformer, context: int | None = None) -> Any:
     """A frozen `TransformerBridge` with equal logits, which shares no code with `model`."""
-    from transformer_lens.model_bridge import TransformerBridge
-
     weights = lens_weights(model, context)
     with torch.random.fork_rng(devices=[]):
         bridge = TransformerBridge.boot_native(lens_config(model.config, context))

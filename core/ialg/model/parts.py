@@ -16,7 +16,7 @@ class Weights(NamedTuple):
     prefix: str
     where: tuple[slice, ...] = (_ALL,)
 
-    def covers(self, other: "Weights") -> bool:
+    def covers(self, other: Weights) -> bool:
         return other.prefix.startswith(self.prefix) and self.where in ((_ALL,), other.where)
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ialg.lazy import Tensor
 from ialg.model.config import ModelConfig
+from ialg.tensor import Tensor
 
-Hook = Callable[[Tensor], Tensor]
-Hooks = Mapping[str, Hook]
+type Hook = Callable[[Tensor], Tensor]
+type Hooks = Mapping[str, Hook]
 
 
 class Site(NamedTuple):
@@ -95,7 +95,7 @@ class Sites:
     def wants(self, *names: str) -> bool:
         return any(self.prefix + name in self.hooks for name in names)
 
-    def inside(self, module: str) -> "Sites":
+    def inside(self, module: str) -> Sites:
         # Without hooks every block gets the same Sites, and so they share one compiled graph.
         return Sites(self.hooks, f"{self.prefix}{module}.") if self.hooks else self
 

@@ -141,7 +141,7 @@ class Bridged(Model):
                 with torch.no_grad():
                     logits = self._run(self._tokens, dict.fromkeys(sites, keep))
                 sound = len(seen) == len(sites) and close(logits, self._logits)
-            except (KeyError, ValueError, NotImplementedError):  # how the bridge refuses a site
+            except KeyError, ValueError, NotImplementedError:  # how the bridge refuses a site
                 sound = False
             self._samples[name] = seen if sound else []
         return self._samples[name]

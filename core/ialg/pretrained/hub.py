@@ -9,6 +9,7 @@ from ialg.pretrained.store import Absent, Source, locate
 from ialg.probes.loaded import LoadedModel
 from ialg.task import Progress, silent
 from ialg.tasks import extended
+lazy from ialg.pretrained.loading import load
 
 __all__ = ["Absent", "open_pretrained", "open_step"]
 
@@ -45,8 +46,6 @@ def _open(
     series: Series | None = None,
     step: int | None = None,
 ) -> LoadedModel:
-    from ialg.pretrained.loading import load
-
     model = load(source, choose_device(device), progress)
     task = extended(model.task, language.NAME)
     return _Pretrained(

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ialg.model.config import ModelConfig
 
-Config = Mapping[str, Any]
+type Config = Mapping[str, Any]
 _ACTIVATIONS = {
     "relu": "relu",
     "gelu": "gelu",
@@ -138,5 +138,5 @@ def our_shape(config: Config) -> PretrainedShape | None:
     try:
         shape = _LAYOUTS[config["model_type"]](config)
         return shape if shape and shape.parameters > 0 else None
-    except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
+    except KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError:
         return None

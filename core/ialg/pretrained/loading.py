@@ -13,6 +13,9 @@ from typing import Any
 import torch
 from cachetools import LRUCache
 from torch import Tensor
+lazy from transformer_lens.model_bridge import TransformerBridge
+lazy from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+lazy from transformers.utils import logging
 
 from ialg import limits
 from ialg.devices import within_memory
@@ -62,8 +65,6 @@ def load(source: Source, device: str = "cpu", progress: Progress = silent) -> Co
 @contextmanager
 def reading(source: Source) -> Iterator[None]:
     """transformers is kept quiet, and the errors of each library it uses become a message."""
-    from transformers.utils import logging
-
     bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
@@ -82,8 +83,6 @@ def reading(source: Source) -> Iterator[None]:
 
 def read_config(source: Source) -> tuple[Any, int]:
     """The config of a causal language model within the limit, and its number of parameters."""
-    from transformers import AutoConfig, AutoModelForCausalLM
-
     config = AutoConfig.from_pretrained(source.settings(), **_SAFELY)
     with torch.device("meta"):
         shell = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
@@ -136,8 +135,6 @@ class _ByContent:
 
 @lru_cache(maxsize=2)
 def _tokenizer(files: _ByContent) -> Tokenizer:
-    from transformers import AutoConfig, AutoTokenizer
-
     source = files.source
     config = AutoConfig.from_pretrained(source.settings(), **_SAFELY)
     original = AutoTokenizer.from_pretrained(source.tokenizer(), config=config, **_SAFELY)
@@ -171,8 +168,6 @@ def _load(source: Source, folder: Path, device: str) -> _Loaded:
 
 
 def _read_weights(source: Source, folder: Path) -> Any:
-    from transformers import AutoModelForCausalLM
-
     module, report = AutoModelForCausalLM.from_pretrained(
         folder,
         dtype=torch.float32,
@@ -246,8 +241,6 @@ def _unshared(module: Any) -> Any | None:
 
 
 def _bridge(folder: Path, module: Any, tokenizer: Tokenizer, device: str) -> Any:
-    from transformer_lens.model_bridge import TransformerBridge
-
     module.config.pad_token_id = None  # or transformers warns that the start token is padding
     bridge = TransformerBridge.boot_transformers(
         str(folder), hf_model=module, tokenizer=copy.deepcopy(tokenizer.original), device=device

@@ -33,6 +33,7 @@ from ialg.pretrained.trainer_log import STATE, TrainerLog, read_state
 from ialg.runs import places
 from ialg.runs.folder import Manifest, Run, State, Status
 from ialg.runs.metrics import Metrics
+lazy from ialg.pretrained.loading import any_shape, read_tokenizer, reading
 
 _NUMBERED = re.compile(r"(.*?(?:step|checkpoint|ckpt|iter)[-_]?)(\d{1,15})(?!\d)")
 _BOOKKEEPING = ("epoch", "learning_rate", "grad_norm", "num_input_tokens_seen")
@@ -74,8 +75,6 @@ class Series(Run):
         return Language(self._tokenizer, self.config.model.context, curves)
 
     def _tokenizer(self) -> Tokenizer:
-        from ialg.pretrained.loading import read_tokenizer, reading
-
         with reading(last := self.source(None)):
             return read_tokenizer(last, self.config.model.vocabulary)
 
@@ -199,6 +198,4 @@ def _shape(source: Source) -> PretrainedShape:
     config: Mapping[str, object] = read_json(source.settings() / CONFIG)
     if (shape := our_shape(config)) is not None:
         return shape
-    from ialg.pretrained.loading import any_shape
-
     return any_shape(source)

@@ -5,13 +5,23 @@ What is on this machine is used without the network.
 
 import fnmatch
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+lazy from huggingface_hub import (
+    HfApi,
+    errors,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+lazy from huggingface_hub.errors import HFValidationError
+lazy from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
 from ialg import limits
 from ialg.errors import InputError
@@ -55,7 +65,7 @@ def has_weights(folder: Path) -> bool:
         try:
             shards = set(read_json(index)["weight_map"].values())
             return all((folder / shard).is_file() for shard in shards)
-        except (InputError, KeyError, AttributeError, TypeError):  # it may be half written
+        except InputError, KeyError, AttributeError, TypeError:  # it may be half written
             return False
 
     return (folder / CONFIG).is_file() and any(map(whole, _WEIGHTS))
@@ -156,8 +166,6 @@ class Revision:
         return sum(_size(self, file) for file in self._weight_files())
 
     def _cached(self) -> Path | None:
-        from huggingface_hub import try_to_load_from_cache
-
         config = try_to_load_from_cache(self.name, CONFIG, revision=self.revision)
         return Path(config).parent if isinstance(config, str) else None
 
@@ -169,8 +177,6 @@ class Revision:
 
     def _fetch(self, files: list[str]) -> Path:
         """The config comes too, so that the files are all of one commit."""
-        from huggingface_hub import hf_hub_download
-
         with asking_hub(str(self)):
             paths = [
                 hf_hub_download(self.name, f, revision=self.revision) for f in (*files, CONFIG)
@@ -187,8 +193,6 @@ def _matching(revision: Revision, patterns: tuple[str, ...]) -> list[str]:
 
 @cache
 def _listing(revision: Revision) -> list[str]:
-    from huggingface_hub import HfApi
-
     with asking_hub(str(revision)):
         info = HfApi().model_info(revision.name, revision=revision.revision)
     return [file.rfilename for file in info.siblings or () if "/" not in file.rfilename]
@@ -196,8 +200,6 @@ def _listing(revision: Revision) -> list[str]:
 
 @cache
 def _size(revision: Revision, file: str) -> int:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
     with asking_hub(str(revision)):
         url = hf_hub_url(revision.name, file, revision=revision.revision)
         return get_hf_file_metadata(url).size or 0
@@ -206,8 +208,6 @@ def _size(revision: Revision, file: str) -> int:
 @cache
 def revisions(name: str) -> tuple[str, ...]:
     """A model's branches and tags. Where the Hub cannot say, those that it gave last time."""
-    from huggingface_hub import HfApi
-
     kept = data_folder() / "hub" / name / "revisions.json"
     try:
         with asking_hub(name):
@@ -229,13 +229,10 @@ def revisions(name: str) -> tuple[str, ...]:
 
 def as_folder(name: str) -> Path | None:
     path = user_path(name)
-    return path.resolve() if name and os.path.isdir(path) else None  # noqa: PTH112 (never raises)
+    return path.resolve() if name and path.is_dir() else None
 
 
 def is_hub_name(name: str) -> bool:
-    from huggingface_hub.errors import HFValidationError
-    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
-
     try:
         validate_repo_id(name)
     except HFValidationError:
@@ -274,8 +271,6 @@ def asking_hub(name: str) -> Iterator[None]:
 
 
 def _cause(error: BaseException) -> str:
-    from huggingface_hub import errors
-
     causes = {  # a GatedRepoError is also a RepositoryNotFoundError, so it goes first
         errors.GatedRepoError: "it is gated. Accept its terms on its page on the Hugging Face Hub, "
         "then log in with `hf auth login` or set HF_TOKEN.",

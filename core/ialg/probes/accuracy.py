@@ -45,7 +45,7 @@ class Eval(Sets, frozen=True, kw_only=True):
     ] = "none"
     most: Annotated[int, Meta(ge=1, description="The most sequences to list for a set.")] = 20
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Accuracies":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Accuracies:
         return measure_accuracy(loaded, self, progress)
 
 

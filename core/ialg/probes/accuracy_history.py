@@ -37,7 +37,7 @@ class EvalHistory(Sets, frozen=True, kw_only=True):
     n: Count = 128
     checkpoints: Checkpoints = 40
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "AccuracyHistory":
+    def run(self, loaded: LoadedModel, progress: Progress) -> AccuracyHistory:
         return accuracy_history(loaded, self, progress)
 
 

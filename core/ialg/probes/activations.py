@@ -10,10 +10,10 @@ from threading import Lock
 from typing import IO
 
 import numpy as np
+lazy import torch
 
 from ialg import limits
 from ialg.errors import InputError
-from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import Place

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 from msgspec import Meta
+lazy import torch
 
 from ialg import limits
 from ialg.errors import InputError, within
-from ialg.lazy import torch
 from ialg.options import Length, Seed, Topic
 from ialg.probes import patterns
 from ialg.probes.active import active

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+lazy import torch
 
-from ialg.lazy import Tensor, torch
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import Part
 from ialg.task import Floats, Ints, Progress, silent
+from ialg.tensor import Tensor
 
 ROUTES = ("Q", "K", "V")
 _DRAWS = 256
@@ -24,7 +25,7 @@ class Heads:
     o: Tensor  # [head, d_head, d_model]
 
     @staticmethod
-    def of(model: Model, layer: int) -> "Heads":
+    def of(model: Model, layer: int) -> Heads:
         reads, o = model.attention_input(layer), model.attention_output(layer)[0]
         q, k, v = reads.weight - reads.weight.mean(2, keepdim=True) * reads.centres
         return Heads(q, k, v, o - o.mean(2, keepdim=True) * reads.centres)

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.lazy import torch
 from ialg.probes import composition, patterns
 from ialg.probes.accuracy import evaluate_set
 from ialg.probes.active import active

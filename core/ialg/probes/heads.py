@@ -79,7 +79,7 @@ class Joint:
     high: float
 
     @staticmethod
-    def of(heads: Sequence[Part], effect: Estimate) -> "Joint":
+    def of(heads: Sequence[Part], effect: Estimate) -> Joint:
         return Joint(tuple(map(str, heads)), effect.value, effect.low, effect.high)
 
 
@@ -105,7 +105,7 @@ class Scores:
         sequences: str,
         under: Sequence[Intervention] = (),
         joint: tuple[Joint, ...] = (),
-    ) -> "Scores":
+    ) -> Scores:
         """From an estimate for each of `shape.all_heads`."""
         table = np.array([(e.value, e.low, e.high) for e in estimates])
         values, low, high = table.T.reshape(3, shape.layers, shape.heads)
@@ -238,8 +238,10 @@ def ablation_effect(loaded: LoadedModel, request: Heads, progress: Progress) -> 
     if not singles[0].n:
         raise InputError(f"This score reads the answers, and none is given in {asked.name}.")
     sets = best_sets(shape, singles, request.joint)
-    together = [max(singles, key=lambda loss: loss.value)]
+    together = [max(singles, key=lambda loss: loss.value)] if sets else []
     together += losses(sets[1:], portion(progress, split, 1)) if sets[1:] else []
     about = f"{asked.about}; each head ablated by {request.mode}"
-    scores = Scores.of(shape, singles, about, under, tuple(map(Joint.of, sets, together)))
+    scores = Scores.of(
+        shape, singles, about, under, tuple(map(Joint.of, sets, together, strict=True))
+    )
     return replace(scores, notes=asked.notes, longest=asked.longest)

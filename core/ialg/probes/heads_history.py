@@ -26,7 +26,7 @@ class HeadsHistory(Heads, frozen=True, kw_only=True):
     n: Count = 64
     checkpoints: Checkpoints = 40
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "ScoreHistory":
+    def run(self, loaded: LoadedModel, progress: Progress) -> ScoreHistory:
         return heads_history(loaded, self, progress)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 from msgspec import Meta
@@ -109,10 +109,7 @@ class History(Result):
         )
 
 
-R = TypeVar("R")
-
-
-def through_training(
+def through_training[R](
     loaded: LoadedModel,
     request: R,
     measure: Callable[[LoadedModel, R, Progress], Measurement],

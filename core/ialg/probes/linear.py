@@ -65,7 +65,7 @@ class Probe(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Annotated[Seed, Meta(description="The seed that draws and splits the sequences.")] = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "ProbeScores | History":
+    def run(self, loaded: LoadedModel, progress: Progress) -> ProbeScores | History:
         return probe_each(loaded, self, progress)
 
 

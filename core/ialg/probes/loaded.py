@@ -17,6 +17,7 @@ from ialg.runs.folder import METRICS, Run, open_run
 from ialg.runs.metrics import Metrics
 from ialg.task import Batch, Task
 from ialg.tasks import extended
+lazy from ialg.probes.checkpoints import load_checkpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class LoadedModel:
             raise InputError(f"This needs a run with checkpoints, and {self.name} is pretrained.")
         return self.run
 
-    def at(self, step: int) -> "LoadedModel":
+    def at(self, step: int) -> LoadedModel:
         """Another checkpoint of its run, on the same device."""
         return load_run(self.its_run(), step, self.model.device)
 
@@ -121,8 +122,6 @@ def load_run(run: str | Path | Run, step: int | None = None, device: str = "auto
     """One of our own runs at a step. None is the last."""
     run = open_run(run)
     step = run.find_step(step)
-
-    from ialg.probes.checkpoints import load_checkpoint
 
     return LoadedModel(
         name=run.name,

@@ -50,7 +50,7 @@ class MinimalHeads(Request, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "MinimalSet":
+    def run(self, loaded: LoadedModel, progress: Progress) -> MinimalSet:
         return minimal_heads(loaded, self, progress)
 
 

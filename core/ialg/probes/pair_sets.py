@@ -25,7 +25,7 @@ from ialg.task import Ints, Pairs, Task
 
 _COLUMNS = ("base", "source", "answer", "source_answer")
 
-Picks = list[tuple[int, Ints]]  # some groups' numbers, each with some of its rows
+type Picks = list[tuple[int, Ints]]  # some groups' numbers, each with some of its rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class PairSet:
         return sum(map(len, self.groups))
 
     @staticmethod
-    def of(pairs: Pairs, name: str, *, drawn: bool = False) -> "PairSet":
+    def of(pairs: Pairs, name: str, *, drawn: bool = False) -> PairSet:
         if pairs.base.tokens.shape != pairs.source.tokens.shape or len(pairs.base) != len(pairs):
             raise InputError("Each pair needs a base, a source of the same length, and a target.")
         return PairSet(name, pairs.base.about, (pairs,), (np.arange(len(pairs)),), drawn)
@@ -62,7 +62,7 @@ class PairSet:
                 content.update(repr(array.shape).encode() + array.astype(np.int32).tobytes())
         return content.hexdigest()[:16]
 
-    def halves(self, seed: int = 0) -> tuple["PairSet", "PairSet"]:
+    def halves(self, seed: int = 0) -> tuple[PairSet, PairSet]:
         """A split that does not depend on their order. A pair stays with its copies and reverse."""
         sides = [[pairs.base.tokens, pairs.source.tokens] for pairs in self.groups]
 

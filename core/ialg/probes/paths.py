@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+lazy import torch
 
 from ialg import limits, stats
 from ialg.errors import within
-from ialg.lazy import Tensor, torch
 from ialg.probes.composition import ROUTES
 from ialg.probes.engine.attending import pattern_sites
 from ialg.probes.engine.interventions import Intervention
@@ -18,6 +18,7 @@ from ialg.probes.loaded import LoadedModel
 from ialg.probes.progress import each, portion
 from ialg.probes.trials import Trials, chunks_of, mean_of_known, token_losses
 from ialg.task import Batch, Bools, Floats, Progress, silent
+from ialg.tensor import Tensor
 
 
 @dataclass(frozen=True)

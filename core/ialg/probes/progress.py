@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+
+lazy from rich.filesize import decimal
 
 from ialg.task import Progress
-
-T = TypeVar("T")
 
 
 def portion(progress: Progress, start: float, end: float, what: str = "") -> Progress:
@@ -18,7 +17,7 @@ def portion(progress: Progress, start: float, end: float, what: str = "") -> Pro
     return report
 
 
-def each(items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]:
+def each[T](items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]:
     """Each item, with an equal portion of the job."""
     for i, item in enumerate(items):
         yield item, portion(progress, i / len(items), (i + 1) / len(items))
@@ -27,8 +26,6 @@ def each(items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]
 def announce_download(what: str, size: int, progress: Progress) -> None:
     """Say how many bytes are about to be fetched, in the log too, which outlasts a progress bar."""
     if size:
-        from rich.filesize import decimal
-
         message = f"Fetching {what}: {decimal(size)}"
         logging.getLogger("ialg").warning(message)
         progress(0, message)

@@ -3,8 +3,6 @@
 Each sequence has its own passage length, so no fixed offset finds the earlier occurrence.
 """
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -20,13 +20,13 @@ class RoleCounts:
         self._task = loaded.task
         self._counts: dict[Positions, list[tuple[str, int, int]]] = {role: [] for role in roles}
 
-    def add(self, asked: QuestionSet) -> "RoleCounts":
+    def add(self, asked: QuestionSet) -> RoleCounts:
         for role, counts in self._counts.items():
             has = (mask(role, group.batch, self._task).any(1).sum() for group in asked.groups)
             counts.append((asked.name, int(sum(has)), len(asked)))
         return self
 
-    def require(self) -> "RoleCounts":
+    def require(self) -> RoleCounts:
         for role, counts in self._counts.items():
             if not any(has for _, has, _ in counts):
                 raise InputError(

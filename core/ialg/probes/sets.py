@@ -97,17 +97,17 @@ class QuestionSet:
         return int(self.groups[-1].batch.tokens.shape[1])
 
     @staticmethod
-    def of(groups: Sequence[Questions]) -> "QuestionSet":
+    def of(groups: Sequence[Questions]) -> QuestionSet:
         ends, first = np.cumsum([len(group.batch) for group in groups]), groups[0].batch
         rows = np.split(np.arange(ends[-1]), ends[:-1])
         return QuestionSet(first.name, first.about, tuple(groups), tuple(rows))
 
     @staticmethod
-    def of_pairs(pairs: PairSet) -> "QuestionSet":
+    def of_pairs(pairs: PairSet) -> QuestionSet:
         groups = tuple(Questions(one.base, paired=one.source) for one in pairs.groups)
         return QuestionSet(pairs.name, pairs.about, groups, pairs.rows, pairs.file, pairs.notes)
 
-    def halves(self, seed: int) -> tuple["QuestionSet", "QuestionSet"]:
+    def halves(self, seed: int) -> tuple[QuestionSet, QuestionSet]:
         """A split that does not depend on their order. A prompt stays with its copies."""
         sides = [[group.batch.tokens] for group in self.groups]
 
@@ -122,7 +122,7 @@ class QuestionSet:
 
     def for_interventions(
         self, loaded: LoadedModel, request: Any, under: Sequence[Intervention]
-    ) -> "QuestionSet":
+    ) -> QuestionSet:
         """For an experiment whose `seed` draws nothing but the sequences and their stand-ins."""
         if needs_stand_ins(under):
             return self.for_ablation(loaded, request.seed)
@@ -130,7 +130,7 @@ class QuestionSet:
             refuse_unused(request, ["seed"], f"draws nothing here, as {self.name} is given")
         return self
 
-    def for_ablation(self, loaded: LoadedModel, seed: int) -> "QuestionSet":
+    def for_ablation(self, loaded: LoadedModel, seed: int) -> QuestionSet:
         """With sequences to stand in for each, where they cannot stand in for each other."""
         if all(group.others is not None for group in self.groups):
             return self

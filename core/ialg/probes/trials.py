@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes import patterns
 from ialg.probes.engine.attending import Pattern, attention_in
 from ialg.probes.engine.interventions import Intervention
@@ -22,6 +22,7 @@ from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import Questions, QuestionSet, drawn_set, own_set
 from ialg.reproduce import refuse_unused
 from ialg.task import Batch, Bools, Floats, Ints, Progress, Task, silent
+from ialg.tensor import Tensor
 
 _NEVER_SEEN = "These are repeated random tokens, and this model has never seen their like."
 
@@ -142,7 +143,7 @@ class Trials:
     source: str  # what a path is taken from, in words
 
     @staticmethod
-    def of(loaded: LoadedModel, request: Any) -> "Trials":
+    def of(loaded: LoadedModel, request: Any) -> Trials:
         """By default, what the model was trained to copy: its task's first mechanism."""
         task, own = loaded.task, own_set(loaded, request)
         asked = own or drawn_set(loaded, request, request.dist)

@@ -2,6 +2,8 @@
 
 from ialg.model.config import ModelConfig
 from ialg.probes.engine.model import Model
+lazy from ialg.model.init import initialise
+lazy from ialg.probes.engine.native import Native
 
 
 def untrained_model(model: Model, seed: int) -> Model | None:
@@ -9,9 +11,6 @@ def untrained_model(model: Model, seed: int) -> Model | None:
 
     None for a layout that our own transformer cannot express.
     """
-    from ialg.model.init import initialise
-    from ialg.probes.engine.native import Native
-
     if (shape := shape_of(model)) is None:
         return None
     module = initialise(shape, seed, all_random=True).requires_grad_(False)
@@ -20,6 +19,4 @@ def untrained_model(model: Model, seed: int) -> Model | None:
 
 def shape_of(model: Model) -> ModelConfig | None:
     """All that decides its untrained twin, but for the seed."""
-    from ialg.probes.engine.native import Native
-
     return model.module.config if isinstance(model, Native) else None

@@ -17,6 +17,7 @@ from ialg.runs.folder import open_run
 from ialg.saving import check_target, save_file
 from ialg.stats import Estimate
 from ialg.task import Progress
+lazy from ialg.report.page import page  # matplotlib is slow to import
 
 _OPTIONAL = ("others", "pretrained")  # the options that only some claims read
 
@@ -66,8 +67,6 @@ def make_report(loaded: LoadedModel, request: Report, progress: Progress) -> Fin
         findings=tuple(findings),
     )
     if out is not None:
-        from ialg.report.page import page  # matplotlib is slow to import
-
         drawing = portion(progress, done / total, 1, "Drawing the figures")
         save_file(out, page(report, figures, drawing).encode())
     progress(1, "Done")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -15,8 +15,6 @@ from ialg.results import MeasuredOn, Result
 from ialg.stats import Estimate
 from ialg.task import Progress, silent
 from ialg.views import View
-
-R = TypeVar("R", bound=Result)
 
 _FEWEST = 8  # sequences in a set, however small the report
 
@@ -53,7 +51,7 @@ class Evidence:
     on: MeasuredOn  # of the experiment that shows it
 
     @staticmethod
-    def of(result: Result) -> "Evidence":
+    def of(result: Result) -> Evidence:
         return Evidence(result.view(), result.measured_on.command, result.measured_on)
 
 
@@ -79,7 +77,9 @@ class ReportContext:
         """The sequences that a set gets at this report's size."""
         return max(_FEWEST, round(usual * self.request.size))
 
-    def measure(self, request: Request, kind: type[R], on: LoadedModel | None = None) -> R:
+    def measure[R: Result](
+        self, request: Request, kind: type[R], on: LoadedModel | None = None
+    ) -> R:
         """An experiment's result, on the report's subject unless `on` is another."""
         loaded = on or self.loaded
         key = request, loaded.name, loaded.run and loaded.run.path, loaded.step

@@ -126,7 +126,7 @@ class _Curves:
         found = (onset_step(self.steps, values, self.chance) for values in self.values)
         return {s: step for s, step in zip(self.seeds, found, strict=True) if step is not None}
 
-    def outcome(self, measure: str, control: "_Curves | None" = None) -> Outcome:
+    def outcome(self, measure: str, control: _Curves | None = None) -> Outcome:
         def over_seeds(own: Mapping[int, float], other: Mapping[int, float] | None) -> Estimate:
             if other is not None:
                 own = {seed: value - other[seed] for seed, value in own.items() if seed in other}

@@ -13,6 +13,8 @@ from ialg.exports.data import csv_text
 from ialg.runs.folder import Run, open_run
 from ialg.runs.metrics import Metrics
 from ialg.runs.staging import staged
+lazy from ialg.model.lens import lens_config, lens_weights
+lazy from ialg.runs.weights import load_model, write_tensors
 
 _ROWS = 10_000  # of CSV at a time
 
@@ -33,9 +35,6 @@ def export_run(
     context = max(config.model.context, trained) if context is None else context
     within("The context", context, 1, limits.CONTEXT)
     with staged(Path(out)) as folder:
-        from ialg.model.lens import lens_config, lens_weights
-        from ialg.runs.weights import load_model, write_tensors
-
         weights = lens_weights(load_model(opened, step), context)
         write_tensors(folder / "model.safetensors", weights, f"{opened.name} at step {step}")
         described = lens_config(config.model, context) | {"model_name": f"{opened.name}-{step}"}

@@ -14,7 +14,7 @@ import msgspec
 from ialg import limits
 from ialg.config import RunConfig
 from ialg.errors import InputError, unknown
-from ialg.files import read_bytes, user_path, write_atomically
+from ialg.files import exists, read_bytes, user_path, write_atomically
 from ialg.registry import Registry
 from ialg.runs import places
 from ialg.runs.lock import is_locked
@@ -161,7 +161,7 @@ class Run:
         try:
             data = read_bytes(self.path / STATUS, limits.SMALL_FILE_BYTES)
             return msgspec.json.decode(data, type=Status)
-        except (InputError, ValueError):
+        except InputError, ValueError:
             return Status()
 
     def state(self) -> State:
@@ -219,7 +219,7 @@ def open_run(run: str | Path | Run) -> Run:
 def _find(run: str | Path) -> Path:
     path = user_path(run)
     try:
-        if (path / MANIFEST).exists():
+        if exists(path / MANIFEST):
             return path
         if str(run) in (known := places.known_runs()):
             return known[str(run)]

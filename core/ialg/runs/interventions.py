@@ -3,20 +3,15 @@
 Checkpoints store the weights that an ablation sets aside, so that a fork can bring them back.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations, permutations
-from typing import TYPE_CHECKING
 
 from ialg.config import TrainingIntervention
 from ialg.errors import InputError
-from ialg.lazy import Tensor
 from ialg.model.config import ModelConfig
 from ialg.model.parts import parse_head, weights_of
-
-if TYPE_CHECKING:
-    from ialg.model.transformer import Transformer
+from ialg.tensor import Tensor
+lazy from ialg.model.transformer import Transformer
 
 
 def check(intervention: TrainingIntervention, config: ModelConfig) -> None:

@@ -98,9 +98,9 @@ def _alive(lease: Path) -> bool:
         process, _, machine = lease.read_text(errors="replace")[:1000].partition(" ")
         if machine == platform.node():
             os.kill(int(process), 0)  # signal 0 only asks whether it exists
-    except (FileNotFoundError, ProcessLookupError):
+    except FileNotFoundError, ProcessLookupError:
         return False
-    except (OSError, ValueError, OverflowError):
+    except OSError, ValueError, OverflowError:
         pass  # another user's process, or a lease that is still being written
     return True
 

@@ -11,7 +11,7 @@ from ialg import limits
 from ialg.errors import InputError
 from ialg.task import Floats
 
-Row = dict[str, float | None]  # a value that is not finite is written as null
+type Row = dict[str, float | None]  # a value that is not finite is written as null
 _DECODER = msgspec.json.Decoder(Row)
 _CHUNK = 2**20
 
@@ -64,7 +64,7 @@ class Metrics:
             self._lines += 1
             try:
                 row = _DECODER.decode(line)
-            except (msgspec.MsgspecError, UnicodeDecodeError):
+            except msgspec.MsgspecError, UnicodeDecodeError:
                 row = {}
             step = row.pop("step", None)
             if step is None:

@@ -120,7 +120,7 @@ def _memory(manifest: Path) -> Path:
 def _remembered(manifest: Path) -> list[Path]:
     try:
         return [Path(os.fsdecode(file)) for file in _memory(manifest).read_bytes().split(b"\0")]
-    except (OSError, InputError):
+    except OSError, InputError:
         return []
 
 

@@ -50,7 +50,7 @@ def read_record(path: Path) -> Record | None:
         with safe_open(path, "numpy") as file:
             text = (file.metadata() or {}).get(NOTE)
         return None if text is None else msgspec.json.decode(text, type=Record)
-    except (SafetensorError, OSError, ValueError, TypeError):
+    except SafetensorError, OSError, ValueError, TypeError:
         return None
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ialg.errors import InputError
-from ialg.files import writing
+from ialg.files import exists, writing
 
 
 @contextmanager
 def staged(out: Path) -> Iterator[Path]:
     """An empty folder, which becomes `out` if the block ends well."""
     with writing(out):
-        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        if exists(out) and (not out.is_dir() or any(out.iterdir())):
             raise InputError(f"{out} already exists, and is not an empty folder. Choose another.")
         target = out.resolve()
         nearest = next(folder for folder in target.parents if folder.exists())

@@ -12,7 +12,7 @@ import msgspec
 import tomli_w
 
 from ialg.errors import InputError
-from ialg.files import write_atomically, writing
+from ialg.files import exists, write_atomically, writing
 from ialg.runs.folder import MANIFEST, METRICS, RESUME, STATUS, STOP, Manifest, Run, Status
 from ialg.runs.lock import LEASE, LOCK, locked
 
@@ -23,7 +23,7 @@ _SCRATCH = re.compile(rf"({MANIFEST}|{RESUME}|{STATUS}|{STOP}|\d+\.safetensors)\
 def check_free(path: Path) -> None:
     """Refuse a path that holds anything but what a trainer leaves before its run exists."""
     with writing(path):
-        if (path / MANIFEST).exists():
+        if exists(path / MANIFEST):
             raise InputError(
                 f"{path} already holds a run. Choose another folder, or go on with --resume."
             )

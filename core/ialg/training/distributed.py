@@ -5,14 +5,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from torch import cuda, distributed
 
 from ialg.errors import InputError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Distributed:
         """Only the main process measures, and touches the run folder."""
         return self.rank == 0
 
-    def from_main(self, work: Callable[[], T]) -> T:
+    def from_main[T](self, work: Callable[[], T]) -> T:
         """The main process does `work`, and every process gets its result or its InputError."""
         if self.world_size == 1:
             return work()

@@ -38,7 +38,7 @@ class Update:
     row: dict[str, float]  # what was just added to the metrics, if anything
 
 
-Watch = Callable[[Update], None]
+type Watch = Callable[[Update], None]
 
 
 def train(

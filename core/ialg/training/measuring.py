@@ -8,6 +8,9 @@ import torch
 
 from ialg.model.transformer import Transformer
 from ialg.task import Bools, Floats, Ints, Tracker
+lazy from ialg.probes.engine.attending import attention_in
+lazy from ialg.probes.engine.native import Native
+lazy from ialg.probes.engine.running import chunks
 
 _CPU_PASS_TOKENS = 2048  # so that a pass stays in the cache
 _PASS_TOKENS = 32_768
@@ -28,11 +31,6 @@ class _Observer:
         return self.model.get_parameter(name).detach().cpu().numpy()
 
     def attention(self, tokens: Ints, pattern: Callable[[Ints], Bools]) -> Floats:
-        # Imported here, so that a task without patterns trains without the probes' libraries.
-        from ialg.probes.engine.attending import attention_in
-        from ialg.probes.engine.native import Native
-        from ialg.probes.engine.running import chunks
-
         model, rows = Native(self.model), [lambda tokens, queries: pattern(tokens)[:, queries]]
         shares = [attention_in(c, model, tokens[c.rows], rows) for c in chunks(model, tokens)]
         return np.asarray(np.nanmean(np.concatenate(shares)[:, 0], 0))

@@ -84,7 +84,7 @@ def train_all(
                 assert isinstance(pipe, Connection)
                 try:
                     news = pipe.recv()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     note(at_work.pop(pipe), "Its process ended, perhaps for lack of memory.")
                     continue
                 if news is not None:

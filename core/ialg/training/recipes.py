@@ -197,7 +197,7 @@ def apply_setting(table: dict[str, Any], setting: str) -> None:
         raise InputError(f"A setting is KEY=VALUE, as in model.layers=4, not {setting[:80]!r}.")
     try:
         value = tomli.loads(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if text.startswith(("[", "{")):
             raise InputError(
                 f"The value of {key} is not valid TOML. Inside brackets words need quotes, as in "

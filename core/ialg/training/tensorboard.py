@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+lazy from torch.utils import tensorboard
+
 from ialg.runs.folder import Run
 
-Mirror = Callable[[Mapping[str, float]], None]
+type Mirror = Callable[[Mapping[str, float]], None]
 
 
 @contextmanager
 def tensorboard_mirror(run: Run, step: int) -> Iterator[Mirror]:
     """Events after `step`, which a killed trainer may have left, are superseded."""
-    from torch.utils import tensorboard
-
     writer: Any = tensorboard.SummaryWriter
 
     def mirror(row: Mapping[str, float]) -> None:

@@ -16,13 +16,13 @@ from ialg.model.blockwise import Toll
 from ialg.model.init import initialise
 from ialg.model.tricks import Training
 from ialg.runs.interventions import enforce, held
-from ialg.task import Floats, Ints, Task, TrainBatch
+from ialg.task import Bools, Floats, Ints, Task, TrainBatch
 from ialg.training.distributed import Distributed
 from ialg.training.optimisers import make_optimisers
 from ialg.training.schedule import BatchSize, batch_size, is_compiled, rate_factor
 from ialg.training.symmetry import Symmetry
 
-StateDict = Mapping[str, Tensor]
+type StateDict = Mapping[str, Tensor]
 ALONE = Distributed()
 
 
@@ -200,9 +200,9 @@ def _loss_weights(
     batch: TrainBatch, config: RunConfig, answer_weight: float, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """The positions that have a loss, and its weight [n, row] at each."""
-    is_answer = np.broadcast_to(batch.answer_positions, batch.tokens[:, 1:].shape)
+    is_answer: Bools = np.broadcast_to(batch.answer_positions, batch.tokens[:, 1:].shape)
     others = rng.permutation(np.flatnonzero(~is_answer.all(0)))
-    drawn = np.ones(is_answer.shape[1], bool)
+    drawn = np.ones(is_answer.shape[1], np.bool_)
     drawn[others[round(config.others_scored * len(others)) :]] = False
     weights = np.where(is_answer, answer_weight, drawn)
     if batch.scored is not None:

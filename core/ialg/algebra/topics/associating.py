@@ -41,7 +41,7 @@ class Shortcuts(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Audit":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Audit:
         return audit(loaded, self, progress)
 
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+lazy import torch
 
 from ialg import stats
 from ialg.algebra.queries import identity_queries, non_identity_queries
 from ialg.algebra.topics.scope import LONG, needs_identities, own_structures, up_to
 from ialg.errors import InputError
-from ialg.lazy import torch
 from ialg.options import Length, Seed, Several, Topic
 from ialg.probes.engine.places import attention_site
 from ialg.probes.engine.running import chunks
@@ -47,7 +47,7 @@ class IdentityPca(InOneLayer, frozen=True, kw_only=True):
     name = "identity-pca"
     title = "The identity cluster"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "IdentityClusters":
+    def run(self, loaded: LoadedModel, progress: Progress) -> IdentityClusters:
         return plot_clusters(loaded, self, progress)
 
 
@@ -61,7 +61,7 @@ class Clusters:
     variance: Floats  # [direction], as shares of the whole
 
     @staticmethod
-    def of(points: Floats) -> "Clusters":
+    def of(points: Floats) -> Clusters:
         """From [cluster, sequence, d_model], identity queries first."""
         means = points.mean(1, dtype=np.float64)
         centred = (points - means.mean(0)).reshape(-1, points.shape[2])

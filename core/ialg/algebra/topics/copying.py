@@ -105,7 +105,7 @@ def _effect(dist: str | None, loaded: LoadedModel, request: Heads, progress: Pro
         sets = grow(heads, request.joint, partial(effects, spare), portion(progress, 0, searched))
     measured = [*([head] for head in heads), *sets, heads]
     *found, ceiling = effects(pairs, measured, portion(progress, searched, 1))
-    joint = tuple(map(Joint.of, sets, found[len(heads) :]))
+    joint = tuple(map(Joint.of, sets, found[len(heads) :], strict=True))
     scores = Scores.of(model.shape, found[: len(heads)], pairs.base.about, under, joint)
     return replace(scores, every_head=ceiling)
 
@@ -141,7 +141,7 @@ class CopyControl(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "CopyControls":
+    def run(self, loaded: LoadedModel, progress: Progress) -> CopyControls:
         return control_copying(loaded, self, progress)
 
 

@@ -64,7 +64,7 @@ class FactAttention(OneHead, frozen=True, kw_only=True):
 
     dist: Dist = "copy"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "RoleAttention":
+    def run(self, loaded: LoadedModel, progress: Progress) -> RoleAttention:
         return attention_by_role(loaded, self, progress)
 
 
@@ -140,7 +140,7 @@ class HeadOutput(OneHead, frozen=True, kw_only=True):
 
     dist: Dist = "copy"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "HeadVocabulary":
+    def run(self, loaded: LoadedModel, progress: Progress) -> HeadVocabulary:
         return read_head(loaded, self, progress)
 
 
@@ -184,7 +184,7 @@ def read_head(loaded: LoadedModel, request: HeadOutput, progress: Progress) -> H
         logits[reading.rows] = reading.attribution_of(head)
         relative = reading.attributions - reading.attributions.mean(2, keepdims=True)
         totals = totals + relative[np.arange(len(holds)), :, batch.answers[reading.rows]].sum(0)
-    by_part = zip(reading.names, (totals / len(batch)).tolist(), strict=True)
+    by_part = zip(reading.names, np.ravel(totals / len(batch)).tolist(), strict=True)
 
     symbols = {
         "answer": batch.answers,

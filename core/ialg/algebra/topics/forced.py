@@ -38,7 +38,7 @@ class Forced(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "ForcedAnswers":
+    def run(self, loaded: LoadedModel, progress: Progress) -> ForcedAnswers:
         return measure_forced(loaded, self, progress)
 
 

@@ -57,7 +57,7 @@ class Structures(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "StructureAccuracies":
+    def run(self, loaded: LoadedModel, progress: Progress) -> StructureAccuracies:
         return accuracy_by_structure(loaded, self, progress)
 
 
@@ -88,7 +88,7 @@ class StructureAccuracy:
     coverage: float  # the share that some algorithm solves
     chance: float
     trained: bool  # whether the run trains on any of it
-    members: tuple["StructureAccuracy", ...] = ()  # a family's, on its own sequences
+    members: tuple[StructureAccuracy, ...] = ()  # a family's, on its own sequences
     cleared: Cleared | None = None  # None where no fact misleads, as in any group
 
     def bar(self) -> Bar:

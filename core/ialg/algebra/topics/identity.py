@@ -55,7 +55,7 @@ class IdentityHeads(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "IdentityAttribution":
+    def run(self, loaded: LoadedModel, progress: Progress) -> IdentityAttribution:
         return attribute_identity(loaded, self, progress)
 
 
@@ -71,7 +71,7 @@ class OnOperands:
     attention: Estimate | None  # a head's, on the identity's symbol wherever that stands
 
     @staticmethod
-    def of(part: str, identity: Floats, other: Floats, attention: Floats | None) -> "OnOperands":
+    def of(part: str, identity: Floats, other: Floats, attention: Floats | None) -> OnOperands:
         on_identity, on_other = stats.mean(identity), stats.mean(other)
         return OnOperands(
             part,

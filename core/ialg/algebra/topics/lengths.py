@@ -82,7 +82,7 @@ class Lengths(Intervened, frozen=True, kw_only=True):
     n: Several = 128
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "LengthCurves":
+    def run(self, loaded: LoadedModel, progress: Progress) -> LengthCurves:
         return accuracy_by_length(loaded, self, progress)
 
 

@@ -34,7 +34,7 @@ class Misleading(OneHead, frozen=True, kw_only=True):
     name = "misleading"
     title = "When ba= misleads"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Misled":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Misled:
         return mislead(loaded, self, progress)
 
 

@@ -60,7 +60,7 @@ class Phases(Request, frozen=True, kw_only=True):
         int, Meta(ge=2, description="The most checkpoints to measure, evenly spaced in the list.")
     ] = 60
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "PhasesResult":
+    def run(self, loaded: LoadedModel, progress: Progress) -> PhasesResult:
         return measure_phases(loaded, self, progress)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.algebra.tokens import SYMBOLS
-from ialg.lazy import torch
 from ialg.probes.engine.attending import pattern_sites
 from ialg.probes.engine.attribution import attribute, residual_sites
 from ialg.probes.engine.interventions import Intervention

@@ -6,12 +6,12 @@ from itertools import product
 from math import isfinite
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.algebra.solvers import closure, eliminated
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY, to_facts
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.ablations import ablations
 from ialg.probes.engine.attribution import head_outputs
 from ialg.probes.engine.interventions import Intervention
@@ -28,6 +28,7 @@ from ialg.probes.subspaces.saved import Fitted
 from ialg.probes.subspaces.sites import USUAL_SITE, read_site
 from ialg.results import Result
 from ialg.task import Batch, Bools, Floats, Pairs, Progress
+from ialg.tensor import Tensor
 from ialg.views import Grid, Table, View
 
 _SETS = {"closure": closure} | dict.fromkeys(
@@ -44,7 +45,7 @@ class SubspaceReadout(Fit, frozen=True, kw_only=True):
     title = "Read a subspace out"
     tasks = ("algebra",)
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Readout":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Readout:
         return read_out(loaded, self, progress)
 
 
@@ -58,7 +59,7 @@ class Decoded:
     whole_set: float  # the share of sequences with every symbol right
 
     @staticmethod
-    def of(right: Bools) -> "Decoded":
+    def of(right: Bools) -> Decoded:
         mean = stats.mean(right.mean(1))
         return Decoded(mean.value, max(mean.low, 0), min(mean.high, 1), float(right.all(1).mean()))
 

@@ -48,7 +48,7 @@ class OneSequence(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Examined":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Examined:
         return examine(loaded, self, progress)
 
 

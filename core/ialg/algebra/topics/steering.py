@@ -8,13 +8,13 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+lazy import torch
 
 from ialg import stats
 from ialg.algebra.queries import non_identity_queries, plant_identity
 from ialg.algebra.sampler import Sample
 from ialg.algebra.topics.clusters import Clusters, InOneLayer, cluster_points
 from ialg.algebra.topics.scope import LONG, needs_identities, own_structures, up_to
-from ialg.lazy import torch
 from ialg.probes.engine.evaluation import evaluate_each
 from ialg.probes.engine.interventions import Intervention, steer
 from ialg.probes.engine.model import Model
@@ -37,7 +37,7 @@ CONDITIONS = {
 _DIRECTIONS = {"component": 0, "means": -1}  # among a Clusters' directions
 _TITLES = {"component": "the first component", "means": "the line through the means"}
 
-Rates = dict[str, Estimate]  # by condition, the share of predictions that it expects
+type Rates = dict[str, Estimate]  # by condition, the share of predictions that it expects
 
 
 class Steering(InOneLayer, frozen=True, kw_only=True):
@@ -52,7 +52,7 @@ class Steering(InOneLayer, frozen=True, kw_only=True):
         Meta(min_length=1, max_length=32, description="In distances between the two clusters."),
     ] = (0.5, 1.0, 2.0, 3.0, 5.0)
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "SteeringResult":
+    def run(self, loaded: LoadedModel, progress: Progress) -> SteeringResult:
         return steer_to_identity(loaded, self, progress)
 
 

@@ -37,7 +37,7 @@ class ZeroIdentity(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "ZeroIdentityResult":
+    def run(self, loaded: LoadedModel, progress: Progress) -> ZeroIdentityResult:
         return zero_identity(loaded, self, progress)
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from ialg.exports.cells import inert
 from ialg.views import Diagram, Node
 
-Point = tuple[int, int]  # x and y
-Ends = tuple[str, str, str]  # a link's sender, receiver and route
+type Point = tuple[int, int]  # x and y
+type Ends = tuple[str, str, str]  # a link's sender, receiver and route
 NUMBER = 4  # characters in a weight, as in +.43
 _LONGEST_LABEL = 24
 

@@ -41,7 +41,7 @@ class LossComponents(Request, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Components":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Components:
         return find_components(loaded, self, progress)
 
 

@@ -52,7 +52,7 @@ class ConceptHeads(Request, frozen=True, kw_only=True):
     n: Annotated[int, Meta(ge=8, le=10_000, description="Prompts of each kind.")] = 64
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Routes":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Routes:
         return find_routes(loaded, self, progress)
 
 

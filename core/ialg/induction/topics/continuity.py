@@ -55,7 +55,7 @@ class Continuity(Request, frozen=True, kw_only=True):
     n: Several = 16
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Trend":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Trend:
         return measure_trend(loaded, self, progress)
 
 
@@ -72,7 +72,7 @@ class Size:
     excess: stats.Estimate | None  # the paired difference of those two
 
     @staticmethod
-    def of(loaded: LoadedModel, found: Removals) -> "Size":
+    def of(loaded: LoadedModel, found: Removals) -> Size:
         heads, others = found.induction, found.outside
         return Size(
             loaded.name,

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+lazy import torch
 
 from ialg import stats
 from ialg.errors import within
 from ialg.induction.prompts import Words
 from ialg.induction.topics.knockout import random_sets
 from ialg.induction.words import WORD_TASKS
-from ialg.lazy import Tensor, torch
 from ialg.options import Seed, Topic
 from ialg.pretrained.language import Language
 from ialg.probes import patterns
@@ -30,6 +30,7 @@ from ialg.report.claim import Claim, ReportContext, Verdict
 from ialg.reproduce import refuse_unused
 from ialg.results import Result
 from ialg.task import Batch, Floats, Progress
+from ialg.tensor import Tensor
 from ialg.views import Cell, Chart, Series, Table, View
 
 _SHOTS = 10
@@ -65,7 +66,7 @@ class Condition:
     probability: stats.Estimate  # of the answer, over all tasks
 
     @staticmethod
-    def of(evaluations: Sequence[Evaluation]) -> "Condition":
+    def of(evaluations: Sequence[Evaluation]) -> Condition:
         accuracy = {e.batch.name: e.estimate for e in evaluations}
         accuracy["all"] = stats.share(np.concatenate([e.correct for e in evaluations]))
         return Condition(

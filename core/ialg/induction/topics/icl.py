@@ -30,7 +30,7 @@ class Icl(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "InContextLearning":
+    def run(self, loaded: LoadedModel, progress: Progress) -> InContextLearning:
         return measure_icl(loaded, self, progress)
 
 

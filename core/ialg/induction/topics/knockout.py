@@ -46,7 +46,7 @@ class InductionAblation(Request, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Removals":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Removals:
         return remove_heads(loaded, self, progress)
 
 
@@ -131,7 +131,7 @@ def remove_heads(
         )
 
     parts = np.split(scores[1:], np.cumsum([len(group) for group in groups.values()])[:-1])
-    found = list(map(removal, groups, parts))
+    found = list(map(removal, groups, parts, strict=True))
     notes = [
         f"An induction head has a prefix matching of {INDUCTION_HEAD} or more, and a "
         f"previous-token head gives {PREVIOUS_TOKEN_HEAD} or more of its attention to that token."

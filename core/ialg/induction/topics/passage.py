@@ -49,7 +49,7 @@ class Passage(Request, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Falls":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Falls:
         return measure_falls(loaded, self, progress)
 
 

@@ -57,7 +57,7 @@ class Course:
     window: Window | None
 
     @staticmethod
-    def of(name: str, steps: Floats, score: Floats, matching: Floats) -> "Course":
+    def of(name: str, steps: Floats, score: Floats, matching: Floats) -> Course:
         rise = matching[-1] - matching[0]
         if not rise >= LEAST_RISE:
             return Course(name, steps, score, matching, None)
@@ -208,7 +208,9 @@ def _one_layer(context: ReportContext) -> Verdict:
         f"The most that the score of {shallow.name} drops in any {width:,} steps, over the "
         f"{deep.window.drop:.2f} nats of {deep.name}. Its prefix matching reaches {matching:.2f}."
     )
-    return Verdict(ratio < 0.25 and matching < 0.2, ratio, detail, result, what="relative drop")
+    return Verdict(
+        bool(ratio < 0.25 and matching < 0.2), ratio, detail, result, what="relative drop"
+    )
 
 
 def _earlier(context: ReportContext) -> Verdict:

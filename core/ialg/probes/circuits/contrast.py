@@ -11,10 +11,10 @@ from hashlib import sha256
 from itertools import chain, groupby
 
 import numpy as np
+lazy import torch
 
 from ialg import limits
 from ialg.errors import within
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hooks
 from ialg.probes.engine.edges import EMBEDDING, Cut, cutting_hooks, sender_sites, written
 from ialg.probes.engine.graph import LOGITS, ROUTES, Edge, Graph, depth
@@ -23,6 +23,7 @@ from ialg.probes.engine.model import Model, Projections
 from ialg.probes.engine.trace import recorders
 from ialg.probes.progress import each
 from ialg.task import Bools, Floats, Ints, Pairs, Progress
+from ialg.tensor import Tensor
 
 _NUMBERS = 2**26  # the most to hold at once, of every sender's output or every edge's score
 _KEPT = 2**24  # tokens x layers x width. Up to this, the intact passes are made only once
@@ -37,7 +38,7 @@ class Comparison:
     metric: Metric
 
     def __post_init__(self) -> None:
-        within("A model's edges, for a circuit,", self.graph.every.sum(), 1, limits.EDGES)
+        within("A model's edges, for a circuit,", int(self.graph.every.sum()), 1, limits.EDGES)
         longest = max(pairs.base.tokens.shape[1] for pairs in self.groups)
         within("A prompt's tokens, for a circuit,", longest, 1, limits.CIRCUIT_TOKENS)
 
@@ -70,12 +71,12 @@ class Comparison:
     def projections(self) -> list[Projections]:
         return [self.model.attention_input(layer).at_sites() for layer in range(self.graph.layers)]
 
-    def contrasts(self, progress: Progress) -> Iterator[tuple["Contrast", Progress]]:
+    def contrasts(self, progress: Progress) -> Iterator[tuple[Contrast, Progress]]:
         for i, part in each(range(len(self._chunks)), progress):
             part(0, "Running the pairs")
             yield self._kept[i] if self._kept else Contrast(self, self._chunks[i]), part
 
-    def by_pair(self, work: Callable[["Contrast", Progress], Tensor], progress: Progress) -> Floats:
+    def by_pair(self, work: Callable[[Contrast, Progress], Tensor], progress: Progress) -> Floats:
         """What `work` gives for each pair, along the first axis. The order is always the same."""
         with torch.no_grad():
             return np.concatenate([work(*one).cpu().numpy() for one in self.contrasts(progress)])
@@ -97,7 +98,7 @@ class Comparison:
         return chunks
 
     @cached_property
-    def _kept(self) -> list["Contrast"]:
+    def _kept(self) -> list[Contrast]:
         tokens = sum(pairs.base.tokens.size for pairs in self.groups)
         small = tokens * self.graph.layers * self.model.shape.width <= _KEPT
         return [Contrast(self, pairs) for pairs in self._chunks] if small else []

@@ -74,7 +74,7 @@ class Faithfulness:
             self._known |= dict(zip(new, found.T, strict=True))
         return [self._known[key] - self._source for key in keys]
 
-    def ranking(self, keys: Floats) -> "Ranking":
+    def ranking(self, keys: Floats) -> Ranking:
         return Ranking(self, ranked(self.graph.every, keys))
 
     def beside_random(

@@ -29,7 +29,7 @@ class CircuitHistory(Searching, frozen=True, kw_only=True):
 
     checkpoints: Checkpoints = 40
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "FormingCircuit":
+    def run(self, loaded: LoadedModel, progress: Progress) -> FormingCircuit:
         return follow_circuit(loaded, self, progress)
 
 

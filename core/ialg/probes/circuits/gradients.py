@@ -7,8 +7,9 @@ gradient at its receiver's input.
 from dataclasses import dataclass
 from functools import partial
 
+lazy import torch
+
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.circuits.contrast import Contrast
 from ialg.probes.engine.edges import EMBEDDING
 from ialg.probes.engine.graph import ROUTES
@@ -16,6 +17,7 @@ from ialg.probes.engine.metrics import Metric
 from ialg.probes.engine.model import Projections
 from ialg.probes.progress import each
 from ialg.task import Progress
+from ialg.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)

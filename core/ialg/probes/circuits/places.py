@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+lazy import torch
 
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.circuits.contrast import Comparison, Contrast
 from ialg.probes.circuits.gradients import estimated_effects, padded
 from ialg.probes.circuits.scores import guide
@@ -16,6 +16,7 @@ from ialg.probes.engine.graph import Edge, depth
 from ialg.probes.engine.model import Model
 from ialg.probes.progress import portion
 from ialg.task import Bools, Floats, Pairs, Progress, Task
+from ialg.tensor import Tensor
 
 By = Literal["positions", "roles"]
 _ELSEWHERE = "elsewhere"

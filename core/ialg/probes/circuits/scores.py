@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from cachetools import LRUCache
+lazy import torch
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.lazy import torch
 from ialg.probes.circuits.contrast import Comparison
 from ialg.probes.circuits.gradients import estimated_effects, padded
 from ialg.probes.engine.graph import Edge
@@ -59,11 +59,11 @@ class Totals:
     squares: Floats
 
     @staticmethod
-    def of(by_pair: Floats) -> "Totals":
+    def of(by_pair: Floats) -> Totals:
         wide = by_pair.astype(np.float64)
         return Totals(len(wide), wide.sum(0), np.square(wide).sum(0))
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(self.n + other.n, self.values + other.values, self.squares + other.squares)
 
     @property
@@ -77,7 +77,7 @@ class Totals:
         return stats.Estimate(mean, mean - half, mean + half, n)
 
 
-Activity = list[tuple[Pairs, Floats]]
+type Activity = list[tuple[Pairs, Floats]]
 """For the first few pairs: the size of each sender's effect [pair, position, sender]."""
 
 

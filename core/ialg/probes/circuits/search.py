@@ -84,7 +84,7 @@ class Search:
     def graph(self) -> Graph:
         return self.held_out.graph
 
-    def on(self, model: Model) -> "Search":
+    def on(self, model: Model) -> Search:
         """The same pairs in another checkpoint."""
         moved = {one: replace(one, model=model) for one in (*self.scored, self.held_out)}
         scored = tuple(moved[one] for one in self.scored)
@@ -120,7 +120,7 @@ class Search:
         effects = choosing.effects(progress).means
         return -effects if base > source else effects
 
-    def pruned(self, most: int, progress: Progress) -> "Search":
+    def pruned(self, most: int, progress: Progress) -> Search:
         """With a pruned circuit as the given one. Only the choosing pairs have a say."""
         choosing = self.scored[0]
         sizes = np.abs(estimate_edges(choosing, self.steps, portion(progress, 0, 0.05))[0].means)

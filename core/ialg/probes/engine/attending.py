@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
+lazy import torch
 
-from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk
 from ialg.task import Bools, Floats, Ints
 
-Pattern = Callable[[Ints, slice], Bools]
+type Pattern = Callable[[Ints, slice], Bools]
 """From tokens [n, position] and some queries, to the places to attend to, [n, query, key]."""
 
 
@@ -37,4 +37,4 @@ def attention_in(
         sums = torch.stack([mask @ seen[site].flatten(2).mT for site in sites], 2)
         totals += sums.cpu().numpy()
         queries += targets.any(3).sum(2)
-    return totals / np.where(queries > 0, queries, np.nan)[..., None, None]
+    return np.asarray(totals / np.where(queries > 0, queries, np.nan)[..., None, None])

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ialg.lazy import Tensor, torch
+lazy import torch
+
 from ialg.probes.engine.model import Model, Shape
 from ialg.probes.engine.places import Part
+from ialg.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+lazy import torch
 
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hooks
 from ialg.probes.engine.graph import EMBED, ROUTES, Graph
 from ialg.task import Bools
+from ialg.tensor import Tensor
 
 EMBEDDING = "blocks.0.hook_resid_pre"  # with any learned positions
-Outputs = Callable[[int], tuple[Tensor, Tensor]]  # a layer's W_O and b_O
+type Outputs = Callable[[int], tuple[Tensor, Tensor]]  # a layer's W_O and b_O
 
 
 def sender_sites(graph: Graph) -> dict[str, slice]:
@@ -64,7 +65,7 @@ class Cut:
     source: Mapping[str, Tensor] | None  # by site. None gives zeros
     where: Tensor | None = None  # [sequence or 1, position]. None is everywhere
 
-    def less(self, other: "Cut") -> list["Cut"]:
+    def less(self, other: Cut) -> list[Cut]:
         """What is left of it, where the other cut does not apply."""
         shared = self.edges & other.edges
         parts = [replace(self, edges=self.edges & ~shared)]

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+lazy import torch
+
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hook, by_position, in_turn
 from ialg.probes.engine.edges import Cut, cutting_hooks
 from ialg.probes.engine.interventions import Intervention
+from ialg.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class Edit:
         return [p - origin for p in self.positions if start <= p < stop] or None
 
 
-Variant = Sequence[Edit]
+type Variant = Sequence[Edit]
 
 
 def hooks_for(edits: Variant, stop: int) -> dict[str, Hook]:

@@ -8,16 +8,18 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Intervention, describe, listed
 from ialg.probes.engine.metrics import METRICS, Answers, Metric
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, map_chunks
 from ialg.probes.engine.stand_ins import needs_stand_ins, stand_ins
 from ialg.task import Batch, Bools, Floats, Ints, Progress, silent
+from ialg.tensor import Tensor
+lazy from ialg.probes.engine.native import as_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +71,7 @@ class Evaluation:
     def chance(self) -> float:
         return stats.mean(self.batch.chance[self.known]).value
 
-    def __sub__(self, other: "Evaluation") -> stats.Estimate:
+    def __sub__(self, other: Evaluation) -> stats.Estimate:
         if self.batch is not other.batch and not (
             np.array_equal(self.batch.tokens, other.batch.tokens)
             and np.array_equal(self.batch.answers, other.batch.answers)
@@ -153,8 +155,6 @@ def evaluate_each(
     progress: Progress = silent,
 ) -> list[Evaluation]:
     """One Evaluation for each set of interventions. They share every pass that they can."""
-    from ialg.probes.engine.native import as_model
-
     engine, size = as_model(model), (len(variants), len(batch))
     if batch.answers.max(initial=0) >= engine.shape.vocabulary:
         raise InputError(f"This model's tokens are 0 to {engine.shape.vocabulary - 1}.")
@@ -217,8 +217,6 @@ def evaluate(
     Patches take their activations from `paired`, row for row. Ablations take theirs from
     `others`, which are by default the batch's `stand_ins`.
     """
-    from ialg.probes.engine.native import as_model
-
     engine, under = as_model(model), listed(interventions)
     if others is None and needs_stand_ins(under):
         (others,), _ = stand_ins([batch], engine.task)

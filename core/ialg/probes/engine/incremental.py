@@ -57,7 +57,7 @@ class _Pass:
         module: Transformer,
         tokens: Tensor,
         edits: Variant = (),
-        intact: "_Pass | None" = None,
+        intact: _Pass | None = None,
     ) -> None:
         self._module, self._tokens, self._layers = module, tokens, module.config.layers
         self.hooks, self._intact = hooks_for(edits, tokens.shape[1]), intact

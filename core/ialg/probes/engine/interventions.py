@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
+lazy import torch
 
 from ialg.errors import InputError, unknown
-from ialg.lazy import Tensor, torch
 from ialg.options import Mode
 from ialg.probes.engine.edges import EMBEDDING
 from ialg.probes.engine.graph import Edge, Graph, is_edge, parse_edge
@@ -22,6 +22,7 @@ from ialg.probes.engine.places import (
     parse_positions,
 )
 from ialg.task import Bools
+from ialg.tensor import Tensor
 
 Source = Literal["other", "mean", "paired", "none"]
 """Another sequence of the set, the set's mean at each position, or the base's partner in a pair."""
@@ -70,7 +71,7 @@ def _zero(base: Tensor, source: Tensor) -> Tensor:
 
 
 SOURCE_OF_MODE: dict[Mode, Source] = {"resample": "other", "mean": "mean", "zero": "none"}
-_UNSAID: Any = object()
+_UNSAID: Any = sentinel("_UNSAID")
 
 
 def _placed(place: str | Part | Place, positions: Any, usual: Positions) -> tuple[Place, Positions]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from inspect import Parameter, signature
 from typing import Any, Literal
 
+lazy import torch
+
 from ialg.errors import InputError, unknown
-from ialg.lazy import Tensor, torch
+from ialg.tensor import Tensor
 
 MetricName = Literal["accuracy", "probability", "logit-diff", "loss", "kl", "kl-ideal"]
 

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
+lazy import torch
+
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hooks, locate
 from ialg.probes.engine.graph import Graph
 from ialg.probes.engine.interventions import Compound, Intervention
 from ialg.probes.engine.places import Part
 from ialg.probes.engine.trace import Trace
 from ialg.task import Task
+from ialg.tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,13 @@ class Projections:
         shift: Tensor | None,
         epsilon: float,
         centres: bool = True,
-    ) -> "Projections":
+    ) -> Projections:
         bias = torch.zeros_like(weight[:, :, 0]) if bias is None else bias
         bias = bias if shift is None else bias + shift @ weight
         weight = weight if gain is None else gain[:, None] * weight
         return Projections(weight.detach(), bias.detach(), epsilon, centres)
 
-    def at_sites(self) -> "Projections":
+    def at_sites(self) -> Projections:
         """Those that give `hook_q`, `hook_k` and `hook_v`, before any norm of their own."""
         return self
 

@@ -24,7 +24,7 @@ class Attended(NamedTuple):
     rest_value: Tensor  # [..., d_head], their weighted mean
 
     @classmethod
-    def of(cls, q: Tensor, scores: Tensor, values: Tensor) -> "Attended":
+    def of(cls, q: Tensor, scores: Tensor, values: Tensor) -> Attended:
         """From the sites of q and of the scores, and values [batch, head, key, d_head]."""
         score, strongest = scores.max(-1, keepdim=True)
         value = values.take_along_dim(strongest, 2)
@@ -33,7 +33,7 @@ class Attended(NamedTuple):
         by_query = (x.transpose(1, 2).contiguous() for x in (*by_head, rest.softmax(-1) @ values))
         return cls(q * q.shape[-1] ** -0.5, *by_query)
 
-    def last(self, count: int) -> "Attended":
+    def last(self, count: int) -> Attended:
         return Attended(*(x[:, -count:] for x in self))
 
     def replacing(self, position: int, keys: Tensor, values: Tensor) -> Tensor:

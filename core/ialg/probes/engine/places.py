@@ -8,7 +8,7 @@ from ialg.errors import InputError
 from ialg.probes.engine.graph import is_edge
 
 LAST = (-1,)
-Positions = tuple[int, ...] | slice | str | None
+type Positions = tuple[int, ...] | slice | str | None
 """Indices, a range, the name of a role or a marked span, or None for all."""
 
 _N = r"(\d{1,9})"

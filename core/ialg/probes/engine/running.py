@@ -7,13 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
+lazy import torch
 
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import BLOCK_SITES, Hooks, by_position, in_turn, locate
 from ialg.probes.engine.edges import EMBEDDING, Cut, sender_sites
 from ialg.probes.engine.edits import Edit, hooks_for
@@ -23,8 +22,8 @@ from ialg.probes.engine.positions import before_the_start, marked, moved, spelle
 from ialg.probes.engine.threads import free_threads, side_by_side
 from ialg.probes.engine.trace import Tail, Trace
 from ialg.task import Bools, Ints, Progress, silent
+from ialg.tensor import Tensor
 
-T = TypeVar("T")
 # The intact passes over small sets are kept, so that toggling a head reruns only what follows it.
 _SMALL_SET = 8192  # tokens
 _Key = tuple[str, tuple[int, ...], bytes]
@@ -81,7 +80,7 @@ class _Job:
         parts = _evenly(rows, -(-len(rows) // size)) if rows else []
         return [slice(part.start, part.stop) for part in parts]
 
-    def chunks(self, rows: range) -> Iterator["Chunk"]:
+    def chunks(self, rows: range) -> Iterator[Chunk]:
         for part in self.slices(rows):
             start, share = part.start - rows.start, part.stop - part.start
             self._chunk = start / len(rows), share / len(rows)
@@ -342,7 +341,7 @@ def chunks(
     progress(1, what)
 
 
-def map_chunks(
+def map_chunks[T](
     work: Callable[[Chunk], T],
     model: Model,
     tokens: Ints,

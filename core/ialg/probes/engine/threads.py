@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from threading import Event, Lock
-from typing import TypeVar
 
-from ialg.lazy import torch
+lazy import torch
+
 from ialg.task import Progress
 
-T = TypeVar("T")
 _MOST = 4  # more would mostly wait for the interpreter's lock
 
 
@@ -18,7 +17,7 @@ def free_threads() -> int:
     return min(torch.get_num_threads(), _MOST) if openmp else 1
 
 
-def side_by_side(jobs: Sequence[Callable[[Progress], T]], progress: Progress) -> list[T]:
+def side_by_side[T](jobs: Sequence[Callable[[Progress], T]], progress: Progress) -> list[T]:
     """Each job's result. They should be equally long, as the first one reports for all.
 
     `progress` is called in this thread alone. While it waits all jobs wait, and its error ends all.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from ialg.errors import InputError
-from ialg.lazy import Tensor
 from ialg.model.sites import Hook, Hooks, by_position, in_turn
 from ialg.probes.engine.edits import Variant, hooks_for
+from ialg.tensor import Tensor
 
-Forward = Callable[[Tensor, Hooks, bool], Tensor]
+type Forward = Callable[[Tensor, Hooks, bool], Tensor]
 
 
 def recorders(sites: Collection[str], seen: dict[str, Tensor], last: bool) -> dict[str, Hook]:

@@ -7,10 +7,10 @@ from functools import partial
 from threading import Lock
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import by_position
 from ialg.probes.engine.edges import EMBEDDING
 from ialg.probes.engine.evaluation import answers_in, posterior_for
@@ -25,6 +25,7 @@ from ialg.probes.layout import mask
 from ialg.probes.progress import each
 from ialg.probes.sets import Questions
 from ialg.task import Batch, Bools, Floats, Ints, Progress
+from ialg.tensor import Tensor
 
 
 class Totals:

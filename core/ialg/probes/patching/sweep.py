@@ -75,7 +75,7 @@ class Patch(Intervened, frozen=True, kw_only=True):
     facts: Length = None
     seed: Seed = 0
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "Effects | History":
+    def run(self, loaded: LoadedModel, progress: Progress) -> Effects | History:
         return patch_each(loaded, self, progress)
 
 

@@ -7,8 +7,8 @@ from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 import numpy as np
+lazy import torch
 
-from ialg.lazy import Tensor, torch
 from ialg.model.sites import Hook
 from ialg.probes.engine.interventions import swapped
 from ialg.probes.engine.model import Model
@@ -20,6 +20,7 @@ from ialg.probes.layout import mask
 from ialg.probes.subspaces.sites import width_at
 from ialg.probes.subspaces.spill import shelve
 from ialg.task import Ints, Pairs, Progress, silent
+from ialg.tensor import Tensor
 
 _BATCH = 128  # pairs in an update
 _PORTION = 2**28  # bytes of prepared pairs. Past it, the fit takes them a portion at a time

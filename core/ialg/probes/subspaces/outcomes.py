@@ -6,9 +6,9 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
+lazy import torch
 
 from ialg import stats
-from ialg.lazy import torch
 from ialg.probes.engine.interventions import Intervention
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.running import Chunk, map_chunks
@@ -42,7 +42,7 @@ class Where:
     target_probability: float
 
     @staticmethod
-    def of(outcome: Outcome) -> "Where":
+    def of(outcome: Outcome) -> Where:
         groups = outcome.pairs.groups
         symbols = np.hstack([[p.base.answers, p.targets, p.source.answers] for p in groups])
         shares = outcome.predictions == symbols

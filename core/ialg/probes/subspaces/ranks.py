@@ -49,7 +49,7 @@ class SubspaceRanks(Request, frozen=True, kw_only=True):
     seed: Seed = 0
     updates: Updates = 100
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "RankCurves":
+    def run(self, loaded: LoadedModel, progress: Progress) -> RankCurves:
         return accuracy_by_rank(loaded, self, progress)
 
 

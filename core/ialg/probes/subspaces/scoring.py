@@ -7,10 +7,10 @@ from itertools import islice
 import numpy as np
 from cachetools import LRUCache
 from msgspec.structs import replace
+lazy import torch
 
 from ialg import results, stats
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.ablations import ablations
 from ialg.probes.engine.interventions import Intervention, patch
 from ialg.probes.engine.model import Model, centred
@@ -30,6 +30,7 @@ from ialg.probes.subspaces.variables import Variable
 from ialg.probes.untrained import shape_of, untrained_model
 from ialg.results import Result
 from ialg.task import Floats, Progress
+from ialg.tensor import Tensor
 from ialg.views import Bar, Bars, Panel, Table, View
 
 CONTROLS = {
@@ -51,7 +52,7 @@ class Subspace(Fit, frozen=True, kw_only=True):
     name = "subspace"
     title = "Fit and patch a subspace"
 
-    def run(self, loaded: LoadedModel, progress: Progress) -> "SubspaceResult":
+    def run(self, loaded: LoadedModel, progress: Progress) -> SubspaceResult:
         return measure_subspace(loaded, self, progress)
 
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+lazy import torch
+
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
 from ialg.probes.engine.interventions import Intervention, Source, swap
 from ialg.probes.engine.model import Model
 from ialg.probes.engine.places import LAST, Place, parse_place, positions_text
 from ialg.task import Floats
+from ialg.tensor import Tensor
 
 USUAL_SITE = "attn.{}"  # the paper's: a layer's attention output, at the last position
 

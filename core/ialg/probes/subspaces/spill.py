@@ -1,13 +1,13 @@
 """Tensors that wait their turn on disk, so that memory holds one batch of them at a time."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import IO
 
 import numpy as np
+lazy import torch
 
 from ialg.errors import InputError
-from ialg.lazy import Tensor, torch
+from ialg.tensor import Tensor
 
 _SMALL = 2**18  # bytes. Such a tensor costs less to keep than to map again
 
@@ -22,5 +22,5 @@ def shelve(tensor: Tensor, file: IO[bytes]) -> Callable[[], Tensor]:
         file.flush()
     except OSError as error:
         raise InputError(f"Cannot write to the temporary folder: {error.strerror}.") from error
-    mapped = partial(np.memmap, file, array.dtype, "c", offset, array.shape)
-    return lambda: torch.from_numpy(mapped())
+    dtype, shape = array.dtype, array.shape  # so that the array itself can be freed
+    return lambda: torch.from_numpy(np.memmap(file, dtype, "c", offset, shape))

@@ -47,7 +47,7 @@ class Variable:
     facts: int | None
 
     @staticmethod
-    def of(loaded: LoadedModel, request: Any, usual: str | None = None) -> "Variable":
+    def of(loaded: LoadedModel, request: Any, usual: str | None = None) -> Variable:
         if request.kind is not None and (request.pairs or loaded.given.pairs) is not None:
             raise InputError("--kind and --pairs both name the pairs. Choose one.")
         if (own := undrawn_pairs(loaded, request)) is not None:
