@@ -180,3 +180,17 @@ def test_second_derivatives_agree_with_finite_differences():
     x = normal(1, 4, 8).double().requires_grad_()
     assert torch.autograd.gradgradcheck(loss, x)
     torch.testing.assert_close(torch.func.grad(loss)(x), *torch.autograd.grad(loss(x), x))
+
+
+@given(configs, st.integers(0, 4))
+def test_the_last_position_alone_attends_as_it_does_among_all(config, cached):
+    """It then makes no keys or values, and adds none to a spent cache."""
+    model = initialise(config, 0, all_random=True)
+    x, whole = model.embedding(TOKENS), model(TOKENS)[:, -1:]
+    caches = {layer: KVCache() for layer in range(config.layers)}
+    model.run_blocks(x, NO_HOOKS, caches=caches)
+    caches = {layer: cache.before(cached, spent=True) for layer, cache in caches.items()}
+    alone = model.logits(model.run_blocks(x[:, cached:], NO_HOOKS, caches=caches, last=True))
+    torch.testing.assert_close(alone, whole, **CLOSE)
+    torch.testing.assert_close(gradients(model, alone), gradients(model, whole), **CLOSE)
+    assert config.smeared_keys or caches[config.layers - 1].length == cached

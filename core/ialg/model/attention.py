@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ialg.model import blockwise, compiled
+from ialg.model import blockwise, compiled, one_query
 from ialg.model.config import ModelConfig
 from ialg.model.linear import Linear, linear
 from ialg.model.parts import Pattern
@@ -18,6 +18,8 @@ from ialg.model.tricks import LayerTraining
 # Queries go a block at a time, each against the keys that it can see. torch's CPU kernel skips
 # masked keys only in blocks of 512, and unfused attention would hold every score at once.
 _FEW_QUERIES, _MANY_QUERIES = 32, 256
+_KEYS_TO_FOLD = 8  # with fewer, taking the query back through their weights spares nothing
+_BEFORE_Z = [f"hook_{name}" for name in ("q", "k", "v", "rot_q", "rot_k", "attn_scores", "pattern")]
 
 
 @dataclass
@@ -25,13 +27,15 @@ class KVCache:
     """One layer's keys and values, of the positions before the input. A pass adds its own.
 
     With `alternatives`, the input's rows are variants of one position. Each sees the cache and
-    itself, and the cache stays as it is.
+    itself, and the cache stays as it is. Nothing reads a `spent` one after the pass, which so need
+    not add to it.
     """
 
     keys: Tensor | None = None  # [batch, head, position, d_head], smeared and rotated
     values: Tensor | None = None
     unsmeared: Tensor | None = None  # the keys before that, in a model that smears them
     alternatives: bool = False
+    spent: bool = False
 
     @property
     def length(self) -> int:
@@ -41,12 +45,12 @@ class KVCache:
     def tensors(self) -> list[Tensor]:
         return [x for x in (self.keys, self.values, self.unsmeared) if x is not None]
 
-    def before(self, position: int, *, alternatives: bool = False) -> KVCache:
+    def before(self, position: int, *, alternatives: bool = False, spent: bool = False) -> KVCache:
         keys, values, unsmeared = (
             None if x is None else x[:, :, :position]
             for x in (self.keys, self.values, self.unsmeared)
         )
-        return KVCache(keys, values, unsmeared, alternatives)
+        return KVCache(keys, values, unsmeared, alternatives, spent)
 
 
 def _appended(earlier: Tensor | None, new: Tensor) -> Tensor:
@@ -64,6 +68,7 @@ class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.heads, self.head_width = config.heads, config.head_width
+        self.turning = config.rotary_dims if config.positions == "rotary" else 0
         self.widths = list(config.qkv_widths)
         self.qkv = Linear(config.width, sum(self.widths), config.biases != "none")
         self.out = Linear(self.widths[0], config.width, config.biases == "all")
@@ -98,6 +103,8 @@ class Attention(nn.Module):
 
         The queries may be fewer than the keys: they are the last ones, or the trainer's rows.
         """
+        if training is None and table is None and self._has_one_query(inputs, sites, cache):
+            return self._from_one_query(inputs[0], inputs[1], rotary, cache or KVCache())
         q, k, v = self._project(inputs, table, fused=training is None)
         q, k, v = sites("hook_q", q), sites("hook_k", k), sites("hook_v", v)
         rows = None if training is None else training.rows
@@ -131,6 +138,34 @@ class Attention(nn.Module):
             clamped = _mask(queries, keys, pattern).softmax(-1).to(v.dtype) @ v[:, head]
             z = z.select_scatter(clamped.to(z.dtype), 2, head)
         return z
+
+    def _has_one_query(self, inputs: list[Tensor], sites: Sites, cache: KVCache | None) -> bool:
+        """Whether one position attends to many, whose keys and values nothing else reads."""
+        queries, keys, values = inputs
+        return (
+            queries.shape[1] == 1
+            and keys.shape[1] >= _KEYS_TO_FOLD
+            and keys is values
+            and queries.ndim == keys.ndim == 3
+            and (cache is None or cache.spent)
+            and not (sites.wants(*_BEFORE_Z) or self.clamps or self.smear is not None)
+        )
+
+    def _from_one_query(
+        self, last: Tensor, x: Tensor, rotary: Tensor | None, cache: KVCache
+    ) -> Tensor:
+        keys, values = (
+            one_query.Projection(self.by_head(w, 0), None if b is None else self.by_head(b, 0))
+            for w, b in map(self.weights, (1, 2))
+        )
+        q = self.by_head(linear(last, *self.weights(0)), -1) * self.head_width**-0.5
+        q = (q if rotary is None else rotate(q, rotary[:, -1:])).transpose(1, 2)
+        scores = one_query.scores(q[:, :, 0], x, keys, rotary, self.turning)
+        if cache.keys is None or cache.values is None:
+            return one_query.mixed(scores.softmax(-1), x, values)[:, None]
+        pattern = torch.cat([(q @ cache.keys.mT)[:, :, 0], scores], -1).softmax(-1)
+        earlier = (pattern[:, :, None, : cache.length] @ cache.values)[:, :, 0]
+        return (earlier + one_query.mixed(pattern[..., cache.length :], x, values))[:, None]
 
     def _masks(self, queries: Tensor, keys: int) -> Tensor:
         """What is added to the scores: [query, key], or [head, query, key] if a head is clamped."""

@@ -40,7 +40,9 @@ class Norm(nn.Module):
 
     def forward(self, x: Tensor, sites: Sites = NO_HOOKS) -> Tensor:
         if self.centres and not sites.wants("hook_scale", "hook_normalized"):
-            return functional.layer_norm(x, x.shape[-1:], self.weight, self.bias, self.epsilon)
+            # Without gains, torch's kernel for the CPU takes two thirds longer.
+            gains = x.new_ones(x.shape[-1]) if self.weight is None else self.weight
+            return functional.layer_norm(x, x.shape[-1:], gains, self.bias, self.epsilon)
         if self.centres:
             x = x - x.mean(-1, keepdim=True)
         scale = sites("hook_scale", (x.square().mean(-1, keepdim=True) + self.epsilon).sqrt())

@@ -96,7 +96,7 @@ class _Pass:
         attending = range(layer + 1 if stage.after_attention else layer, until or self._layers)
         apart = last and position == length - 1
         caches = {
-            i: self._cache(i).before(position, alternatives=apart)
+            i: self._cache(i).before(position, alternatives=apart, spent=True)
             for i in (attending if position or apart else ())
         }
         return _Start(layer, self.residual(layer)[:, position:], z, caches)
