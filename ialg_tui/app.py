@@ -3,13 +3,13 @@
 import asyncio
 import gc
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
+lazy import shlex
 
 from ialg.errors import InputError
 from ialg.runs.folder import Run
@@ -23,12 +23,12 @@ from ialg_tui.screens import SCREENS, screen_path
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.shell import Shell
 from ialg_tui.widgets.following import Following
-from ialg_tui.widgets.measured import Measuring
 from ialg_tui.worker.jobs import Job, stamp
 lazy from ialg_tui.algebra.puzzle import PuzzleDialog
 lazy from ialg_tui.help import Help
 lazy from ialg_tui.palette import Palette
 lazy from ialg_tui.tours import next_stop
+lazy from ialg_tui.widgets.measured import Measuring
 
 _POLL_SECONDS = 0.5
 _FRAME_SECONDS = 0.2  # of the film

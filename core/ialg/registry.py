@@ -87,6 +87,10 @@ class Registry[T](Mapping[str, T]):
     def __len__(self) -> int:
         return len(self._loaded())
 
+    def in_order(self) -> dict[str, T]:
+        """As `items` gives them, but with one look for plugins."""
+        return {name: self._entries[name].value for name in self}
+
     def _loaded(self) -> dict[str, _Entry[T]]:
         _load_studies(self._light)
         for module in (*_installed(), *map(_module_name, plugin_files())):

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg_tui.algebra import edits
 from ialg_tui.algebra.facts import Facts
@@ -15,6 +14,7 @@ from ialg_tui.keys import key
 from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.sequence import SequenceScreen
 from ialg_tui.widgets.attention import Matrix, Thumbnails
+from ialg_tui.widgets.backdrop import Box
 
 
 class OneSequence(SequenceScreen):
@@ -42,9 +42,9 @@ class OneSequence(SequenceScreen):
         table = CayleyTable()
         self.details = [prediction, attribution, lens, table, matrix, thumbnails]
         yield self.facts
-        with Container(id="details"):
+        with Box(id="details"):
             for column in ((prediction, attribution), (lens, thumbnails), (matrix, table)):
-                yield Container(*column, classes="-column")
+                yield Box(*column, classes="-column")
 
     def another(self, options: dict[str, Any], by: int) -> dict[str, Any]:
         return options | {"seed": max(options.get("seed", 0) + by, 0)}

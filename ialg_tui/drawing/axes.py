@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from ialg.exports.cells import short
-from ialg.exports.points import plottable
 from ialg.task import Floats
+lazy from ialg.exports.points import plottable
 
 _FAR_APART = 6  # cells between two labels, past which a value is hard to read off
 

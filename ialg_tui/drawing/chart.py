@@ -9,12 +9,12 @@ from msgspec import Struct
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from ialg.exports.points import plottable, thin
 from ialg.task import Floats, Ints
-from ialg.views import Chart
-from ialg_tui.drawing.axes import Axis
-from ialg_tui.drawing.canvas import Stroke, paint
 from ialg_tui.drawing.text import ASCII, Styled, plain, safe
+lazy from ialg.exports.points import plottable, thin
+lazy from ialg.views import Chart
+lazy from ialg_tui.drawing.axes import Axis
+lazy from ialg_tui.drawing.canvas import Stroke, paint
 
 # Of middling brightness, to read on dark and light themes. Glyphs tell series apart without them.
 COLOURS = ("#0087ff", "#d75f00", "#00af5f", "#d75fd7", "#00afaf", "#af8700", "#875fff", "#808080")

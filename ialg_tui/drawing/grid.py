@@ -1,14 +1,14 @@
 """A Grid as a heat map, with the number in every cell."""
 
 import math
-from functools import lru_cache
+from bisect import bisect_right
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ialg.exports.cells import heat_scale, heat_text
-from ialg.views import Grid
 from ialg_tui.drawing.text import ASCII, Styled, plain, safe
+lazy from ialg.views import Grid
 
 # Blue against orange, from weak to strong. Each sets both colours, so the theme does not matter.
 _POSITIVE = ("#000000 on #afd7ff", "#000000 on #5fd7ff", "bold #ffffff on #0000d7")
@@ -25,11 +25,10 @@ ON_DARK = {
 }
 
 
-@lru_cache(maxsize=2048)
 def heat_style(value: float | None, scale: float) -> str:
     if value is None or not math.isfinite(value):
         return "dim"
-    level = sum(abs(value) >= share * scale for share in _LEVELS)
+    level = bisect_right([share * scale for share in _LEVELS], abs(value))
     return (_POSITIVE if value > 0 else _NEGATIVE)[level - 1] if level else ""
 
 

@@ -35,11 +35,14 @@ def pixel_of(starts: Ints, token: int) -> int:
 
 
 def levels(pattern: Floats, rows: Ints, columns: Ints) -> Ints:
-    """By pixel: the level of the strongest attention in it, or -1 where all keys come later."""
-    strongest = np.maximum.reduceat(np.maximum.reduceat(pattern, rows, 0), columns, 1)
+    """By pixel, in the last two axes: the level of the strongest attention in it.
+
+    It is -1 where all keys come later.
+    """
+    strongest = np.maximum.reduceat(np.maximum.reduceat(pattern, rows, -2), columns, -1)
     found = np.searchsorted(LEVELS, np.nan_to_num(strongest), "right")
-    last_query = np.append(np.maximum(rows[1:] - 1, rows[:-1]), len(pattern) - 1)
-    found[columns[None, :] > last_query[:, None]] = -1
+    last_query = np.append(np.maximum(rows[1:] - 1, rows[:-1]), pattern.shape[-2] - 1)
+    found[..., columns[None, :] > last_query[:, None]] = -1
     return found
 
 

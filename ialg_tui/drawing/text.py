@@ -3,6 +3,7 @@
 import locale
 from collections.abc import Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from rich.text import Text
 
@@ -10,6 +11,7 @@ from ialg.exports.cells import inert
 
 type Styled = tuple[str, str]  # text, and its style
 ASCII = locale.getencoding().lower().replace("-", "") != "utf8"
+_GLYPH, _STYLE = itemgetter(0), itemgetter(1)
 _STAND_INS = str.maketrans({"±": "+-", "×": "x", "−": "-", "–": "-", "…": "...", "·": "."})
 
 
@@ -25,5 +27,4 @@ def plain(text: str, style: str = "", ascii_only: bool = ASCII) -> Text:
 
 def merged(cells: Sequence[Styled]) -> list[Styled]:
     """Neighbours of one style as one part, which is far less to send."""
-    runs = groupby(cells, lambda cell: cell[1])
-    return [("".join(glyph for glyph, _ in run), style) for style, run in runs]
+    return [("".join(map(_GLYPH, run)), style) for style, run in groupby(cells, _STYLE)]

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ialg.exports.points import plottable, thin
 from ialg.runs.folder import Run
 from ialg.task import Floats
-from ialg.views import Chart, Series
 from ialg_tui.lab.follower import Curves
 from ialg_tui.lab.lab import Lab
 from ialg_tui.lab.state import State
+lazy from ialg.exports.points import plottable, thin
+lazy from ialg.views import Chart, Series
 
 _BUCKETS = 200
 

@@ -1,16 +1,16 @@
 """What a pane shows, in the forms that leave the app."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
+lazy import shlex
 
 from msgspec import Struct
 
 from ialg.runs.folder import Run
-from ialg.views import View
 from ialg_tui.lab.charts import Plot
 from ialg_tui.worker.jobs import AnyAnswer
 lazy from ialg.results import to_json
+lazy from ialg.views import View
 
 
 class Export(Struct, frozen=True):

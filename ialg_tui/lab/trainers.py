@@ -1,18 +1,18 @@
 """Trainings that the app starts. Each has its own session, so it outlives the app and ssh."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
+lazy import subprocess
+lazy from hashlib import sha256
 
 from msgspec import Struct
 
 from ialg.errors import InputError
 from ialg.runs.folder import Run, open_run
-from ialg_tui.logs import log_path, open_log
+lazy from ialg_tui.logs import log_path, open_log
 
 _TAIL_BYTES = 2**15
 

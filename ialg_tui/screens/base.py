@@ -1,7 +1,4 @@
-"""What all screens share: the timeline, the interventions, and the keys that work everywhere.
-
-Dialogs are imported where they are opened, since the first frame does without them.
-"""
+"""What all screens share: the timeline, the interventions, and the keys that work everywhere."""
 
 from pkgutil import resolve_name
 from typing import Any, ClassVar, get_args
@@ -9,19 +6,17 @@ from typing import Any, ClassVar, get_args
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.dom import DOMNode
 
 from ialg.errors import InputError
 from ialg.options import Mode
 from ialg_tui.keys import after, key, own_keys
-from ialg_tui.lab.export import Export
 from ialg_tui.lab.state import Interventions
 from ialg_tui.screens import SCREENS, screen_path
 from ialg_tui.terminal import LEAST_HEIGHT, LEAST_WIDTH, THEMES
+from ialg_tui.widgets.backdrop import Backdrop, Box
 from ialg_tui.widgets.bars import About, Heading, KeyBar, Tabs, TooSmall, TourBar
 from ialg_tui.widgets.following import Following, Follows
-from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.timeline import Timeline
 lazy from ialg_tui.dialogs.export import Reproduce, export_form
 lazy from ialg_tui.dialogs.mistakes import Mistakes
@@ -29,9 +24,11 @@ lazy from ialg_tui.dialogs.options import options_form
 lazy from ialg_tui.dialogs.saved import SavedInterventions
 lazy from ialg_tui.dialogs.steps import go_to_step
 lazy from ialg_tui.dialogs.training import fork_form, new_run_form
+lazy from ialg_tui.lab.export import Export
+lazy from ialg_tui.widgets.measured import Measuring
 
 
-class LabScreen(Following):
+class LabScreen(Following, Backdrop):
     """A subclass gives ABOUT, TERMS, its own keys and `body`. It is built once for each task."""
 
     ABOUT: ClassVar[str]  # what it shows, in a line
@@ -115,16 +112,18 @@ class LabScreen(Following):
 
     def compose(self) -> ComposeResult:
         self.tour_bar = TourBar()
-        yield Container(Heading(), Tabs(), Timeline(), About(self.about), id="top")
-        with Container(id="body"):
+        yield Box(Heading(), Tabs(), Timeline(), About(self.about), id="top")
+        with Box(id="body"):
             yield from self.body()
-        yield Container(self.tour_bar, KeyBar(), id="bottom")
+        yield Box(self.tour_bar, KeyBar(), id="bottom")
         yield TooSmall()
 
+    def arrange_screen(self) -> None:
+        self.tour_bar.styles.height = self.tour_bar.rows()
+        self.update_classes(self._kinds())
+        super().arrange_screen()
+
     def follow(self) -> None:
-        if self.is_mounted:
-            self.tour_bar.styles.height = self.tour_bar.rows()
-            self.update_classes(self._kinds())
         super().follow()
         panes = (
             [region for region in self.regions if region.can_focus and _is_displayed(region)]

@@ -5,7 +5,6 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg import limits
 from ialg.errors import InputError
@@ -14,6 +13,7 @@ from ialg.probes.engine.graph import EMBED, LOGITS
 from ialg_tui.keys import after, key
 from ialg_tui.screens.paired import PairedScreen
 from ialg_tui.widgets.accuracy import Accuracy
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.circuit_diagram import CircuitDiagram
 from ialg_tui.widgets.circuit_search import FaithfulnessCurve, Forming
 
@@ -53,8 +53,8 @@ class CircuitScreen(PairedScreen):
     def body(self) -> ComposeResult:
         self.search, self.forming, self.accuracy = FaithfulnessCurve(), Forming(), Accuracy()
         self.diagram = CircuitDiagram(self.search, self.forming)
-        self.main = Container(self.diagram, self.accuracy, id="main")
-        self.beside = Container(self.search, self.forming, id="beside")
+        self.main = Box(self.diagram, self.accuracy, id="main")
+        self.beside = Box(self.search, self.forming, id="beside")
         yield from (self.main, self.beside)
 
     @property

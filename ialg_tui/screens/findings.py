@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 from textual.strip import Strip
 
 from ialg.errors import InputError
@@ -15,6 +14,7 @@ from ialg_tui.dialogs.evidence import Evidence
 from ialg_tui.dialogs.form import prompt
 from ialg_tui.keys import after, key
 from ialg_tui.screens.base import LabScreen
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.lines import BLUE, ORANGE, dimmed, fit, labelled, line, number, wrapped
 from ialg_tui.widgets.measured import Measuring
 from ialg_tui.widgets.pane import Pane
@@ -201,7 +201,7 @@ class Findings(LabScreen):
         self.claims = Claims()
         summary = ByMechanism(self.claims).add_class("-if-roomy")
         yield self.claims
-        yield Container(ClaimInFull(self.claims), summary, id="claim")
+        yield Box(ClaimInFull(self.claims), summary, id="claim")
 
     def action_view(self, by: int) -> None:
         self.claims.view = after(self.claims.view, list(_VIEWS), by)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg.errors import InputError
 from ialg.probes.heads import head_scores
@@ -13,6 +12,7 @@ from ialg_tui.keys import after, key
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.accuracy import Accuracy, AccuracyHistory
 from ialg_tui.widgets.attention import Matrix, Passage, Thumbnails
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.head_grid import HeadGrid
 from ialg_tui.widgets.measured import Measured
 
@@ -48,12 +48,10 @@ class Heads(LabScreen):
     def body(self) -> ComposeResult:
         self.grid, self.accuracy = HeadGrid(), Accuracy()
         self.history = AccuracyHistory(self.accuracy)
-        self.upper = Container(self.grid, self.accuracy, id="now")
+        self.upper = Box(self.grid, self.accuracy, id="now")
         self.thumbnails = Thumbnails()
         text, matrix = self.attention_panes()
-        self.lower = Container(
-            self.history, matrix.add_class("-if-roomy"), self.thumbnails, id="lower"
-        )
+        self.lower = Box(self.history, matrix.add_class("-if-roomy"), self.thumbnails, id="lower")
         yield from (self.upper, text.add_class("-if-tall"), self.lower)
 
     def arrange_for_state(self) -> None:
@@ -64,7 +62,7 @@ class Heads(LabScreen):
         self.lower.display = self.history.display or self.roomy
         with suppress(InputError):
             room, rows = self.grid.room(), 4 + self.accuracy.row_count
-            beside = room.width + _ACCURACY_WIDTH <= self.size.width
+            beside = room.width + _ACCURACY_WIDTH <= self.app.size.width
             chart = _CHART_ROWS if self.history.display else 0
             stacked = not beside and _GRID_ROWS + rows + chart <= self.body_rows
             self.set_class(stacked, "-stacked")

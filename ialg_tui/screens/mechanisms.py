@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import Lab
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.accuracy import Accuracy, AccuracyHistory
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.stock import Cell, Choices
 from ialg_tui.widgets.view import ViewPane
@@ -98,7 +98,7 @@ class Mechanisms(LabScreen):
         self.history = AccuracyHistory(self.accuracy)
         self.in_context = InContext()
         yield Catalog()
-        yield Container(self.accuracy, self.history, self.in_context, self.view)
+        yield Box(self.accuracy, self.history, self.in_context, self.view)
 
     def measuring(self) -> Measured[Any]:
         return self.accuracy if _chosen(self.lab) == "eval" else self.view

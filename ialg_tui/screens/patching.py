@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg_tui.keys import after, key
 from ialg_tui.screens.paired import PairedScreen
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.widgets.patching import (
     EffectMap,
@@ -56,10 +56,10 @@ class Patching(PairedScreen):
             self.probes,
         ]
         self.heads = HeadEffects()
-        self.more = Container(self.heads, self.probes, id="more")
-        self.maps = Container(self.effects, self.more, id="maps")
-        self.side = Container(*self.views[1:3], id="side")
-        yield Container(self.maps, self.side, classes="-row")
+        self.more = Box(self.heads, self.probes, id="more")
+        self.maps = Box(self.effects, self.more, id="maps")
+        self.side = Box(*self.views[1:3], id="side")
+        yield Box(self.maps, self.side, classes="-row")
         yield self.accuracy
 
     def about(self) -> str:

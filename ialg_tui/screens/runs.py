@@ -7,7 +7,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg.files import user_path
 from ialg.runs import places
@@ -19,6 +18,7 @@ from ialg_tui.dialogs.training import ask_to_stop
 from ialg_tui.keys import after, key
 from ialg_tui.lab.run_list import ORDERS, RunReader
 from ialg_tui.screens.train import CurvesScreen
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.comparison import Differences, Overlay
 from ialg_tui.widgets.runs import RunInFull, RunList
 
@@ -61,9 +61,9 @@ class Runs(CurvesScreen):
         self.in_full, self.differences = RunInFull(self.list), Differences(self.list, self.overlay)
         second = Overlay(self.list, self.overlay).add_class("-if-roomy")
         yield self.list
-        with Container(id="comparison"):
-            yield Container(self.overlay, second, id="overlays")
-            yield Container(self.in_full, self.differences)
+        with Box(id="comparison"):
+            yield Box(self.overlay, second, id="overlays")
+            yield Box(self.in_full, self.differences)
 
     def arrange_for_state(self) -> None:
         self.differences.display = comparing = len(self.list.lines()) > 1

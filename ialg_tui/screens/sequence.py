@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg_tui.dialogs.form import prompt
 from ialg_tui.keys import after, key
 from ialg_tui.lab.state import TypedPrompt
 from ialg_tui.screens.base import LabScreen
 from ialg_tui.widgets.attention import Guesses, LossPassage, Matrix, Passage, Thumbnails
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.measured import Measured
 
 
@@ -111,9 +111,9 @@ class OneText(SequenceScreen):
         self.losses = losses
         self.details = [matrix, thumbnails, losses, guesses]
         yield self.main
-        with Container(id="details"):
-            yield Container(matrix, classes="-column")
-            yield Container(thumbnails, losses, guesses, classes="-column")
+        with Box(id="details"):
+            yield Box(matrix, classes="-column")
+            yield Box(thumbnails, losses, guesses, classes="-column")
 
     def arrange_for_state(self) -> None:
         super().arrange_for_state()

@@ -7,7 +7,6 @@ from typing import ClassVar
 from msgspec.structs import replace
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 from textual.strip import Strip
 
 from ialg.errors import InputError
@@ -15,6 +14,7 @@ from ialg.probes.subspaces.saved import Fitted, saved_subspaces
 from ialg_tui.dialogs.options import options_form
 from ialg_tui.keys import after, key
 from ialg_tui.screens.paired import PairedScreen
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.lines import BLUE, ORANGE, bar, line
 from ialg_tui.widgets.pane import Area
 from ialg_tui.widgets.subspace import (
@@ -81,9 +81,9 @@ class Subspaces(PairedScreen):
     def body(self) -> ComposeResult:
         self.status, self.pair, self.history = FitStatus(), self.PAIR_PANE(), SubspaceHistory()
         self.list = PairList().add_class("-if-roomy")
-        self.lower = Container(self.history, self.list, classes="-row")
+        self.lower = Box(self.history, self.list, classes="-row")
         yield self.status
-        yield Container(Controls(), Shift(), id="scores")
+        yield Box(Controls(), Shift(), id="scores")
         yield from (self.pair, self.lower)
 
     def pair_names(self) -> list[str]:

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container
 
 from ialg.errors import InputError
 from ialg_tui.keys import key
@@ -12,6 +11,7 @@ from ialg_tui.lab.charts import has_skills
 from ialg_tui.lab.state import MOST_SMOOTHING
 from ialg_tui.lab.terms import MEASURES
 from ialg_tui.screens.base import LabScreen
+from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.training import CurvePane, Readout, TrainingStatus
 lazy from ialg_tui.dialogs.log import TrainerLog
 lazy from ialg_tui.dialogs.training import ask_to_stop
@@ -54,7 +54,7 @@ class Train(CurvesScreen):
         self.readout = Readout()
         yield TrainingStatus()
         self.skills = CurvePane("skills", self.readout, shares=True)
-        yield Container(CurvePane("losses", self.readout, shares=False), self.skills, id="curves")
+        yield Box(CurvePane("losses", self.readout, shares=False), self.skills, id="curves")
         yield self.readout
 
     def arrange_for_state(self) -> None:

@@ -23,7 +23,7 @@ from ialg_tui.drawing.matrix import (
     ramp_legend,
 )
 from ialg_tui.drawing.passage import passage_rows, token_text
-from ialg_tui.drawing.text import Styled, merged
+from ialg_tui.drawing.text import merged
 from ialg_tui.keys import key
 from ialg_tui.lab.lab import unpicked
 from ialg_tui.widgets.lines import ORANGE, Part, bar, fit, line, number
@@ -341,12 +341,6 @@ def _thumbnails(answer: Answer[Reading], side: int, tall: int, ramp: Ramp) -> li
     patterns = answer.result.thumbnails
     assert patterns is not None
     rows, columns = (_stretched(patterns.shape[-1], pixels) for pixels in (2 * tall, side))
-    lines = []
-    for layer in patterns:
-        pictures = [
-            np.pad(levels(one, rows, columns), ((0, 0), (0, 1)), constant_values=-1)
-            for one in layer
-        ]
-        cells: list[list[Styled]] = half_blocks(np.hstack(pictures), ramp)
-        lines += [line(*merged(row)) for row in cells]
-    return lines
+    pictures = np.insert(levels(patterns, rows, columns), side, -1, axis=-1)  # with a gap each
+    pixels = np.vstack([np.hstack(layer) for layer in pictures])
+    return [line(*merged(row)) for row in half_blocks(pixels, ramp)]

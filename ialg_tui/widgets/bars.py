@@ -124,7 +124,7 @@ class TourBar(Area):
     _awaited: Job | None = None
 
     def rows(self) -> int:
-        return len(self.draw(self.screen.size.width, 0))
+        return len(self.draw(self.app.size.width, 0))
 
     def jobs(self) -> Sequence[Job]:
         return [self._awaited] if self._awaited else []

@@ -10,10 +10,10 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from ialg.exports.cells import inert
-from ialg_tui.lab.export import Export
 from ialg_tui.lab.lab import Lab
 from ialg_tui.shell import Shell
 from ialg_tui.worker.jobs import Job
+lazy from ialg_tui.lab.export import Export
 
 
 class InLab(Widget):
@@ -75,9 +75,15 @@ class Following(Screen[None], InLab):
     def arrange_for_state(self) -> None:
         """Show and hide panes, where that depends on the state."""
 
+    def arrange_screen(self) -> None:
+        self.arrange_for_state()
+
+    def on_mount(self) -> None:
+        self.arrange_screen()  # or it is laid out and drawn twice, and seen to jump
+
     def follow(self) -> None:
         if self.is_mounted:
-            self.arrange_for_state()
+            self.arrange_screen()
         for region in self.in_sight():
             region.follow()
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -24,6 +23,7 @@ _CONSOLE = Console(file=io.StringIO(), color_system="truecolor", legacy_windows=
 _style = lru_cache(maxsize=1024)(Style.parse)
 
 
+@lru_cache(maxsize=1024)  # most lines are the same as in the last frame
 def line(*parts: Part) -> Strip:
     return Strip([segment for part in parts if (segment := _segment(part)).text])
 
@@ -109,14 +109,17 @@ def number(value: float | None, width: int = 5) -> str:
     return f"{heat_text(value if known else None):>{width}}"
 
 
-@lru_cache(maxsize=2048)
 def tight(value: float | None, width: int) -> str:
     """A number in so many characters, with as many decimals as fit."""
     if value is None or not math.isfinite(value):
         return f"{'-':>{width}}"
-    texts = (re.sub(r"^(-?)0\.", r"\1.", f"{value:z.{places}f}") for places in (2, 1, 0))
-    fitting = (text for text in texts if len(text) <= width)
-    return f"{next(fitting, '+' * width if value > 0 else '-' * width):>{width}}"
+    for places in (2, 1, 0):
+        text = f"{value:z.{places}f}"
+        if text.startswith(("0.", "-0.")):
+            text = text.replace("0", "", 1)
+        if len(text) <= width:
+            return text.rjust(width)
+    return ("+" if value > 0 else "-") * width
 
 
 def signed(value: float, width: int = 5) -> Part:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from textual.strip import Strip
 
 from ialg.errors import InputError
-from ialg_tui.lab.export import Export
 from ialg_tui.lab.lab import Pending
 from ialg_tui.lab.measurement import Measurement
 from ialg_tui.lab.state import State
@@ -17,6 +16,7 @@ from ialg_tui.widgets.lines import ORANGE, bar, dimmed, line, wrapped
 from ialg_tui.widgets.pane import Pane
 from ialg_tui.worker.jobs import Advance, Answer, Failure, Job
 lazy from ialg.results import Result
+lazy from ialg_tui.lab.export import Export
 
 
 class Measuring[R: Result](Follows):

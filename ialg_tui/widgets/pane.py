@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from textual import events
 from textual.binding import BindingType
@@ -11,18 +11,24 @@ from textual.strip import Strip
 
 from ialg_tui.keys import key
 from ialg_tui.widgets.following import Follows
+from ialg_tui.widgets.framing import Frame, Look
+
+_BLANK = Strip([])
 
 
 class Area(Follows):
     """A subclass gives `draw`. Only the lines that differ from the last drawing are sent."""
 
     ALLOW_SELECT = False
+    _framing = False
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
         self.auto_links = False
         self.lines: Sequence[Strip] = ()  # those in view
         self._drawn_at = Size(0, 0)
+        self._frame_used: Frame | None = None
+        self._framed_lines: dict[int, tuple[Strip, Strip]] = {}  # by row: bare, and in the frame
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         raise NotImplementedError
@@ -38,6 +44,18 @@ class Area(Follows):
         if changed:
             self.refresh(*changed)
 
+    def show_frame(self, more: str = "") -> None:
+        self._framing = True
+        super().show_frame(more)
+        self._framing = False
+
+    def refresh(self, *regions: Region, **options: Any) -> Self:
+        """For a new title, only the frame's lines. Textual would draw and send them all."""
+        if self._framing:
+            (left, top), (width, height) = self.content_offset, self.outer_size
+            regions = tuple(Region(-left, y - top, width, 1) for y in (0, height - 1))
+        return super().refresh(*regions, **options)
+
     def _redraw(self) -> None:
         width, height = self._drawn_at = self.size
         self.lines = self._in_view(self.draw(width, height), height)
@@ -46,15 +64,32 @@ class Area(Follows):
         return list(lines[:height])
 
     def render_line(self, y: int) -> Strip:
-        strip = self.lines[y] if y < len(self.lines) else Strip([])
-        return strip.adjust_cell_length(self._drawn_at.width).apply_style(self._ink)
+        """Textual draws only the frame. `render_lines` sets the lines into it."""
+        return _BLANK
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if self.size.area and self.size != self._drawn_at:  # so that no first frame is blank
+        if not self.size.area:
+            return super().render_lines(crop)
+        if self.size != self._drawn_at:  # so that no first frame is blank
             self._redraw()
             self.refresh()
-        self._ink = self.rich_style  # it is slow to work out, so not once a line
-        return super().render_lines(crop)
+        (top, right, bottom, left), (width, height) = self.styles.gutter, self.size
+        whole = left + width + right
+        *above, blank = super().render_lines(Region(0, 0, whole, top + 1))
+        below = super().render_lines(Region(0, top + height, whole, bottom)) if bottom else []
+        look = Look(self.rich_style, self.background_colors[1], tuple(self.get_line_filters()))
+        frame = Frame(blank.crop(0, left), blank.crop(left + width, whole), width, look)
+        lines = [*above, *self._set_into(frame, height), *below][crop.y : crop.bottom]
+        return lines if crop.width == whole else [one.crop(*crop.column_span) for one in lines]
+
+    def _set_into(self, frame: Frame, height: int) -> list[Strip]:
+        before = self._framed_lines if frame == self._frame_used else {}
+        lines = [*self.lines[:height], *[_BLANK] * (height - len(self.lines))]
+        self._frame_used, self._framed_lines = frame, {}
+        for y, line in enumerate(lines):
+            was = before.get(y)
+            self._framed_lines[y] = was if was and was[0] == line else (line, frame.around(line))
+        return [framed for _, framed in self._framed_lines.values()]
 
 
 class Pane(Area, can_focus=True):

@@ -14,7 +14,6 @@ from ialg.tasks import RecordedTask
 from ialg_tui.drawing.chart import glyph, x_at
 from ialg_tui.lab import charts
 from ialg_tui.lab.charts import Curve, Plot
-from ialg_tui.lab.export import Export
 from ialg_tui.lab.terms import MEASURES
 from ialg_tui.widgets.background import BackgroundRenderer, draw_plot
 from ialg_tui.widgets.lines import (
@@ -29,6 +28,7 @@ from ialg_tui.widgets.lines import (
     wrapped,
 )
 from ialg_tui.widgets.pane import Area, Pane, Rows
+lazy from ialg_tui.lab.export import Export
 
 _NO_LOG = "No curves came with these checkpoints. Screens 2 and 3 measure them."
 _INVITATION = "Press n to train a model, and watch it learn here. 7 lists the runs."

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from ialg.files import user_path
 from ialg.runs.folder import Run
 from ialg.task import Task
-from ialg.views import View
 lazy from ialg.pretrained.language import Language
 lazy from ialg.probes.request import Request
 lazy from ialg.results import Result
+lazy from ialg.views import View
 
 _ROUGH_N = 32
 

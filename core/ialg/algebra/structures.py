@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ialg.algebra import tables
-from ialg.algebra.axioms import Axioms, axioms
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY
 from ialg.errors import InputError, unknown
 from ialg.task import Ints
+lazy from ialg.algebra.axioms import Axioms, axioms
 lazy from ialg.algebra.table_file import read_table  # the app's first frame does without it
 
 _INLINE = "table:"

@@ -6,8 +6,8 @@ from random import Random
 
 import numpy as np
 
-from ialg.algebra.axioms import axioms
 from ialg.task import Ints
+lazy from ialg.algebra.axioms import axioms
 
 
 def _tabulate(order: int, product: Callable[[int, int], int]) -> Ints:

@@ -5,12 +5,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from ialg.errors import InputError
-from ialg.exports.style import Style, styled
 from ialg.files import user_path
-from ialg.saving import check_target, save_file
-from ialg.views import View
 lazy from ialg.exports.data import json_text
 lazy from ialg.exports.figures import figure_bytes
+lazy from ialg.exports.style import Style, styled
+lazy from ialg.saving import check_target, save_file
+lazy from ialg.views import View
 
 __all__ = ["FIGURES", "FORMATS", "Style", "check_style", "format_of", "save"]
 

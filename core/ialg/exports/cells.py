@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from ialg.views import Cell, Grid
+lazy from ialg.views import Cell, Grid
 
 
 def inert(text: str) -> str:

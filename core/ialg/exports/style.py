@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ialg.errors import InputError
 from ialg.settings import Settings
-from ialg.views import Chart, Panel, View
+lazy from ialg.views import Chart, Panel, View
 
 Inches = Annotated[float, Meta(ge=1, le=40)]
 

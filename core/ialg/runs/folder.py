@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 from numbers import Real
 from pathlib import Path
 from typing import Literal
+lazy from hashlib import sha256
 
 import msgspec
 

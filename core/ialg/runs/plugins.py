@@ -8,9 +8,9 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NoReturn
+lazy from hashlib import sha256
 
 import msgspec
 

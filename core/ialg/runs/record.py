@@ -1,9 +1,9 @@
 """What ties a run's weights to its `run.toml`: each file of weights repeats the settings."""
 
 from collections.abc import Callable, Iterator, Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
+lazy from hashlib import sha256
 
 import msgspec
 from safetensors import SafetensorError, safe_open
