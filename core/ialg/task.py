@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-import numpy as np
+lazy import numpy as np
 lazy from numpy.typing import NDArray
 
 from ialg.errors import InputError, unknown

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 import msgspec
-import numpy as np
+lazy import numpy as np
 
 from ialg.errors import InputError, unknown
 from ialg.registry import Registry, TaskRegistry, file_of

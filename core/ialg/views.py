@@ -4,7 +4,12 @@ The command line, the app, the HTML report and the exporters each draw these few
 experiment needs no drawing code. Every string is plain text, never markup.
 """
 
+from collections.abc import Iterable, Sequence
+from typing import Self
+
 from msgspec import Struct
+
+lazy from ialg.stats import Estimate
 
 Cell = str | int | float | bool | None
 
@@ -21,6 +26,11 @@ class Series(Struct, frozen=True):
     y: tuple[float, ...]
     low: tuple[float, ...] = ()  # an interval around y, where there is one
     high: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, x: Iterable[float], estimates: Sequence[Estimate]) -> Self:
+        low, high = tuple(e.low for e in estimates), tuple(e.high for e in estimates)
+        return cls(name, tuple(x), tuple(e.value for e in estimates), low, high)
 
 
 class Chart(Struct, frozen=True):

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
 from msgspec import Struct
+lazy import numpy as np
 
 from ialg.exports.cells import short
 from ialg.task import Floats

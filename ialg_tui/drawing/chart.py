@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import chain, groupby, product
 from operator import itemgetter
 
-import numpy as np
 from msgspec import Struct
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
+lazy import numpy as np
 
 from ialg.task import Floats, Ints
 from ialg_tui.drawing.text import ASCII, Styled, plain, safe

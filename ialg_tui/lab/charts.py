@@ -1,12 +1,13 @@
 """Runs' curves as Charts."""
 
+import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
+lazy import numpy as np
 
 from ialg.runs.folder import Run
 from ialg.task import Floats
@@ -62,7 +63,7 @@ class Curve(NamedTuple):
     curves: Curves
     measure: str
     style: int | None  # its glyph and colour, which stay its own whatever else is drawn
-    span: tuple[float, float] = (-np.inf, np.inf)  # the steps that are drawn
+    span: tuple[float, float] = (-math.inf, math.inf)  # the steps that are drawn
 
 
 def extent(curves: Iterable[Curve], log: bool) -> tuple[float, ...]:

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
+lazy import numpy as np
 
 from ialg.errors import InputError
 from ialg.runs.folder import MANIFEST, METRICS, Run, State, Status, open_run
@@ -31,7 +31,9 @@ class Curves(Struct, frozen=True, eq=False):
 
     def at(self, name: str, step: int) -> tuple[int, float] | None:
         """The last point of a curve at or before `step`."""
-        steps, values = self.series.get(name, (np.empty(0), np.empty(0)))
+        if name not in self.series:
+            return None
+        steps, values = self.series[name]
         index = int(np.searchsorted(steps, step, "right")) - 1
         return (int(steps[index]), float(values[index])) if index >= 0 else None
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 
-import numpy as np
 from textual import events
 from textual.strip import Strip
+lazy import numpy as np
 
 from ialg.task import Floats, Ints
 from ialg_tui.lab.follower import Curves
@@ -36,7 +36,7 @@ class Timeline(Area):
 
     def draw(self, width: int, height: int) -> Sequence[Strip]:
         lab = self.lab
-        if lab.step is None:
+        if lab.step is None or (lab.snapshot.loading and not lab.snapshot.curves.series):
             return [line(" ", ("·" * (width - 2), "dim"))]
         curves, cursor = lab.snapshot.curves, self._columns([lab.step])[0]
         stages = tuple(self._columns([m.step for m in curves.marks if m.kind == "stage"]))

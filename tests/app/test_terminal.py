@@ -39,7 +39,7 @@ def ended(process):
 
 
 def test_the_app_draws_without_its_slow_imports():
-    heavy = ("torch", "transformer_lens", "matplotlib", "plotext", "numpy.random")
+    heavy = ("torch", "transformer_lens", "matplotlib", "plotext", "numpy")
     opened = "import sys, ialg_tui.app as a, ialg_tui.screens.train; a.opening([], 0, None, None)"
     code = f"{opened}; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

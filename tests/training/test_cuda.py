@@ -1,12 +1,11 @@
 """Training on a real GPU. Without one, these are skipped."""
 
-from itertools import count
-
 import pytest
 import torch
 
 import ialg
 from ialg.training.loop import resume, train
+from tests.training.breaks import INTERVENTIONS, after
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -15,11 +14,7 @@ VARIANTS = [
     ("locality.toll=0", "optimiser.name=adamw", "others_scored=0.5"),
     ("locality.skip_dropout=0.3", "others_scored=0.2", "machine.pass_tokens=120"),
     ("symmetric=true", "model.width=64", "model.mlp_width=64"),
-    (
-        'interventions=[{part="0.1", action="ablate", start=5, end=20},'
-        '{part="1.0", action="clamp", pattern="previous-token", start=8},'
-        '{part="mlp.0", action="freeze", end=30}]',
-    ),
+    (INTERVENTIONS,),
 ]
 
 
@@ -39,8 +34,8 @@ def test_a_run_resumed_on_a_gpu_equals_an_unbroken_one(
     tiny, contents, tmp_path, settings, precision
 ):
     config = tiny(*settings, "machine.device=cuda", f"machine.precision={precision}")
-    whole, taken = train(config, tmp_path / "whole"), count(1)
-    run = train(config, tmp_path / "broken", interrupted=lambda: next(taken) >= 13)
+    whole = train(config, tmp_path / "whole")
+    run = train(config, tmp_path / "broken", interrupted=after(13))
     assert run.state() == "stopped"
     resume(run)
     assert contents(run.path).items() >= contents(whole.path).items()

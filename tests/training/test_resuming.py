@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 import time
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -20,13 +19,9 @@ from ialg.runs.folder import open_run
 from ialg.runs.lock import locked
 from ialg.runs.weights import load_model
 from ialg.training.loop import resume, train
+from tests.training.breaks import INTERVENTIONS, after
 
 TINY = Path(__file__).parents[1] / "tiny.toml"
-
-
-def after(steps):
-    taken = count(1)
-    return lambda: next(taken) >= steps
 
 
 @pytest.mark.parametrize(
@@ -36,11 +31,7 @@ def after(steps):
         ("optimiser.name=adamw", "others_scored=0.5", "tracking.store=float16"),
         ("locality.skip_dropout=0.3", "others_scored=0.2", "machine.pass_tokens=120"),
         ("machine.precision=bfloat16", "stages.0.until=structure", "stages.0.level=0.01"),
-        (
-            'interventions=[{part="0.1", action="ablate", start=5, end=20},'
-            '{part="1.0", action="clamp", pattern="previous-token", start=8},'
-            '{part="mlp.0", action="freeze", end=30}]',
-        ),
+        (INTERVENTIONS,),
     ],
 )
 def test_a_run_stopped_again_and_again_equals_an_unbroken_one(tiny, contents, tmp_path, settings):

@@ -7,6 +7,8 @@ from ialg.algebra.tokens import SYMBOLS
 from ialg.algebra.worlds import Worlds
 from ialg.task import Bools, Ints
 
+BIT = 1 << np.arange(SYMBOLS, dtype=np.uint16)  # each symbol's, in a mask
+
 CELLS = SYMBOLS**2
 LEFT, RIGHT = np.divmod(np.arange(CELLS, dtype=np.int16), SYMBOLS)  # each cell's operands
 

@@ -10,8 +10,9 @@ from itertools import permutations
 
 import numpy as np
 
+from ialg.algebra.cells import BIT
 from ialg.algebra.structures import structure
-from ialg.algebra.tokens import BIT, SYMBOLS
+from ialg.algebra.tokens import SYMBOLS
 from ialg.errors import InputError
 from ialg.task import Ints
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ialg.algebra.cells import LEFT, RIGHT, at, cell, choose, facts_at, products
+from ialg.algebra.cells import BIT, LEFT, RIGHT, at, cell, choose, facts_at, products
 from ialg.algebra.decoy_pairs import decoy_pairs
 from ialg.algebra.decoys import DECOYS
 from ialg.algebra.distributions import Proposal, cancelling, has_identity, table_of
 from ialg.algebra.sampler import Sample, check_size, collect, draw
 from ialg.algebra.solvers import ALGORITHMS, closure, eliminated, solved
 from ialg.algebra.structures import TRAINING, listed
-from ialg.algebra.tokens import BIT, SYMBOLS, VOCABULARY, exchanged, members, shown, to_batch
+from ialg.algebra.tokens import SYMBOLS, VOCABULARY, exchanged, members, shown, to_batch
 from ialg.algebra.worlds import Worlds, draw_worlds
 from ialg.errors import InputError, Unattainable, unknown
 from ialg.task import Bools, Ints, Pairs

@@ -1,6 +1,6 @@
 """What each fact of a context is to its query."""
 
-import numpy as np
+lazy import numpy as np
 
 from ialg.algebra.tokens import TOKENS_PER_FACT, to_facts
 from ialg.errors import unknown

@@ -6,10 +6,11 @@ holds a set of answers.
 
 from collections.abc import Callable
 
-import numpy as np
+lazy import numpy as np
 
-from ialg.algebra.tokens import BIT, SYMBOLS, members
+from ialg.algebra.tokens import SYMBOLS, members
 from ialg.task import Bools, Ints
+lazy from ialg.algebra.cells import BIT
 
 ALGORITHMS = ("copy", "commute", "identity", "cancel", "associate")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
-import numpy as np
+lazy import numpy as np
 
 from ialg.algebra import tables
 from ialg.algebra.tokens import SYMBOLS, VOCABULARY

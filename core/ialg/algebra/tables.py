@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 from random import Random
 
-import numpy as np
+lazy import numpy as np
 
 from ialg.task import Ints
 lazy from ialg.algebra.axioms import axioms

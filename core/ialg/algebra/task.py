@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import numpy as np
 from msgspec import Meta
+lazy import numpy as np
 
 from ialg import limits
 from ialg.algebra.measures import MEASURES

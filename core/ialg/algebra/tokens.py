@@ -1,6 +1,6 @@
 """Facts as tokens. A fact (a, b, c) is the five tokens `,ab=c`, and the last fact is the query."""
 
-import numpy as np
+lazy import numpy as np
 
 from ialg.errors import InputError
 from ialg.task import Batch, Bools, Floats, Ints
@@ -10,7 +10,6 @@ EQUALS = 16
 COMMA = 18
 VOCABULARY = (*"0123456789abcdef", "=", "^", ",")
 TOKENS_PER_FACT = 5
-BIT = (1 << np.arange(SYMBOLS)).astype(np.uint16)
 
 _SLOTS = (1, 2, 4)  # where a, b and c stand among a fact's tokens
 
@@ -47,7 +46,7 @@ def exchanged(symbols: Ints, first: Ints, second: Ints) -> Ints:
 
 def members(masks: Ints) -> Bools:
     """Sets of symbols [..., symbol], from masks [...] with bit i for symbol i."""
-    return np.asarray(masks[..., None] & BIT > 0)
+    return np.asarray(masks[..., None] & 1 << np.arange(SYMBOLS, dtype=np.uint16) > 0)
 
 
 def shown(facts: Ints) -> Bools:

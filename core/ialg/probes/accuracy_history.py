@@ -19,7 +19,6 @@ from ialg.probes.progress import each
 from ialg.probes.roles import RoleCounts
 from ialg.probes.sets import Sets
 from ialg.results import Result
-from ialg.stats import Estimate
 from ialg.task import Progress
 from ialg.views import Chart, Series, View
 
@@ -82,14 +81,11 @@ class AccuracyHistory(Result):
         return self._view("Accuracy through training", *scored, *charts)
 
     def _scored(self, curve: Curve) -> Chart:
-        def line(name: str, estimates: list[Estimate]) -> Series:
-            value, low, high = zip(*((e.value, e.low, e.high) for e in estimates), strict=True)
-            return Series(name, self.steps, value, low, high)
-
         measured = [score.value for score in curve.scores]
-        series = [line("intact", [score.intact or score.value for score in curve.scores])]
+        intact = [score.intact or score.value for score in curve.scores]
+        series = [Series.of("intact", self.steps, intact)]
         if self.intervened:
-            series.append(line("with the interventions", measured))
+            series.append(Series.of("with the interventions", self.steps, measured))
         return Chart(curve.name, "step", curve.scores[0].metric, tuple(series), self.stages)
 
 

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
+lazy import numpy as np
 
 from ialg import limits
 from ialg.errors import InputError, unknown, within

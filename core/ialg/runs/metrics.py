@@ -5,7 +5,7 @@ from bisect import bisect_right
 from pathlib import Path
 
 import msgspec
-import numpy as np
+lazy import numpy as np
 
 from ialg import limits
 from ialg.errors import InputError

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
 from msgspec import Struct
+lazy import numpy as np
 
 from ialg.runs.folder import Run
 from ialg.runs.metrics import Metrics

@@ -6,12 +6,16 @@ from typing import Any
 lazy from hashlib import sha256
 
 import msgspec
-from safetensors import SafetensorError, safe_open
 
 from ialg.errors import InputError
 
 NOTE = "ialg"  # the one key in a file's metadata. With more, their order would vary
 _LONGEST = 80  # a longer value is recorded by its digest
+_LARGEST_HEADER = 100_000_000  # bytes, as safetensors has it
+
+
+class _Header(msgspec.Struct):
+    metadata: dict[str, str] = msgspec.field(default_factory=dict, name="__metadata__")
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -47,10 +51,11 @@ def settings_of(config: Mapping[str, Any]) -> dict[str, str]:
 def read_record(path: Path) -> Record | None:
     """None for a file of format 1, and for one that is unreadable, which loading reports."""
     try:
-        with safe_open(path, "numpy") as file:
-            text = (file.metadata() or {}).get(NOTE)
+        with path.open("rb") as file:  # safetensors' own reader would import numpy or torch
+            size = min(int.from_bytes(file.read(8), "little"), _LARGEST_HEADER)
+            text = msgspec.json.decode(file.read(size), type=_Header).metadata.get(NOTE)
         return None if text is None else msgspec.json.decode(text, type=Record)
-    except SafetensorError, OSError, ValueError, TypeError:
+    except OSError, ValueError, RecursionError:
         return None
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ialg.config import RunConfig
 from ialg.errors import InputError
-from ialg.tasks import make_task
+from ialg.training.given import task_before_run
 from ialg.training.schedule import schedule_span
 
 
@@ -40,7 +40,7 @@ def _unused(config: RunConfig) -> Iterator[_Unused]:
     if not model.mlp_width:
         for key in ("model.activation", "model.gated_mlp", "model.parallel"):
             yield _Unused(key, ("model.mlp_width",), "the model has no MLPs")
-    task = make_task(config.task)
+    task = task_before_run(config)
     for number, stage in enumerate(config.stages):
         name = f"stages.{number}"
         for key, causes, reason in task.unused_data(stage.data):

@@ -93,12 +93,9 @@ class Trend(Result):
 
     def view(self) -> View:
         def series(name: str, field: str) -> Series:
-            known = [(s.parameters, e) for s in self.sizes if (e := getattr(s, field))]
-            x = tuple(parameters for parameters, _ in known)
-            y, low, high = (
-                tuple(getattr(e, k) for _, e in known) for k in ("value", "low", "high")
-            )
-            return Series(name, x, y, low, high)
+            known = [size for size in self.sizes if getattr(size, field)]
+            estimates = [getattr(size, field) for size in known]
+            return Series.of(name, (size.parameters for size in known), estimates)
 
         fields = {
             "score": "score",

@@ -168,10 +168,15 @@ class _AllRead(Exception):
     """Ends a pass, since nothing that follows is read."""
 
 
-def _stop_if_read(sites: Collection[str], seen: Collection[str], activation: Tensor) -> Tensor:
-    if len(seen) == len(set(sites)):
-        raise _AllRead
-    return activation
+def _reading(sites: Collection[str], seen: dict[str, Tensor]) -> Hooks:
+    """Hooks that record these sites, and end the pass at the last of them."""
+
+    def stop_if_read(activation: Tensor) -> Tensor:
+        if len(seen) == len(set(sites)):
+            raise _AllRead
+        return activation
+
+    return in_turn(recorders(sites, seen, False), dict.fromkeys(sites, stop_if_read))
 
 
 def _read(
@@ -179,9 +184,8 @@ def _read(
 ) -> dict[str, Tensor]:
     """Activations before any hook on them. The pass goes no further than they are."""
     seen = dict[str, Tensor]()
-    stops = dict.fromkeys(sites, partial(_stop_if_read, sites, seen))
     with suppress(_AllRead):
-        _resume(module, start, in_turn(recorders(sites, seen, False), stops, hooks), last)
+        _resume(module, start, in_turn(_reading(sites, seen), hooks), last)
     return seen
 
 
@@ -221,8 +225,7 @@ class Incremental(Trace):
         caches = {layer: KVCache() for layer in range(self._layers)}
         for start in range(0, self.length, size):
             window, seen = slice(start, min(start + size, self.length)), dict[str, Tensor]()
-            hooks = in_turn(hooks_for(edits, window.stop), recorders(sites, seen, False))
-            hooks = in_turn(hooks, dict.fromkeys(sites, partial(_stop_if_read, sites, seen)))
+            hooks = in_turn(hooks_for(edits, window.stop), _reading(sites, seen))
             with suppress(_AllRead):
                 self._module.run_blocks(x[:, window], Sites(hooks), caches=caches)
             yield window, seen
