@@ -76,6 +76,8 @@ class LabApp(Shell, inherit_bindings=False):
         self.lab.change(screen=screen)
         if (mode := self._mode_name()) not in self._known_modes:
             self._add_mode()
+            if not self.is_headless:  # a screen stays for good, so no collection need search it
+                self.call_after_refresh(gc.freeze)
         elif isinstance(there := self.get_screen_stack(mode)[0], LabScreen):
             there.follow()  # or it shows as it was left, first
         await self.switch_mode(mode)

@@ -11,6 +11,7 @@ from textual.content import Content
 from ialg_tui.dialogs.base import Dialog
 from ialg_tui.dialogs.form import LineInput
 from ialg_tui.keys import key, own_keys
+from ialg_tui.widgets.backdrop import Backdrop
 from ialg_tui.widgets.following import Follows
 
 
@@ -26,7 +27,7 @@ def matching[T](query: str, things: Iterable[T], text_of: Callable[[T], str]) ->
     return [thing for _, thing in sorted(found, key=lambda pair: pair[0])]
 
 
-class Search(Dialog):
+class Search(Dialog, Backdrop):
     AUTO_FOCUS = "LineInput"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("up", "turn('up')"),

@@ -72,7 +72,7 @@ class Runs(CurvesScreen):
 
     async def arrive(self) -> None:
         if not self.list.entries:
-            await self._read()
+            await self._read(curves=False)  # keys wait for this, and need only the list
             self.list.fill()
             self.list.choose(self.lab.state.run)
         self._stale.set()
@@ -88,12 +88,14 @@ class Runs(CurvesScreen):
             if self.is_current:
                 await self._read()
 
-    async def _read(self) -> None:
+    async def _read(self, *, curves: bool = True) -> None:
         async with self._reading:
             compared = self.list.compared()
             self._listed += [name for name in compared if name not in self._listed]
             moves = self._moves
-            entries = await asyncio.to_thread(self._reader.poll, [*self._listed], compared)
+            entries = await asyncio.to_thread(
+                self._reader.poll, [*self._listed], compared if curves else ()
+            )
         if moves == self._moves and entries != self.list.entries:
             self.list.entries = entries
             self.lab.changed()
