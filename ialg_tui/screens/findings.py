@@ -28,6 +28,7 @@ _VERDICTS = {
 }
 _VIEWS = {"claims": (True, False, None), "those that fail": (False,), "those untested": (None,)}
 _TOPIC, _WHAT = 21, 22  # columns
+_BESIDE_THE_LIST = 24  # rows, for the bars and one claim in full
 _SIZES = (0.1, 0.3, 1.0, 3.0)
 _UNTESTED = "This has not been tested at this checkpoint. Press M to test every claim."
 
@@ -141,17 +142,29 @@ class ClaimInFull(Pane):
         if not finding:
             none = f"No study makes claims about the {self.lab.task} task."
             return wrapped(none, width, "dim") if self.lab.has_catalog else []
-        ours = "" if finding.measured is None else f"{finding.what}: {finding.figure}."
-        parts = {
-            "claim": finding.claim,
-            "ours": " ".join(filter(None, (ours, finding.detail))),
-            "paper": finding.paper,
-            "holds if": finding.full_rule,
-            "on": finding.measured_on or "",
-            "note": " ".join(finding.notes),
-            "again": "\n".join(finding.commands[:1]),
-        }
-        return labelled(parts, width, "dim" if old else "")
+        style, listed = "dim" if old else "", self._claims.listed()
+        lines = _in_full(finding, width, style)
+        for later in listed[listed.index(finding) + 1 :]:  # for as long as there is room
+            heading = line(_VERDICTS[later.holds], (f" {later.topic}: {later.id}", "bold"))
+            more = [line(), heading, *_in_full(later, width, style)]
+            if len(lines) + len(more) > height:
+                break
+            lines += more
+        return lines
+
+
+def _in_full(finding: report.Finding, width: int, style: str) -> list[Strip]:
+    ours = "" if finding.measured is None else f"{finding.what}: {finding.figure}."
+    parts = {
+        "claim": finding.claim,
+        "ours": " ".join(filter(None, (ours, finding.detail))),
+        "paper": finding.paper,
+        "holds if": finding.full_rule,
+        "on": finding.measured_on or "",
+        "note": " ".join(finding.notes),
+        "again": "\n".join(finding.commands[:1]),
+    }
+    return labelled(parts, width, style)
 
 
 class ByMechanism(Pane):
@@ -202,6 +215,13 @@ class Findings(LabScreen):
         summary = ByMechanism(self.claims).add_class("-if-roomy")
         yield self.claims
         yield Box(ClaimInFull(self.claims), summary, id="claim")
+
+    def arrange_for_state(self) -> None:
+        """A short list leaves its room to the claims in full."""
+        rows = max(len(self.claims.findings()), 1) + 3
+        spare = self.has_class("-tall") and rows < self.app.size.height - _BESIDE_THE_LIST
+        self.claims.styles.height = rows if spare else "1fr"
+        self.set_class(spare, "-few-claims")
 
     def action_view(self, by: int) -> None:
         self.claims.view = after(self.claims.view, list(_VIEWS), by)

@@ -13,7 +13,7 @@ from ialg_tui.widgets.accuracy import Accuracy, AccuracyHistory
 from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.stock import Cell, Choices
-from ialg_tui.widgets.view import ViewPane
+from ialg_tui.widgets.view import InContext, ViewPane
 
 _SET_OPTIONS = ("dist", "file", "pairs", "pure", "mix", "structures", "facts", "seed")
 
@@ -64,16 +64,6 @@ class ChosenView(ViewPane):
     @property
     def experiment(self) -> str:
         return _chosen(self.lab)
-
-
-class InContext(ViewPane):
-    """Under the accuracies of a model that has no training to show there."""
-
-    TITLE = "loss by position"
-
-    @property
-    def experiment(self) -> str:
-        return "icl"
 
 
 class Mechanisms(LabScreen):

@@ -80,6 +80,10 @@ class Runs(CurvesScreen):
     def on_mount(self) -> None:
         self.run_worker(self._watch_runs())
 
+    def on_data_table_row_highlighted(self) -> None:
+        if not self.list.lines():
+            self._stale.set()
+
     async def _watch_runs(self) -> None:
         while True:
             with suppress(TimeoutError):

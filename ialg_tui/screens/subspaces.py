@@ -21,8 +21,10 @@ from ialg_tui.widgets.subspace import (
     Controls,
     Pair,
     PairList,
+    PairToFit,
     Shift,
     SubspaceHistory,
+    WhereToFit,
     fit_options,
     variable,
 )
@@ -84,7 +86,8 @@ class Subspaces(PairedScreen):
         self.lower = Box(self.history, self.list, classes="-row")
         yield self.status
         yield Box(Controls(), Shift(), id="scores")
-        yield from (self.pair, self.lower)
+        self.before = Box(WhereToFit(), PairToFit(), id="before", classes="-row")
+        yield from (self.pair, self.lower, self.before)
 
     def pair_names(self) -> list[str]:
         first = self.lab.run.task.variable_pairs if self.lab.run else None
@@ -127,7 +130,10 @@ class Subspaces(PairedScreen):
         tall, asked = self.has_class("-tall"), self.lab.state.over_training
         self.history.display = self.lab.run is not None and (tall or asked)
         self.list.set_class(self.history.display, "-beside")
-        self.lower.display = self.history.display or self.roomy
+        unfitted = not (self.lab.state.subspace or self.status.fit or self.pair.now.answer)
+        self.before.display = self.roomy and unfitted and variable(self.lab) is not None
+        self.set_class(self.before.display, "-unfitted")
+        self.lower.display = (self.history.display or self.roomy) and not self.before.display
         self.pair.display = tall or not self.history.display
 
     def _choose(self, name: str | None, *, patch: bool = False) -> None:

@@ -15,6 +15,7 @@ from ialg_tui.widgets.backdrop import Box
 from ialg_tui.widgets.training import CurvePane, Readout, TrainingStatus
 lazy from ialg_tui.dialogs.log import TrainerLog
 lazy from ialg_tui.dialogs.training import ask_to_stop
+lazy from ialg_tui.widgets.view import InContext
 
 
 class CurvesScreen(LabScreen):
@@ -54,7 +55,9 @@ class Train(CurvesScreen):
         self.readout = Readout()
         yield TrainingStatus()
         self.skills = CurvePane("skills", self.readout, shares=True)
-        yield Box(CurvePane("losses", self.readout, shares=False), self.skills, id="curves")
+        self.losses = CurvePane("losses", self.readout, shares=False)
+        self.in_context = [InContext()] if self.lab.task == "pretrained" else []
+        yield Box(self.losses, self.skills, *self.in_context, id="curves")
         yield self.readout
 
     def arrange_for_state(self) -> None:
@@ -63,6 +66,12 @@ class Train(CurvesScreen):
             snapshot.loading or has_skills(run, snapshot.curves)
         )
         self.readout.display = run is not None
+        for pane in self.in_context:  # what one pretrained model learns is within its context
+            pane.display = run is None
+            self.losses.set_class(run is None, "-note")
+
+    def about(self) -> str:
+        return "The loss through a context." if self.lab.state.model else self.ABOUT
 
     def terms(self) -> str:
         tracked = [name for name in MEASURES if name in self.lab.snapshot.curves.series]

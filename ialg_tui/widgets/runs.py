@@ -34,8 +34,10 @@ class RunList(RowTable):
         self.cursor_foreground_priority = "renderable"  # a symbol keeps the chart's colour
 
     def compared(self) -> list[str]:
+        """With no run open and none compared, the one under the cursor."""
         state = self.lab.state
-        return list(dict.fromkeys(filter(None, (state.run, *state.compared))))
+        names = list(dict.fromkeys(filter(None, (state.run, *state.compared))))
+        return names or list(self._names[self.cursor_row : self.cursor_row + 1])
 
     def _by_reference(self) -> dict[str, Entry]:
         return {one.reference: one for entry in self.entries for one in (entry, *entry.members)}

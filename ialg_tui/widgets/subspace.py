@@ -14,6 +14,7 @@ from ialg_tui.lab.lab import Lab
 from ialg_tui.widgets.lines import BLUE, ORANGE, Part, bar, fit, flowed, line, number, signed
 from ialg_tui.widgets.measured import Measured
 from ialg_tui.widgets.pair import pair_lines
+from ialg_tui.widgets.patching import EffectMap, OfPatching, OnePair
 from ialg_tui.widgets.view import ChartPane
 from ialg_tui.worker.jobs import Answer, AnyAnswer, Job
 
@@ -201,6 +202,24 @@ class PairList(Pair):
                 line((f"{place + 1:>4}", "reverse" if place == chosen else ""), "  ", *tokens, hit)
             )
         return lines
+
+
+class OfNextFit(OfPatching):
+    """Until there is a fit: where its pairs differ in the model, which is where to fit."""
+
+    def fixed(self) -> Mapping[str, Any]:
+        return {**super().fixed(), "pairs": variable(self.lab)}
+
+
+class WhereToFit(OfNextFit, EffectMap, can_focus=False):
+    HELP = (
+        "Before a fit, the map shows what patching the whole vector does at each place. "
+        "Fit where that is large: o sets the layer and the site."
+    )
+
+
+class PairToFit(OfNextFit, OnePair, can_focus=False):
+    pass
 
 
 class SubspaceHistory(ChartPane):

@@ -28,6 +28,16 @@ class ViewPane(Measured[Result]):
         return self.renderer.lines if ready else dimmed(self.renderer.lines)
 
 
+class InContext(ViewPane):
+    """Under the accuracies of a model that has no training to show there."""
+
+    TITLE = "loss by position"
+
+    @property
+    def experiment(self) -> str:
+        return "icl"
+
+
 class ChartPane(ViewPane):
     """Only the View's first chart, with the timeline's cursor on it."""
 
