@@ -33,8 +33,8 @@ lazy from ialg_tui.lab.export import Export
 _NO_LOG = "No curves came with these checkpoints. Screens 2 and 3 measure them."
 _INVITATION = "Press n to train a model, and watch it learn here. 7 lists the runs."
 _NO_TIMELINE = (
-    "One pretrained model has no curves. Open a folder of its checkpoints, or a Hub model whose "
-    "revisions are steps, as a run: 7, then O. Screens 2 and 3 measure this one."
+    "One pretrained model has no training curves. Open a folder of its checkpoints, or a model "
+    "on the Hub whose revisions are steps, as a run: 7, then O."
 )
 _LEGEND = (
     "▲ at the cursor, ◆ at the pin\n~ last measured before it\n"

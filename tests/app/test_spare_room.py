@@ -31,7 +31,7 @@ async def test_a_pretrained_model_has_a_curve_its_claims_in_full_and_runs_to_loo
 ):
     async with using(model=model, size=LARGE) as user:
         assert "Loss by position" in await user.press("1")
-        assert "has no curves" in user.words
+        assert "has no training curves" in user.words
         assert len(re.findall("holds if", await user.press("6"))) >= 3
         await user.press("7")
         await user.until(lambda: "loss by step" in user.text)
