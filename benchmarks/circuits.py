@@ -33,7 +33,7 @@ from ialg.records import Record
 from ialg.runs.folder import open_run
 from ialg.task import Floats, Pairs, silent
 
-GPT2 = "gpt2"
+GPT2 = "openai-community/gpt2"
 UP = "\x1b[A"
 PAIRS, PEER_PAIRS = 32, 2
 NAMES = ("Mary", "John", "Anna", "Paul", "Alice", "James", "Sarah", "David")

@@ -61,6 +61,8 @@ class Follows(InLab):
 
 
 class Following(Screen[None], InLab):
+    resumes_up_to_date = False  # it has followed the lab on its way back
+
     def __init__(self) -> None:
         super().__init__()
         self._styled_in = self.app.theme
@@ -90,4 +92,6 @@ class Following(Screen[None], InLab):
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         event.refresh_styles = self._styled_in != self.app.theme  # it takes half a key's time
         self._styled_in = self.app.theme
-        self.lab.changed()
+        if not self.resumes_up_to_date:
+            self.lab.changed()
+        self.resumes_up_to_date = False

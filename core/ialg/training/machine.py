@@ -37,7 +37,7 @@ def _has_compiler() -> bool:
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def settle(config: RunConfig, task: Task, processes: int) -> RunConfig:

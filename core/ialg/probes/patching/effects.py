@@ -70,12 +70,8 @@ class _Group:
 
     run: Batch
     other: Batch  # which places are taken from
-    masks: dict[str, Bools]  # [pair, position], for each of the places' positions
-    present: dict[str, Bools]  # [pair]: whether it has any of them
-
-
-def _key(where: Positions) -> str:
-    return repr(where)  # a slice cannot be hashed
+    masks: dict[Positions, Bools]  # [pair, position], for each of the places' positions
+    present: dict[Positions, Bools]  # [pair]: whether it has any of them
 
 
 class Patching:
@@ -92,10 +88,10 @@ class Patching:
         self.totals = Totals(len(places), metric)
         self._model, self._places, self._metric = model, places, metric
         self._under, self._denoising = under, denoising
-        self._wheres = {_key(place.where): place.where for place in places}
-        self._alike: dict[tuple[str, str], list[int]] = defaultdict(list)  # by site and positions
+        self._wheres = dict.fromkeys(place.where for place in places)
+        self._alike: dict[tuple[str, Positions], list[int]] = defaultdict(list)
         for i, place in enumerate(places):
-            self._alike[place.site, _key(place.where)].append(i)
+            self._alike[place.site, place.where].append(i)
         self._sites = list(dict.fromkeys(site for site, _ in self._alike))
 
     def exact(self, groups: Sequence[Questions], progress: Progress) -> Totals:
@@ -148,8 +144,8 @@ class Patching:
         return self.totals
 
     def _group(self, run: Batch, other: Batch) -> _Group:
-        masks = {key: mask(where, run, self._model.task) for key, where in self._wheres.items()}
-        has = {key: np.asarray(marks.any(1)) for key, marks in masks.items()}
+        masks = {where: mask(where, run, self._model.task) for where in self._wheres}
+        has = {where: np.asarray(marks.any(1)) for where, marks in masks.items()}
         return _Group(run, other, masks, has)
 
     def _add(
@@ -164,8 +160,8 @@ class Patching:
             given = replace(given, intact_logits=chunk.read_paired(["logits"])["logits"])
         changes, before, other = (x.cpu().numpy() for x in measure(chunk, group, given))
         present = np.empty(changes.shape, bool)
-        for (_, key), rows in self._alike.items():
-            present[rows] = group.present[key][chunk.rows]
+        for (_, where), rows in self._alike.items():
+            present[rows] = group.present[where][chunk.rows]
         self.totals.add(changes, present, before, other)
 
     def _patched(
@@ -184,9 +180,9 @@ class Patching:
         """[place]. Before a pair's first different token, both sides have the same activations."""
         differs = group.run.tokens[chunk.rows] != group.other.tokens[chunk.rows]
         since, live = differs.cumsum(1) > 0, np.zeros(len(self._places), bool)
-        for (site, key), rows in self._alike.items():
-            marks = group.masks[key][chunk.rows]
-            if not (self._under or isinstance(self._wheres[key], str)):  # a role may have moved
+        for (site, where), rows in self._alike.items():
+            marks = group.masks[where][chunk.rows]
+            if not (self._under or isinstance(where, str)):  # a role may have moved
                 marks = marks & (differs if site == EMBEDDING else since)
             live[rows] = marks.any()
         return live
@@ -200,7 +196,7 @@ class Patching:
             other = self._metric(
                 chunk.run(recorders(sites, theirs, False), paired=True).float(), given
             )
-        if any(isinstance(where, str) for where in self._wheres.values()):
+        if any(isinstance(where, str) for where in self._wheres):
             theirs |= chunk.read_paired(self._sites, last=False)  # a role may stand anywhere
         if steps is None:
             before, ours, gradients = self._backward(chunk, given, lambda x: x)
@@ -215,8 +211,8 @@ class Patching:
                     gradients[site] = gradients.get(site, 0) + gradient / steps
 
         changes, products = before.new_empty(len(self._places), len(before)), dict[str, Tensor]()
-        for (site, key), rows in self._alike.items():
-            where, marks = self._wheres[key], group.masks[key][chunk.rows]
+        for (site, where), rows in self._alike.items():
+            marks = group.masks[where][chunk.rows]
             units = [self._places[i].index for i in rows]
             product = partial(_product, site, ours[site], gradients[site], units[0] is not None)
             if isinstance(where, str):
