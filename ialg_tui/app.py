@@ -80,7 +80,6 @@ class LabApp(Shell, inherit_bindings=False):
                 self.call_after_refresh(gc.freeze)
         elif isinstance(there := self.get_screen_stack(mode)[0], LabScreen):
             there.follow()  # or it shows as it was left, first
-            there.resumes_up_to_date = self.current_mode != mode
         await self.switch_mode(mode)
         await self.lab_screen.arrive()
 
@@ -143,9 +142,6 @@ class LabApp(Shell, inherit_bindings=False):
             await asyncio.to_thread(resolve_name, screen_path(name, self.lab.task))
         for module in ("ialg_tui.palette", "ialg_tui.help"):
             await asyncio.to_thread(resolve_name, module)
-        if (run := self.lab.run) and run.shipped and self.lab.has_catalog:
-            for experiment in self.lab.offered():
-                await asyncio.to_thread(self.lab.worker.take_stored, run, experiment)
         if not self.is_headless:
             _collect_garbage_again()
 

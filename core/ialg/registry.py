@@ -7,7 +7,7 @@ of the entry point group `ialg.plugins`. All of them call the functions of `ialg
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -87,9 +87,9 @@ class Registry[T](Mapping[str, T]):
     def __len__(self) -> int:
         return len(self._loaded())
 
-    def in_order(self) -> dict[str, T]:
-        """As `items` gives them, but with one look for plugins."""
-        return {name: self._entries[name].value for name in self}
+    def items(self) -> ItemsView[str, T]:
+        """Mapping's own would look for plugins again at each entry."""
+        return {name: self._entries[name].value for name in self}.items()
 
     def _loaded(self) -> dict[str, _Entry[T]]:
         _load_studies(self._light)
@@ -105,8 +105,10 @@ class TaskRegistry[T](Registry[T]):
         self.add(f"{task}/{name}", value)
 
     def of(self, task: str) -> dict[str, T]:
-        keys = (key for key in self if key.startswith(f"{task}/"))
-        return {key.removeprefix(f"{task}/"): self._entries[key].value for key in keys}
+        prefix = f"{task}/"
+        return {
+            key.removeprefix(prefix): one for key, one in self.items() if key.startswith(prefix)
+        }
 
     def origins(self, task: str) -> list[str]:
         return [self.origin(f"{task}/{name}") for name in self.of(task)]

@@ -86,7 +86,7 @@ class Subspaces(PairedScreen):
         self.lower = Box(self.history, self.list, classes="-row")
         yield self.status
         yield Box(Controls(), Shift(), id="scores")
-        self.before = Box(WhereToFit(), PairToFit(), id="before", classes="-row")
+        self.before = Box(WhereToFit(), PairToFit(), classes="-row")
         yield from (self.pair, self.lower, self.before)
 
     def pair_names(self) -> list[str]:

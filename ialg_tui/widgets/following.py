@@ -61,8 +61,6 @@ class Follows(InLab):
 
 
 class Following(Screen[None], InLab):
-    resumes_up_to_date = False  # it has followed the lab on its way back
-
     def __init__(self) -> None:
         super().__init__()
         self._styled_in = self.app.theme
@@ -92,6 +90,4 @@ class Following(Screen[None], InLab):
     def on_screen_resume(self, event: events.ScreenResume) -> None:
         event.refresh_styles = self._styled_in != self.app.theme  # it takes half a key's time
         self._styled_in = self.app.theme
-        if not self.resumes_up_to_date:
-            self.lab.changed()
-        self.resumes_up_to_date = False
+        self.lab.changed()

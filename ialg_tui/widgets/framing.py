@@ -1,4 +1,4 @@
-"""Lines set into a widget's frame, as Textual sets them, in a third of its time.
+"""Lines set into a widget's frame, as Textual sets them, with less work.
 
 Textual works out the border anew for each line, and copies the line for each style and filter.
 """

@@ -29,7 +29,7 @@ class ViewPane(Measured[Result]):
 
 
 class InContext(ViewPane):
-    """Under the accuracies of a model that has no training to show there."""
+    """For a model that has no training to show."""
 
     TITLE = "loss by position"
 

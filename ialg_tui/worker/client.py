@@ -49,8 +49,8 @@ class Worker:
     def take_stored(self, run: Run, experiment: str) -> None:
         """Know the results of an experiment that came with a run."""
         if (run.reference, experiment) not in self._looked_up:
+            self._looked_up.add((run.reference, experiment))
             self._stored |= {answer.job: answer for answer in stored_answers(run, experiment)}
-            self._looked_up.add((run.reference, experiment))  # last, as a thread may be at it
 
     def partial(self, job: Job) -> AnyAnswer | None:
         """What a job that is under way has found so far."""

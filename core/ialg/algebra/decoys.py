@@ -76,7 +76,12 @@ def mended(chains: Ints, name: str) -> Ints:
     rows, (fact, operand) = np.arange(len(chains)), _FAR_ENDS[name]
     mirrored = (chains[:, [0, 3], 0] != chains[:, -1:, 0]).any(1)
     left, right = 1 * mirrored, 1 - mirrored
-    near_fact, near_slot = 4 if name == "decoy-d" else 3, 2 if name == "decoy-f" else right
+    near_ends: dict[str, tuple[int, Ints | int]] = {
+        "decoy-g": (3, right),
+        "decoy-f": (3, 2),
+        "decoy-d": (4, right),
+    }
+    near_fact, near_slot = near_ends[name]
     slot = right if operand else left
     moved = chains.copy()
     moved[rows, fact, slot] = chains[rows, 3 + fact, slot]

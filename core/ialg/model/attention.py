@@ -12,14 +12,18 @@ from ialg.model.config import ModelConfig
 from ialg.model.linear import Linear, linear
 from ialg.model.parts import Pattern
 from ialg.model.rotary import rotate
-from ialg.model.sites import NO_HOOKS, Sites
+from ialg.model.sites import BLOCK_SITES, NO_HOOKS, Sites
 from ialg.model.tricks import LayerTraining
 
 # Queries go a block at a time, each against the keys that it can see. torch's CPU kernel skips
 # masked keys only in blocks of 512, and unfused attention would hold every score at once.
 _FEW_QUERIES, _MANY_QUERIES = 32, 256
 _KEYS_TO_FOLD = 8  # with fewer, taking the query back through their weights spares nothing
-_BEFORE_Z = [f"hook_{name}" for name in ("q", "k", "v", "rot_q", "rot_k", "attn_scores", "pattern")]
+_BEFORE_Z = [
+    name.removeprefix("attn.")
+    for name, site in BLOCK_SITES.items()
+    if name.startswith("attn.") and site.stage != "output"
+]
 
 
 @dataclass

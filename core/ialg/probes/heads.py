@@ -165,11 +165,7 @@ HEAD_SCORES = Registry[HeadScore]("head score")
 
 def head_scores(task: str) -> dict[str, HeadScore]:
     """The scores that apply to a task, with its own first. The very first is its default."""
-    scores = [
-        (name, s)
-        for name, s in HEAD_SCORES.in_order().items()
-        if s.tasks is None or task in s.tasks
-    ]
+    scores = [(name, s) for name, s in HEAD_SCORES.items() if s.tasks is None or task in s.tasks]
     usual = "prefix-matching" if task in INDUCTIVE else "ablation"
     return dict(sorted(scores, key=lambda entry: (not entry[1].leads, entry[0] != usual)))
 
